@@ -1,0 +1,1 @@
+"""Errors, redaction, safe text and write-once files."""

@@ -1,0 +1,126 @@
+"""The one way to read a JSON or TOML file into a typed value, with errors that name the field."""
+
+import json
+import re
+import stat
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from console.base.errors import BadInput
+
+T = TypeVar("T")
+
+MAX_DOCUMENT_BYTES = 16 << 20
+MAX_NESTING = 64
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def read_text(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> str:
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise BadInput(f"{path}: not a regular file")
+        with path.open("rb") as stream:
+            data = stream.read(limit + 1)
+        if len(data) > limit:
+            raise BadInput(f"{path}: larger than the limit of {limit >> 20} MiB")
+        return data.decode("utf-8-sig")
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{path}: byte {error.start} is not UTF-8; save it as UTF-8") from error
+
+
+def read_json(path: Path, kind: type[T], limit: int = MAX_DOCUMENT_BYTES) -> T:
+    return convert(parse_json(read_text(path, limit), str(path)), kind, str(path))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    document: dict[str, Any] = _parsed(tomllib.loads, read_text(path), str(path), "TOML")
+    return document
+
+
+def parse_json(text: str, source: str, *, parse_float: Callable[[str], Any] = float) -> Any:
+    """Strict JSON: a repeated key or NaN is an error, since readers disagree on their meaning."""
+
+    def loads(text: str) -> Any:
+        return json.loads(
+            text,
+            object_pairs_hook=_unique_keys,
+            parse_constant=_no_constant,
+            parse_float=parse_float,
+        )
+
+    return _parsed(loads, text, source, "JSON")
+
+
+def convert(value: Any, kind: type[T], source: str, *, folder: Path | None = None) -> T:
+    """Check a parsed document against a type. Relative `Path` fields start at `folder`."""
+
+    def decode_path(wanted: type, text: object) -> Path:
+        if wanted is not Path or not isinstance(text, str) or not text or "\0" in text:
+            raise TypeError("Expected a path")
+        try:
+            path = Path(text).expanduser()
+        except RuntimeError as error:
+            raise ValueError(f"{text}: {error}") from error
+        return folder / path if folder else path
+
+    try:
+        return msgspec.convert(value, kind, dec_hook=decode_path)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"{source}: {_explained(error)}") from error
+
+
+def read_state(path: Path, kind: type[T]) -> T | None:
+    """Read a file that labdeck wrote and may remove at any moment."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind, dec_hook=lambda to, it: to(it))
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError as error:
+        raise BadInput(f"{path}: {_explained(error)}") from error
+
+
+def _explained(error: msgspec.DecodeError) -> str:
+    if re.fullmatch(r"Invalid enum value \d+ - at `\$\.version`", str(error)):
+        return f"{error}: this labdeck cannot read that format version"
+    return str(error)
+
+
+def _parsed(loads: Callable[[str], Any], text: str, source: str, language: str) -> Any:
+    try:
+        value = loads(text)
+        _check_tree(value, MAX_NESTING)
+    except RecursionError as error:
+        raise BadInput(f"{source}: nested deeper than the limit of {MAX_NESTING}") from error
+    except ValueError as error:
+        cause = error if text.strip() else "the file is empty"
+        raise BadInput(f"{source}: not valid {language}: {cause}") from error
+    return value
+
+
+def _check_tree(value: Any, levels_left: int) -> None:
+    if isinstance(value, str) and _SURROGATE.search(value):
+        raise ValueError("a \\u escape is half of a surrogate pair")
+    if isinstance(value, dict | list):
+        if levels_left == 0:
+            raise RecursionError
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            _check_tree(item, levels_left - 1)
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise ValueError(f"the key {key!r} appears twice in one object")
+        mapping[key] = value
+    return mapping
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON number")

@@ -1,0 +1,132 @@
+"""Files that appear whole or not at all, their digests, and file locks."""
+
+import fcntl
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+CHUNK_BYTES = 1 << 20
+PRIVATE, PUBLIC, READ_ONLY = 0o600, 0o644, 0o444
+_SIBLING = re.compile(r"\..+-[0-9a-f]{24}", re.DOTALL)
+
+
+def json_bytes(value: object, *, sort_keys: bool = True) -> bytes:
+    """JSON exactly as the batch tools write it."""
+    plain = msgspec.to_builtins(value, enc_hook=os.fspath)
+    return (json.dumps(plain, indent=2, sort_keys=sort_keys) + "\n").encode()
+
+
+def sibling_of(path: Path) -> Path:
+    """A fresh hidden name beside `path`, for content that is still being written."""
+    return path.with_name(f".{path.name[:48]}-{os.urandom(12).hex()}")
+
+
+def is_sibling(path: Path) -> bool:
+    return _SIBLING.fullmatch(path.name) is not None
+
+
+@contextmanager
+def _written_aside(path: Path, mode: int) -> Iterator[tuple[BinaryIO, Path]]:
+    sibling = sibling_of(path)
+    try:
+        descriptor = os.open(sibling, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        with os.fdopen(descriptor, "wb") as stream:
+            yield stream, sibling
+    except OSError as error:
+        if error.filename in (None, str(sibling), sibling):
+            raise type(error)(error.errno, error.strerror or str(error), str(path)) from error
+        raise
+    finally:
+        sibling.unlink(missing_ok=True)
+
+
+@contextmanager
+def publishing(path: Path, mode: int = PUBLIC) -> Iterator[BinaryIO]:
+    """Write a new file. It appears when the block ends; an existing one is an error."""
+    with _written_aside(path, mode) as (stream, sibling):
+        yield stream
+        stream.flush()
+        os.fsync(stream.fileno())
+        os.link(sibling, path)
+
+
+def publish(path: Path, data: bytes, mode: int = PUBLIC) -> None:
+    with publishing(path, mode) as stream:
+        stream.write(data)
+
+
+def replace(path: Path, data: bytes, mode: int = PRIVATE) -> None:
+    """Swap a state file's content in one step."""
+    with _written_aside(path, mode) as (stream, sibling):
+        stream.write(data)
+        stream.flush()
+        os.fsync(stream.fileno())
+        sibling.replace(path)
+
+
+def private_folder(path: Path) -> Path:
+    """Make a folder, and any missing parent, for this account alone."""
+    if not path.is_dir():
+        private_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def open_private(path: Path) -> BinaryIO:
+    """Open a file for appending, creating it for this account alone."""
+    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, PRIVATE), "ab")
+
+
+def chunks_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as stream:
+        while chunk := stream.read(CHUNK_BYTES):
+            yield chunk
+
+
+def sha256_bytes(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def sha256_file(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def entries_under(folder: Path) -> Iterator[Path]:
+    """Everything below `folder` but folders, in path order. Links are listed, never followed."""
+    for entry in sorted(folder.iterdir()):
+        if entry.is_dir() and not entry.is_symlink():
+            yield from entries_under(entry)
+        else:
+            yield entry
+
+
+def is_regular(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold an exclusive `flock`, the kind of lock that the batch tools take."""
+    with open_private(path) as stream:
+        fcntl.flock(stream, fcntl.LOCK_EX)
+        yield
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a live process holds `locked(path)`. The kernel drops a dead one's lock."""
+    try:
+        with path.open("rb") as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        return False
+    return False

@@ -1,0 +1,1 @@
+"""A sandbox lab and an example project."""

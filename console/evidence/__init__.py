@@ -1,0 +1,1 @@
+"""Bundles: writing, checking and publishing them."""

@@ -1,0 +1,55 @@
+"""Verdicts, and how several make one."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Literal
+
+from probes.records import Record
+
+Verdict = Literal["pass", "fail", "evidence_incomplete"]
+EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "evidence_incomplete": 3}
+
+
+class CaseVerdict(Record):
+    name: str
+    verdict: Verdict
+    findings: tuple[str, ...] = ()
+    seconds: float | None = None
+
+
+class Judgement(Record):
+    """What a suite makes of a bundle's files."""
+
+    cases: tuple[CaseVerdict, ...]
+    faults: tuple[str, ...] = ()
+    """Findings about the whole run that fail it."""
+    gaps: tuple[str, ...] = ()
+    """Missing observations: they keep the run from passing."""
+    notes: tuple[str, ...] = ()
+    """Findings that leave the verdict as it is."""
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = [case.verdict for case in self.cases]
+        if self.faults:
+            verdicts.append("fail")
+        if self.gaps:
+            verdicts.append("evidence_incomplete")
+        return worst(verdicts)
+
+    @property
+    def findings(self) -> tuple[str, ...]:
+        of_cases = (f"{case.name}: {finding}" for case in self.cases for finding in case.findings)
+        return (*self.faults, *self.gaps, *of_cases, *self.notes)
+
+
+Judge = Callable[[Path], Judgement]
+"""A pure function of the files in a bundle. It may raise BadInput for one that it cannot read."""
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """A failure outranks a gap. Nothing judged at all is a gap."""
+    seen = set(verdicts)
+    if "fail" in seen:
+        return "fail"
+    return "pass" if seen == {"pass"} else "evidence_incomplete"

@@ -1,0 +1,1 @@
+"""The pool, its servers, leases and candidates."""

@@ -1,0 +1,76 @@
+"""What every action is given: the lab, who is asking, and where progress goes."""
+
+import getpass
+import os
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from console.base.errors import BadInput
+from console.config import CONFIG_NAME, Config, ConfigFile, find_config, load_config
+from console.lab.pool import Pool, load_pool
+from probes.records import Record
+
+MAX_OWNER_LENGTH = 200
+
+
+class Progress(Record):
+    text: str
+    done: int | None = None
+    total: int | None = None
+
+
+class Lab:
+    """Reads its config and pool on first use, so offline actions need neither."""
+
+    def __init__(
+        self,
+        config_path: Path | None = None,
+        *,
+        owner: str | None = None,
+        readonly: bool = False,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> None:
+        self._given_path = config_path
+        self._given_owner = owner
+        self.readonly = readonly
+        self.on_progress = on_progress
+
+    @cached_property
+    def owner(self) -> str:
+        owner = (self._given_owner or os.environ.get("LABDECK_OWNER") or getpass.getuser()).strip()
+        if not owner or not owner.isprintable() or len(owner) > MAX_OWNER_LENGTH:
+            raise BadInput(f"an owner is 1 to {MAX_OWNER_LENGTH} printable characters")
+        return owner
+
+    @cached_property
+    def config_path(self) -> Path | None:
+        return find_config(self._given_path)
+
+    @cached_property
+    def config_file(self) -> ConfigFile:
+        if self.config_path is None:
+            raise BadInput(
+                f"no {CONFIG_NAME} here: pass --config, set LABDECK_CONFIG, "
+                "make a lab with `labdeck init DIR`, or try `labdeck demo`"
+            )
+        return load_config(self.config_path)
+
+    @cached_property
+    def config(self) -> Config:
+        """The settings; the defaults where there is no config file."""
+        return self.config_file.config if self.config_path else Config()
+
+    @cached_property
+    def pool(self) -> Pool:
+        path = self.config_file.config.pool or self.config_file.folder / "pool.json"
+        return load_pool(path, self.config.protected_ports)
+
+    @property
+    def output_root(self) -> Path:
+        """Where bundles and candidates go unless an action is told otherwise."""
+        return self.config.output or self.config_file.folder / "output"
+
+    def progress(self, text: str, done: int | None = None, total: int | None = None) -> None:
+        if self.on_progress:
+            self.on_progress(Progress(text, done, total))

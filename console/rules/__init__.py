@@ -1,0 +1,1 @@
+"""Data rules: plans, isolated workers, artifacts and their ledger."""

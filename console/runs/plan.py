@@ -1,0 +1,24 @@
+"""What a run will do, as its suite planned it."""
+
+from pathlib import Path
+
+from probes.records import Engine, Record
+
+
+class PlannedCase(Record):
+    name: str
+    folder: str = "{name}"
+    """Its folder in the bundle. `{name}` and `{slot}` are filled in."""
+    lane: int | None = None
+    """Cases of one lane run in order on one slot. None deals the cases out to the slots in turn."""
+    steps: tuple[str, ...] = ()
+    """Parts that share this case's workers, and are shown in its place."""
+
+
+class Plan(Record):
+    cases: tuple[PlannedCase, ...]
+    max_slots: int
+    """0 for a suite that needs none. With fewer slots at hand, lanes share them in order."""
+    candidate: Path | None = None
+    engine: Engine | None = None
+    """Refuse to start on any other kind of server."""

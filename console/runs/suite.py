@@ -1,0 +1,75 @@
+"""What a suite supplies to the one loop. See CONTRIBUTING.md for a worked example."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar, Generic, TypeVar
+
+import msgspec
+
+from console.evidence.verdict import Judgement
+from console.lab.context import Lab
+from console.runs.context import CaseRun, Run
+from console.runs.plan import Plan
+
+Options = TypeVar("Options", bound=msgspec.Struct)
+
+
+class Suite(ABC, Generic[Options]):
+    """A list of cases and the way to judge them. One instance serves one run.
+
+    `options_type` is a struct of plain fields. The command line and the console's dialog are both
+    made from it: give each field a `Meta(description=...)`, and `extra={"positional": True}` to
+    one that is typed without a flag.
+    """
+
+    summary: ClassVar[str]
+    options_type: ClassVar[type[msgspec.Struct]]
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    @abstractmethod
+    async def plan(self, lab: Lab) -> Plan:
+        """Check the options and list the cases, quickly. Raise BadInput or Refused to not start."""
+
+    async def build_candidate(self, lab: Lab) -> Path | None:
+        """Freeze the suite's own workers, if the plan names no candidate and it needs one."""
+        return None
+
+    async def begin(self, run: Run) -> None:  # noqa: B027
+        """Publish the files that come before any case. The slots are leased by now."""
+
+    @abstractmethod
+    async def drive(self, case: CaseRun) -> None:
+        """Start the case's workers and wait for them, writing evidence to `case.staging`."""
+
+    def case_files(self, case: CaseRun, digests: Mapping[str, str]) -> Mapping[str, object]:
+        """JSON files to publish with a case, by name, given its other files' digests.
+
+        Called for every planned case, even one that never ran. A case with no files has no folder.
+        """
+        return {}
+
+    def goes_on_after(self, case: CaseRun) -> bool:
+        """Whether the rest of this case's lane still runs. The case is published by now."""
+        return True
+
+    async def clean_up(self, run: Run) -> None:  # noqa: B027
+        """Undo what the run made on its slots, before they are released, however it ended.
+
+        After a supervisor's death, `stop` calls this and `end` on a fresh instance.
+        """
+
+    async def end(self, run: Run) -> None:  # noqa: B027
+        """Publish the files that come after all cases, however the run ended."""
+
+    @staticmethod
+    @abstractmethod
+    def judge(bundle: Path) -> Judgement:
+        """The verdict, from the bundle's files alone."""
+
+    @staticmethod
+    def recognises(folder: Path) -> bool:
+        """Whether a batch tool wrote this folder in this suite's format."""
+        return False

@@ -1,0 +1,1 @@
+"""Snapshots of a lab, and the places that they come from."""

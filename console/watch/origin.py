@@ -1,0 +1,43 @@
+"""Where a view's snapshots come from, and where its actions go."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable, Collection
+from typing import TypeVar
+
+from console.base.errors import Refused
+from console.lab.actions import Request
+from console.lab.context import Progress
+from console.watch.snapshot import Snapshot
+
+R = TypeVar("R")
+SessionKey = tuple[str, int]
+"""A server's name and a session's id."""
+
+
+class Origin(ABC):
+    """The local sampler, another host or a recording. Views cannot tell them apart."""
+
+    name: str
+    owner: str = ""
+    readonly: bool = True
+    has_lab: bool = True
+    """False where there are sessions only, as in `top`."""
+    trouble: str | None = None
+    """Why no fresh snapshot is arriving, such as a lost link."""
+
+    @abstractmethod
+    def snapshots(self) -> AsyncGenerator[Snapshot]:
+        """Yield snapshots at the origin's own pace. Closing it lets go of every connection."""
+
+    def focus(self, sessions: Collection[SessionKey]) -> None:  # noqa: B027
+        """Name the sessions on screen, so that only those need be traced to their process."""
+
+    async def call(
+        self, request: Request[R], on_progress: Callable[[Progress], None] | None = None
+    ) -> R:
+        """Carry out an action or query. An action goes on even if this process ends."""
+        raise Refused(f"{self.name} has no lab to act on")
+
+    def terminal_command(self, *arguments: str) -> list[str]:
+        """The program that runs `labdeck ARGUMENTS` on this origin's lab, in this terminal."""
+        raise Refused(f"{self.name} has no lab to act on")

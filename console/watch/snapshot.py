@@ -1,0 +1,185 @@
+"""A snapshot: all that is known of a lab at one moment."""
+
+from typing import Literal
+
+from probes.records import LockWait, Record, ServerIdentity, Session, Transaction
+
+SNAPSHOT_VERSION: Literal[1] = 1
+
+SlotState = Literal[
+    "free", "leased", "running", "draining", "overdue", "quarantined", "dirty", "down", "unknown"
+]
+CaseState = Literal["waiting", "running", "draining", "done", "failed", "skipped"]
+
+
+class LeaseStatus(Record):
+    id: str
+    owner: str
+    since_ns: int
+    reason: str = ""
+    expires_ns: int | None = None
+    run: str | None = None
+    batch: bool = False
+    """A batch tool took it."""
+
+
+class SlotStatus(Record):
+    id: str
+    state: SlotState
+    why: str
+    """One sentence: why it is in this state, and what will change that."""
+    lease: LeaseStatus | None
+    last_idle_ns: int | None = None
+
+
+class ServerStatus(Record):
+    name: str
+    """`SLOT/ROLE` for a slot's server. Its sessions carry this name."""
+    address: str
+    state: Literal["watched", "unwatched", "down", "unknown"]
+    """`unwatched`: under a lease with no clients seen, so labdeck stays away."""
+    slot: str | None = None
+    observed_ns: int | None = None
+    """When the fields below and its sessions were read. They are stale unless it is `watched`."""
+    identity: ServerIdentity | None = None
+    transactions: tuple[Transaction, ...] = ()
+    prepared: tuple[str, ...] = ()
+    named_locks: dict[str, int | None] = {}  # noqa: RUF012 (msgspec copies it)
+    lock_waits: tuple[LockWait, ...] = ()
+    queries_per_second: float | None = None
+    connected: int | None = None
+    running: int | None = None
+
+
+class Worker(Record):
+    """A process with its descendants."""
+
+    pid: int
+    kind: str
+    """Such as `jvm`, `python`, `rule`, `admin`, `executor` or `supervisor`."""
+    rss: int
+    start: int = 0
+    """With the pid, tells this process from a later one."""
+    label: str = ""
+    cpu: float | None = None
+    """Cores used since the last sample."""
+    threads: int = 0
+    memory_limit: int | None = None
+    """A JVM's heap limit, or a rule worker's kernel limit, in bytes."""
+    sessions: int = 0
+    slot: str | None = None
+    lease: str | None = None
+    run: str | None = None
+    case: str | None = None
+
+
+class Milestone(Record):
+    name: str
+    at_ns: int
+
+
+class Countdown(Record):
+    label: str
+    until_ns: int
+
+
+class CaseStatus(Record):
+    name: str
+    state: CaseState
+    slot: str | None = None
+    started_ns: int | None = None
+    finished_ns: int | None = None
+    detail: str = ""
+    milestones: tuple[Milestone, ...] = ()
+    countdown: Countdown | None = None
+
+
+class LiveTable(Record):
+    """Rows that a suite shows in its run's detail."""
+
+    title: str
+    columns: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+
+
+class RunStatus(Record):
+    id: str
+    suite: str
+    owner: str
+    state: Literal["running", "orphaned", "ended"]
+    """`orphaned`: its supervisor is gone, and `stop` has yet to close its bundle."""
+    bundle: str
+    started_ns: int
+    finished_ns: int | None = None
+    verdict: str | None = None
+    phase: str = ""
+    slots: tuple[str, ...] = ()
+    cases: tuple[CaseStatus, ...] = ()
+    tables: tuple[LiveTable, ...] = ()
+
+
+class Waiter(Record):
+    owner: str
+    slot: str | None
+    """None waits for any slot."""
+    since_ns: int
+    reason: str = ""
+
+
+class RuleWork(Record):
+    """A rule node that is executing, here or in a service on another host."""
+
+    id: str
+    flow: str
+    node: str
+    correlation: str
+    host: str
+    phase: str
+    started_ns: int
+    pid: int | None = None
+    rss: int | None = None
+    peak_rss: int | None = None
+    memory_limit: int | None = None
+
+
+class StoreStatus(Record):
+    name: str
+    healthy: bool
+    detail: str = ""
+
+
+class Gap(Record):
+    """Something that could not be read, and why."""
+
+    source: str
+    reason: str
+
+
+class Snapshot(Record):
+    version: Literal[1]
+    host: str
+    taken_ns: int
+    slots: tuple[SlotStatus, ...]
+    servers: tuple[ServerStatus, ...]
+    sessions: tuple[Session, ...]
+    workers: tuple[Worker, ...]
+    unknown: tuple[Gap, ...]
+    runs: tuple[RunStatus, ...] = ()
+    """Runs that have not ended. Past ones are a paged query."""
+    queue: tuple[Waiter, ...] = ()
+    rule_work: tuple[RuleWork, ...] = ()
+    stores: tuple[StoreStatus, ...] = ()
+
+
+class Part(Record):
+    """What one source adds to a snapshot."""
+
+    slots: tuple[SlotStatus, ...] = ()
+    servers: tuple[ServerStatus, ...] = ()
+    sessions: tuple[Session, ...] = ()
+    workers: tuple[Worker, ...] = ()
+    unknown: tuple[Gap, ...] = ()
+    runs: tuple[RunStatus, ...] = ()
+    queue: tuple[Waiter, ...] = ()
+    rule_work: tuple[RuleWork, ...] = ()
+    stores: tuple[StoreStatus, ...] = ()

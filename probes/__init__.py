@@ -1,0 +1,1 @@
+"""Read-only observers. They know nothing of leases, runs or screens."""
