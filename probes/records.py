@@ -1,5 +1,6 @@
 """What the probes return: frozen records of one moment."""
 
+import re
 from typing import Literal
 
 import msgspec
@@ -13,6 +14,10 @@ class ProbeError(Exception):
 
 class Unreachable(ProbeError):
     """Nothing listens at the address."""
+
+
+def is_loopback(host: str) -> bool:
+    return host in ("localhost", "::1") or re.fullmatch(r"127(\.\d+){3}", host) is not None
 
 
 class Record(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
@@ -30,6 +35,10 @@ class Address(Record):
     unix_socket: str | None = None
     tls: Literal["off", "required", "verify"] = "off"
     tls_ca: str | None = None
+
+    @property
+    def is_local(self) -> bool:
+        return self.unix_socket is not None or is_loopback(self.host)
 
     def __repr__(self) -> str:
         return f"{self.user}@{self.unix_socket or f'{self.host}:{self.port}'}"
@@ -109,10 +118,12 @@ class ProcessId(Record):
     start: int
 
 
-class ProcessUsage(Record):
-    """A process together with its descendants."""
-
-    pids: tuple[int, ...]
+class Process(Record):
+    id: ProcessId
+    parent: int
+    group: int
+    state: str
+    """One letter, as in `ps`."""
     cpu_seconds: float
     rss: int
     threads: int

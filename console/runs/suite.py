@@ -37,7 +37,7 @@ class Suite(ABC, Generic[Options]):
         """Freeze the suite's own workers, if the plan names no candidate and it needs one."""
         return None
 
-    async def begin(self, run: Run) -> None:  # noqa: B027
+    async def begin(self, run: Run) -> None:
         """Publish the files that come before any case. The slots are leased by now."""
 
     @abstractmethod
@@ -55,13 +55,13 @@ class Suite(ABC, Generic[Options]):
         """Whether the rest of this case's lane still runs. The case is published by now."""
         return True
 
-    async def clean_up(self, run: Run) -> None:  # noqa: B027
+    async def clean_up(self, run: Run) -> None:
         """Undo what the run made on its slots, before they are released, however it ended.
 
         After a supervisor's death, `stop` calls this and `end` on a fresh instance.
         """
 
-    async def end(self, run: Run) -> None:  # noqa: B027
+    async def end(self, run: Run) -> None:
         """Publish the files that come after all cases, however the run ended."""
 
     @staticmethod

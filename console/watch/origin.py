@@ -29,7 +29,7 @@ class Origin(ABC):
     def snapshots(self) -> AsyncGenerator[Snapshot]:
         """Yield snapshots at the origin's own pace. Closing it lets go of every connection."""
 
-    def focus(self, sessions: Collection[SessionKey]) -> None:  # noqa: B027
+    def focus(self, sessions: Collection[SessionKey]) -> None:
         """Name the sessions on screen, so that only those need be traced to their process."""
 
     async def call(

@@ -1,0 +1,198 @@
+"""Writing a bundle: `run.json` first, each case once, and the manifest last."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from console.base.errors import BadInput
+from console.base.files import (
+    chunks_of,
+    entries_under,
+    is_regular,
+    is_sibling,
+    json_bytes,
+    publish,
+    publishing,
+    sha256_bytes,
+    sha256_file,
+    sibling_of,
+)
+from console.base.redaction import SECRETS
+from console.evidence.scan import SecretScan, is_binary
+from console.evidence.verdict import Judge, Judgement, Verdict
+from console.watch.snapshot import CaseStatus
+from probes.records import Record
+
+HEADER_NAME = "run.json"
+MANIFEST_NAME = "manifest.json"
+RECORDING_NAME = "snapshots.rec"
+LOG_NAME = "run.log"
+CANDIDATE_FOLDER = "candidate"
+
+Ending = Literal["finished", "stopped", "error", "crashed"]
+
+
+class Header(Record):
+    """`run.json`: what was started."""
+
+    version: Literal[1]
+    run: str
+    suite: str
+    owner: str
+    started_ns: int
+    options: dict[str, Any]
+    environment: dict[str, str]
+    """Versions of labdeck, Python, the system and each server."""
+
+
+class LeaseUse(Record):
+    """A run's hold on one slot."""
+
+    lease: str
+    status: Literal["acquired", "borrowed", "released", "draining", "quarantined"]
+    """`borrowed`: the operator's own lease, which the run leaves in place."""
+    acquired_ns: int
+    released_ns: int | None = None
+    idle_ns: int | None = None
+    """When both servers were seen idle after the run's last worker."""
+
+
+class Outcome(Record):
+    """How the run ended, as only its supervisor could see."""
+
+    ending: Ending
+    finished_ns: int
+    cases: tuple[CaseStatus, ...]
+    leases: dict[str, LeaseUse]
+    gaps: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+class Manifest(Record):
+    """`manifest.json`: the digest of every other file, and of itself."""
+
+    version: Literal[1]
+    outcome: Outcome
+    verdict: Verdict
+    findings: tuple[str, ...]
+    files: dict[str, str]
+    sha256: str = ""
+    """Of this file as it would be without this key."""
+
+
+def sealed(manifest: Manifest) -> Manifest:
+    bare = msgspec.structs.replace(manifest, sha256="")
+    return msgspec.structs.replace(bare, sha256=sha256_bytes(json_bytes(bare)))
+
+
+def conclude(folder: Path, judge: Judge, outcome: Outcome | None) -> Judgement:
+    """The suite's judgement joined with the run's ending. Closing and `verify` both use it."""
+    try:
+        judged = judge(folder)
+    except BadInput as unreadable:
+        judged = Judgement((), gaps=(str(unreadable).replace(f"{folder}{os.sep}", ""),))
+    if outcome is None:
+        return judged
+    gaps = (*outcome.gaps, *judged.gaps)
+    if outcome.ending != "crashed":
+        return Judgement(judged.cases, judged.faults, gaps, (*judged.notes, *outcome.notes))
+    # Nobody watched the end of a crashed run, so even its failures are only what was left behind.
+    cases = tuple(
+        msgspec.structs.replace(case, verdict="evidence_incomplete")
+        if case.verdict == "fail"
+        else case
+        for case in judged.cases
+    )
+    return Judgement(cases, (), (*gaps, *judged.faults), (*judged.notes, *outcome.notes))
+
+
+def redacted_json(value: object) -> bytes:
+    return json_bytes(SECRETS.value(msgspec.to_builtins(value, enc_hook=os.fspath)))
+
+
+def publish_file(source: Path, target: Path) -> str:
+    """Copy a file with its secrets redacted, and give its digest. Raises Withheld."""
+    if not is_regular(source):
+        raise Withheld("is not a regular file")
+    if not os.access(source, os.R_OK):
+        raise Withheld("cannot be read")
+    binary = is_binary(source)
+    if binary and (objection := SecretScan().objection_to(source)):
+        raise Withheld(objection)
+    digest = hashlib.sha256()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with publishing(target) as stream:
+        for chunk in chunks_of(source) if binary else SECRETS.stream(chunks_of(source)):
+            digest.update(chunk)
+            stream.write(chunk)
+    return digest.hexdigest()
+
+
+class Withheld(Exception):
+    """A file stays out of the bundle. The message completes "the file ..."."""
+
+
+def publish_case(
+    target: Path,
+    staging: Path,
+    logs: Mapping[str, Path],
+    own_files: Callable[[Mapping[str, str]], Mapping[str, object]],
+) -> list[str]:
+    """Publish a case's folder whole or not at all, and say what was withheld.
+
+    `own_files` gives the suite's JSON files, from the digests of all the others.
+    """
+    sources = dict(logs)
+    reserved = {*logs, *own_files({})}
+    for path in entries_under(staging) if staging.is_dir() else ():
+        sources[_free_name(path.relative_to(staging), reserved, sources)] = path
+    if not sources and not reserved:
+        return []
+    draft, digests, findings = sibling_of(target), {}, []
+    draft.mkdir(parents=True)
+    try:
+        for name, source in sources.items():
+            try:
+                digests[name] = publish_file(source, draft / name)
+            except Withheld as reason:
+                findings.append(f"{target.name}/{name} was withheld: it {reason}")
+        for name, value in own_files(digests).items():
+            publish(draft / name, redacted_json(value))
+        draft.rename(target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return findings
+
+
+def _free_name(relative: Path, reserved: set[str], taken: Mapping[str, Path]) -> str:
+    """A worker's file keeps its name unless the suite needs it, as with `result.json`."""
+    raw = SECRETS.data(os.fsencode(relative.as_posix()))
+    name = raw.decode(errors="backslashreplace")
+    while name in taken or name.partition("/")[0] in reserved:
+        name = f"worker-{name}"
+    return name
+
+
+def close_bundle(folder: Path, judge: Judge, outcome: Outcome) -> tuple[Manifest, Judgement]:
+    """Judge the bundle and publish its manifest. Drafts that a kill left behind go first."""
+    for draft in filter(is_sibling, [*folder.iterdir(), *folder.glob(f"{CANDIDATE_FOLDER}/.*")]):
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink()
+    outcome = msgspec.json.decode(redacted_json(outcome), type=Outcome)
+    judgement = conclude(folder, judge, outcome)
+    files = {
+        path.relative_to(folder).as_posix(): sha256_file(path)
+        for path in entries_under(folder)
+        if is_regular(path)
+    }
+    findings = tuple(map(SECRETS.text, judgement.findings))
+    manifest = sealed(Manifest(1, outcome, judgement.verdict, findings, files))
+    publish(folder / MANIFEST_NAME, json_bytes(manifest))
+    return manifest, judgement

@@ -1,0 +1,309 @@
+"""Connections to MySQL and MariaDB, and the observer that reads their sessions."""
+
+import ssl
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from asyncmy.connection import Connection
+from asyncmy.cursors import Cursor
+from asyncmy.errors import MySQLError
+
+from probes import mysql_queries as sql
+from probes.records import (
+    Address,
+    LockWait,
+    ProbeError,
+    ServerIdentity,
+    ServerReading,
+    Session,
+    Transaction,
+    Unreachable,
+)
+
+Rows = Sequence[tuple[Any, ...]]
+_CLIENT_ERRORS = range(2000, 3000)  # The connection failed, not just the statement.
+_NEEDS_PRIVILEGE = 1227
+_UNKNOWN_VARIABLE = 1193
+_COUNTERS = {"Questions": "queries", "Threads_connected": "connected", "Threads_running": "running"}
+
+
+class _QuietCursor(Cursor):
+    """SHOW PROCESSLIST always warns; fetching that would cost a round trip and a log line."""
+
+    async def _show_warnings(self, conn: Connection) -> None:
+        return None
+
+
+async def connect(address: Address, *, raw_text: bool = False) -> Connection:
+    """Log in, with autocommit on. It can hang on a stopped server: give it a deadline."""
+    connection = Connection(
+        host=address.host,
+        port=address.port,
+        unix_socket=address.unix_socket,
+        user=address.user,
+        password=address.password.encode(),
+        database=address.database,
+        ssl=tls_context(address),
+        charset="utf8mb4",
+        use_unicode=not raw_text,
+        autocommit=True,
+        cursor_cls=_QuietCursor,
+        program_name="labdeck",
+        # Asking an unverified peer for its key is safe only where nobody can sit in between.
+        allow_public_key_retrieval=address.is_local,
+    )
+    try:
+        await connection.connect()
+    except BaseException as error:
+        connection.close()
+        if isinstance(error, MySQLError | OSError):
+            raise _as_probe_error(error) from error
+        raise
+    return connection
+
+
+def tls_context(address: Address) -> ssl.SSLContext | None:
+    if address.tls == "off":
+        return None
+    if address.tls == "verify":
+        return ssl.create_default_context(cafile=address.tls_ca)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    return context
+
+
+async def rows(connection: Connection, statement: str, arguments: Sequence[object] = ()) -> Rows:
+    """Run one statement. Values go in `arguments`, for its `%s` marks."""
+    try:
+        cursor = connection.cursor()
+        await cursor.execute(statement, tuple(arguments) or None)
+        return tuple(await cursor.fetchall())
+    except (MySQLError, OSError) as error:
+        raise _as_probe_error(error) from error
+
+
+async def disconnect(connection: Connection) -> None:
+    """Say goodbye, so that the server logs no aborted connection."""
+    try:
+        with suppress(MySQLError, OSError):
+            await connection.ensure_closed()
+    finally:
+        connection.close()
+
+
+class StatementFailed(ProbeError):
+    """The server answered with an error, and the connection still works."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(f"{message} (error {code})")
+        self.code = code
+
+
+def _as_probe_error(error: MySQLError | OSError) -> ProbeError:
+    for cause in (error, error.__cause__, error.__context__):
+        if isinstance(cause, ConnectionRefusedError | FileNotFoundError):
+            return Unreachable("connection refused")
+    if isinstance(error, MySQLError) and len(error.args) == 2:
+        code, message = error.args
+        if isinstance(code, int) and code >= 1000 and code not in _CLIENT_ERRORS:
+            return StatementFailed(code, str(message))
+        return ProbeError(str(message) or "the connection was lost")
+    return ProbeError(str(error) or "the connection was lost")
+
+
+Answers = dict[str, Rows | StatementFailed]
+
+
+async def _ask(connection: Connection, statements: Mapping[str, str]) -> Answers:
+    """Send statements in one round trip. One that fails costs another, not the rest."""
+    answers: Answers = {}
+    while pending := [name for name in statements if name not in answers]:
+        cursor = connection.cursor()
+        try:
+            await cursor.execute(";".join(statements[name] for name in pending))
+            for name in pending:
+                answers[name] = await cursor.fetchall()
+                await cursor.nextset()
+        except (MySQLError, OSError) as error:
+            failure = _as_probe_error(error)
+            if not isinstance(failure, StatementFailed):
+                raise failure from error
+            answers[next(name for name in pending if name not in answers)] = failure
+    return answers
+
+
+def _required(answer: Rows | StatementFailed) -> Rows:
+    if isinstance(answer, StatementFailed):
+        raise answer
+    return answer
+
+
+def _text(value: bytes | str) -> str:
+    return value if isinstance(value, str) else value.decode(errors="backslashreplace")
+
+
+class Observer:
+    """Reads one server over at most one connection, which stays open until `close`."""
+
+    def __init__(self, name: str, address: Address) -> None:
+        self.name = name
+        self.address = address
+        self._joined: tuple[Connection, int, ServerIdentity] | None = None
+
+    @property
+    def connected(self) -> bool:
+        return self._joined is not None
+
+    async def read(self, named_locks: Sequence[str] = ()) -> ServerReading:
+        """Raises ProbeError. After that or a cancellation, the next read connects afresh."""
+        try:
+            self._joined = self._joined or await self._join()
+            return await self._read(*self._joined, named_locks)
+        except BaseException:
+            if self._joined:
+                self._joined[0].close()
+            self._joined = None
+            raise
+
+    async def select(self, statement: str) -> Rows:
+        """One more read-only statement on the connection of the last `read`. Text is bytes."""
+        if self._joined is None:
+            raise ProbeError("not connected")
+        return await rows(self._joined[0], statement)
+
+    async def close(self) -> None:
+        joined, self._joined = self._joined, None
+        if joined:
+            await disconnect(joined[0])
+
+    async def _join(self) -> tuple[Connection, int, ServerIdentity]:
+        connection = await connect(self.address, raw_text=True)
+        try:
+            answers = await _ask(connection, sql.ON_JOINING)
+            own_id, version, host, port, datadir = _required(answers["self"])[0]
+            uuid = answers["uuid"]
+            is_mariadb = isinstance(uuid, StatementFailed) and uuid.code == _UNKNOWN_VARIABLE
+            if is_mariadb:
+                uuid = (await _ask(connection, {"marker": sql.MARKER}))["marker"]
+        except BaseException:
+            connection.close()
+            raise
+        identity = ServerIdentity(
+            engine="mariadb" if is_mariadb else "mysql",
+            version=_text(version),
+            uuid=None if isinstance(uuid, StatementFailed) or len(uuid) != 1 else _text(uuid[0][0]),
+            host=_text(host),
+            port=port,
+            datadir=_text(datadir),
+        )
+        return connection, own_id, identity
+
+    async def _read(
+        self, connection: Connection, own_id: int, identity: ServerIdentity, locks: Sequence[str]
+    ) -> ServerReading:
+        answers = await _ask(connection, sql.sample([connection.escape(name) for name in locks]))
+        gaps = _gaps(answers)
+        status = {_text(name): int(value) for name, value in _required(answers["status"])}
+        seats = (_text(_required(answers[when])[0][0]) for when in ("seats before", "seats after"))
+        observers = {own_id, *(int(holder) for holder in ",".join(seats).split(",") if holder)}
+        sessions = self._sessions(_required(answers["sessions"]), observers)
+        open_rows, xa_rows = answers["transactions"], answers["prepared"]
+        holders = answers.get("named locks", [()])
+        transactions = None if isinstance(open_rows, StatementFailed) else _transactions(open_rows)
+        return ServerReading(
+            identity=identity,
+            uptime_seconds=status.get("Uptime", 0),
+            sessions=sessions,
+            transactions=transactions,
+            prepared=None
+            if isinstance(xa_rows, StatementFailed)
+            else tuple(_text(row[3]) for row in xa_rows),
+            named_locks={}
+            if isinstance(holders, StatementFailed)
+            else dict(zip(locks, holders[0], strict=True)),
+            lock_waits=await _lock_waits(connection, sessions, transactions or (), gaps),
+            counters={ours: status[name] for name, ours in _COUNTERS.items() if name in status},
+            gaps=gaps,
+        )
+
+    def _sessions(self, listed: Rows, observers: set[int]) -> tuple[Session, ...]:
+        server, sessions = self.name, []
+        for row in listed:
+            number, user, host, db, command, seconds, state, info = row[:8]
+            if number in observers or user == b"system user":
+                continue
+            if user == b"event_scheduler" and command == b"Daemon":
+                continue
+            escaped = False
+            if info is not None:
+                try:
+                    info = info.decode()
+                except UnicodeDecodeError:
+                    info, escaped = _text(info.replace(b"\\", b"\\\\")), True
+            # Written out, not through `_text`: this runs for thousands of rows a second.
+            sessions.append(
+                Session(
+                    server,
+                    number,
+                    user.decode("utf-8", "backslashreplace") if user else "",
+                    host.decode("utf-8", "backslashreplace") if host else "",
+                    db.decode("utf-8", "backslashreplace") if db else None,
+                    command.decode() if command else "",
+                    seconds or 0,
+                    state.decode("utf-8", "backslashreplace") if state else None,
+                    info,
+                    None,
+                    escaped,
+                )
+            )
+        return tuple(sessions)
+
+
+def _transactions(listed: Rows) -> tuple[Transaction, ...]:
+    return tuple(
+        Transaction(_text(name), _text(state), session or None, seconds or 0, locked, modified)
+        for name, state, session, seconds, locked, modified in listed
+    )
+
+
+def _gaps(answers: Answers) -> dict[str, str]:
+    gaps = {name: str(it) for name, it in answers.items() if isinstance(it, StatementFailed)}
+    transactions = answers["transactions"]
+    # Without PROCESS the list silently shrinks to one's own sessions; only this error tells.
+    if isinstance(transactions, StatementFailed) and transactions.code == _NEEDS_PRIVILEGE:
+        del gaps["transactions"]
+        gaps["sessions"] = (
+            "the list is partial and transactions are hidden: the account needs GRANT PROCESS"
+        )
+    if "prepared" in gaps:
+        gaps["prepared"] = f"XA RECOVER failed; it needs GRANT XA_RECOVER_ADMIN: {gaps['prepared']}"
+    return gaps
+
+
+async def _lock_waits(
+    connection: Connection,
+    sessions: Sequence[Session],
+    transactions: Sequence[Transaction],
+    gaps: dict[str, str],
+) -> tuple[LockWait, ...] | None:
+    """Ask who blocks whom only while somebody waits: these tables are costly to read."""
+    wanted: dict[str, Sequence[str]] = {}
+    if any(transaction.state == "LOCK WAIT" for transaction in transactions):
+        wanted["row lock"] = sql.ROW_LOCK_WAITS
+    if any(session.state in sql.METADATA_WAIT_STATES for session in sessions):
+        wanted["metadata lock"] = sql.METADATA_LOCK_WAITS
+    waits: list[LockWait] = []
+    for what, variants in wanted.items():
+        for statement in variants:
+            with suppress(StatementFailed):
+                if found := await rows(connection, statement):
+                    waits += (LockWait(waiting, blocking, what) for waiting, blocking in found)
+                    break
+        else:
+            gaps["lock waits"] = (
+                f"the holder of a {what} is not visible: that needs performance_schema on, "
+                "and GRANT SELECT on it"
+            )
+    return tuple(waits) if waits or "lock waits" not in gaps else None
