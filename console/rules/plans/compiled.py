@@ -1,0 +1,258 @@
+"""Reading a plan, and checking each step against the columns that reach it."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from console.base.documents import convert, parse_json, read_text
+from console.base.errors import BadInput
+from console.base.files import sha256_bytes
+from console.rules.plans.conditions import Test, column_type, operator_of, resolve
+from console.rules.plans.format import (
+    Aggregate,
+    Assert,
+    Column,
+    Deduplicate,
+    Filter,
+    Function,
+    Lookup,
+    Mask,
+    Normalize,
+    Plan,
+    Step,
+)
+from console.rules.plans.types import MAX_PRECISION, Schema, Type, type_named, type_of
+
+MAX_PLAN_BYTES = 1 << 20
+ROW, RULES = "_row", "_rules"
+"""The columns that labdeck adds to quarantined rows."""
+EVERY_ROW = "*"
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A step, with what checking it found out."""
+
+    number: int
+    step: Step
+    before: Schema
+    after: Schema
+    test: Test | None
+    """The condition of a filter, or of an assert other than `unique`."""
+
+    @property
+    def label(self) -> str:
+        return _label(self.number, self.step)
+
+
+@dataclass(frozen=True)
+class CompiledPlan:
+    plan: Plan
+    input: Schema
+    stages: tuple[Stage, ...]
+
+    @property
+    def output(self) -> Schema:
+        return self.stages[-1].after if self.stages else self.input
+
+    @property
+    def digest(self) -> str:
+        """The same whatever the file's spacing and key order. Column order counts."""
+        return sha256_bytes(msgspec.json.encode(self.plan))
+
+    @property
+    def lookups(self) -> tuple[str, ...]:
+        steps = self.plan.steps
+        return tuple(dict.fromkeys(step.dataset for step in steps if isinstance(step, Lookup)))
+
+    @property
+    def datasets(self) -> tuple[str, ...]:
+        """Every name that needs a binding, the main input first."""
+        return tuple(dict.fromkeys((self.plan.input.dataset, *self.lookups)))
+
+    @property
+    def needs_mask_key(self) -> bool:
+        return any(isinstance(step, Mask) and step.policy == "hash" for step in self.plan.steps)
+
+
+def schema_hash(schema: Schema) -> str:
+    described = [(name, kind.name, kind.zone) for name, kind in schema.items()]
+    return sha256_bytes(json.dumps(described).encode())
+
+
+def load_plan(path: Path) -> CompiledPlan:
+    return parse_plan(read_text(path, MAX_PLAN_BYTES), str(path))
+
+
+def parse_plan(text: str, source: str) -> CompiledPlan:
+    document = parse_json(text, source, parse_float=_exact_number)
+    if isinstance(document, dict):
+        document.pop("$schema", None)  # Where an editor finds the JSON Schema.
+    try:
+        plan = convert(document, Plan, source)
+    except BadInput as error:
+        if at := re.search(r"at `(key` in `)?\$\.steps\[(\d+)\]", str(error)):
+            cause = str(error).removeprefix(f"{source}: ")
+            raise BadInput(f"{source}: step {int(at[2]) + 1}: {cause}") from error
+        raise
+    with _within(source):
+        return compile_plan(plan)
+
+
+def compile_plan(plan: Plan) -> CompiledPlan:
+    with _within("input"):
+        schema = first = declared(plan.input.columns)
+    stages: list[Stage] = []
+    for number, step in enumerate(plan.steps, 1):
+        with _within(_label(number, step)):
+            _check_place(step, plan.steps[: number - 1])
+            test = _test(step, schema)
+            stages.append(Stage(number, step, schema, schema := _after(step, schema), test))
+    return CompiledPlan(plan, first, tuple(stages))
+
+
+def declared(columns: dict[str, Column]) -> Schema:
+    schema = {}
+    for name, column in columns.items():
+        with _within(f"column {name!r}"):
+            _check_new(name, {})
+            schema[name] = type_of(column)
+    return schema
+
+
+def json_schema() -> dict[str, Any]:
+    schema = msgspec.json.schema(Plan)
+    schema["$defs"]["Plan"]["properties"]["$schema"] = {"type": "string"}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+
+
+def _exact_number(text: str) -> float | str:
+    """A number with more digits than a float has stays text, which comparisons also take."""
+    number = float(text)
+    return number if len(text) < 100 and Decimal(repr(number)) == _decimal(text) else text
+
+
+def _decimal(text: str) -> Decimal | None:
+    try:
+        return Decimal(text)
+    except ArithmeticError:
+        return None
+
+
+@contextmanager
+def _within(place: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{place}: {error}") from error
+
+
+def _label(number: int, step: Step) -> str:
+    subject = getattr(step, "name", None) or getattr(step, "dataset", "")
+    return f"step {number} ({f'{step.__struct_config__.tag} {subject}'.strip()})"
+
+
+def _check_place(step: Step, earlier: tuple[Step, ...]) -> None:
+    if not isinstance(step, Mask) and any(isinstance(other, Aggregate) for other in earlier):
+        raise BadInput("only masks may follow an aggregate; put this step in a flow's next node")
+    if isinstance(step, Assert):
+        if any(isinstance(other, Assert) and other.name == step.name for other in earlier):
+            raise BadInput("an earlier assert has the same name")
+        if step.on_fail == "fail" and step.fail_above_percent is not None:
+            raise BadInput("fail_above_percent needs on_fail to be reject or quarantine")
+
+
+def _test(step: Step, schema: Schema) -> Test | None:
+    if isinstance(step, Filter):
+        return resolve(step.where, schema)
+    if isinstance(step, Assert) and operator_of(step.check) != "unique":
+        return resolve(step.check, schema)
+    return None
+
+
+def _after(step: Step, schema: Schema) -> Schema:
+    match step:
+        case Normalize(column=name) if column_type(name, schema).family != "text":
+            raise BadInput(f"normalize needs text, and {name!r} is {schema[name].name}")
+        case Deduplicate():
+            _key_types(step.keys, schema)
+        case Assert() if step.check.unique:
+            _key_types(step.check.unique, schema)
+        case Lookup():
+            return schema | _looked_up(step, schema)
+        case Mask():
+            _check_mask(step, column_type(step.column, schema))
+            return schema | {step.column: type_named("text")}
+        case Aggregate():
+            return _aggregated(step, schema)
+    return schema
+
+
+def _check_new(name: str, schema: Schema) -> None:
+    if name in (ROW, RULES, EVERY_ROW) or "\0" in name:
+        raise BadInput(f"the column name {name!r} is reserved")
+    if name in schema:
+        raise BadInput(f"there is already a column {name!r}")
+
+
+def _key_types(keys: tuple[str, ...], schema: Schema, *, floats: bool = True) -> Schema:
+    if len(set(keys)) < len(keys):
+        raise BadInput("a key column is named twice")
+    types = {key: column_type(key, schema) for key in keys}
+    for key, kind in types.items():
+        if kind.family == "float64" and not floats:
+            raise BadInput(f"the key {key!r} is float64; declare it as an integer or a decimal")
+    return types
+
+
+def _looked_up(step: Lookup, schema: Schema) -> Schema:
+    added = declared(step.columns)
+    for key, ours in _key_types(step.on, schema, floats=False).items():
+        theirs = added.pop(key, None)
+        if theirs is None:
+            raise BadInput(f"the key {key!r} is missing from the lookup's columns")
+        if (ours.family, ours.scale) != (theirs.family, theirs.scale):
+            raise BadInput(f"the key {key!r} is {ours.name} here and {theirs.name} in the lookup")
+    for name in added:
+        _check_new(name, schema)
+    return added
+
+
+def _check_mask(step: Mask, kind: Type) -> None:
+    if (step.policy == "keep_last") != (step.keep is not None):
+        raise BadInput("keep_last needs keep, the number of characters, and no other policy has it")
+    if step.policy != "redact" and kind.family not in ("text", "integer"):
+        raise BadInput(f"{step.policy} needs text or an integer, not {kind.name}")
+
+
+def _aggregated(step: Aggregate, schema: Schema) -> Schema:
+    result = _key_types(step.by, schema, floats=False)
+    for name, measure in step.values.items():
+        _check_new(name, result)
+        ((function, column),) = measure.items()
+        result[name] = _measure_type(function, column, schema)
+    return result
+
+
+def _measure_type(function: Function, column: str, schema: Schema) -> Type:
+    if (function, column) == ("count", EVERY_ROW):
+        return type_named("int64")
+    kind = column_type(column, schema)
+    if function in ("count", "count_distinct"):
+        return type_named("int64")
+    if function in ("min", "max"):
+        return kind
+    if not kind.is_exact_number and kind.family != "float64":
+        raise BadInput(f"{function} needs a number, and {column!r} is {kind.name}")
+    if function == "mean" or kind.family == "float64":
+        return type_named("float64")
+    if kind.family == "decimal":
+        return type_named(f"decimal({MAX_PRECISION},{kind.scale})")
+    return kind if kind.name == "uint64" else type_named("int64")

@@ -1,0 +1,1 @@
+"""Datasets, and how the worker reads each kind exactly."""

@@ -1,0 +1,1 @@
+"""Runs a plan inside PostgreSQL, where SQL gives exactly what the worker would."""
