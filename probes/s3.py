@@ -1,0 +1,98 @@
+"""The one way to open an S3 client, and a read-only look at a bucket's health."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+import aiohttp
+from aiobotocore.config import AioConfig
+from aiobotocore.session import get_session
+from botocore.exceptions import BotoCoreError, ClientError
+
+from probes.records import ProbeError, Record, Unreachable
+
+
+class Bucket(Record):
+    """Where a bucket is, and the keys to it. Nothing is looked up anywhere else."""
+
+    endpoint: str
+    name: str
+    access_key: str
+    secret_key: str
+    region: str = "us-east-1"
+    session_token: str | None = None
+    tls_ca: str | None = None
+
+    def __repr__(self) -> str:
+        return f"{self.endpoint.rstrip('/')}/{self.name}"
+
+
+class StoreError(ProbeError):
+    """The store answered with an error."""
+
+    def __init__(self, message: str, code: str, status: int) -> None:
+        super().__init__(message)
+        self.code = code
+        self.status = status
+
+
+@contextmanager
+def translated(bucket: Bucket) -> Iterator[None]:
+    """Raise whatever the client raises as a ProbeError that names the bucket."""
+    try:
+        yield
+    except ClientError as error:
+        details, status = error.response["Error"], error.response["ResponseMetadata"]
+        code = details.get("Code", "")
+        message = f"{bucket!r}: {details.get('Message') or 'refused'} ({code})"
+        raise StoreError(message, code, status["HTTPStatusCode"]) from error
+    except (BotoCoreError, aiohttp.ClientError, TimeoutError) as error:
+        raise Unreachable(f"{bucket!r}: {str(error) or 'no answer in time'}") from error
+
+
+@asynccontextmanager
+async def connect(bucket: Bucket, *, attempts: int = 3, timeout: float = 60) -> AsyncIterator[Any]:
+    """An aiobotocore client that talks to `bucket.endpoint` and to no other host.
+
+    Explicit keys turn off botocore's search for credentials, and a fixed defaults mode its
+    search for a region. Both would ask the instance metadata service.
+    """
+    session = get_session(
+        {
+            "profile": (None, None, None, None),
+            "config_file": (None, None, os.devnull, None),
+            "credentials_file": (None, None, os.devnull, None),
+        }
+    )
+    config = AioConfig(
+        defaults_mode="legacy",
+        connect_timeout=min(timeout, 10),
+        read_timeout=timeout,
+        retries={"mode": "standard", "total_max_attempts": attempts},
+        s3={"addressing_style": "path"},
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+    )
+    # Reading botocore's service model takes tenths of a second.
+    await asyncio.to_thread(
+        session.get_component("data_loader").load_service_model, "s3", "service-2"
+    )
+    async with session.create_client(
+        "s3",
+        endpoint_url=bucket.endpoint,
+        region_name=bucket.region,
+        aws_access_key_id=bucket.access_key,
+        aws_secret_access_key=bucket.secret_key,
+        aws_session_token=bucket.session_token,
+        verify=bucket.tls_ca,
+        config=config,
+    ) as client:
+        yield client
+
+
+async def check_health(client: Any, bucket: Bucket) -> None:
+    """Raise ProbeError unless the bucket exists and these keys may read it."""
+    with translated(bucket):
+        await client.list_objects_v2(Bucket=bucket.name, Prefix="rules/", MaxKeys=1)
