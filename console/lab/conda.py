@@ -1,0 +1,55 @@
+"""`python -m console.lab.conda PREFIX SPEC...` installs from conda-forge, printing its progress.
+
+It is a process of its own so that it can be cancelled, and so that the solver's memory is returned.
+"""
+
+import asyncio
+import os
+import sys
+import time
+from pathlib import Path
+
+from rattler import Client, Config, Gateway, InstallerReporter, VirtualPackage, install, solve
+
+
+class _Downloads(InstallerReporter):
+    """Prints `bytes done, bytes in all`, a few times a second."""
+
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._received: list[int] = []
+        self._printed_at = 0.0
+
+    def on_download_start(self, cache_entry: int) -> int:
+        self._received.append(0)
+        return len(self._received) - 1
+
+    def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
+        self._received[download_idx] = progress
+        if time.monotonic() - self._printed_at > 0.25:
+            self._printed_at = time.monotonic()
+            print(min(sum(self._received), self._total), self._total, flush=True)
+
+
+async def _install(prefix: Path, specs: list[str]) -> None:
+    downloads = prefix.parent / "downloads"
+    # The system's certificates, so that a company's proxy or mirror is trusted.
+    client = Client.from_config(Config.from_toml('tls-root-certs = "system"'))
+    records = await solve(
+        ["conda-forge"],
+        specs,
+        gateway=Gateway(cache_dir=downloads / "index", client=client),
+        virtual_packages=VirtualPackage.detect(),
+    )
+    reporter = _Downloads(sum(record.size or 0 for record in records))
+    await install(records, prefix, cache_dir=downloads, client=client, reporter=reporter)
+
+
+if __name__ == "__main__":
+    status = 0
+    try:
+        asyncio.run(_install(Path(sys.argv[1]), sys.argv[2:]))
+    except Exception as error:  # rattler's errors share no base class.
+        print(error, flush=True)
+        status = 1
+    os._exit(status)  # rattler's threads can crash an interpreter that is shutting down.

@@ -1,0 +1,89 @@
+"""Fixtures for every test: a private environment, and labs of real servers."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from console.lab.cache import cache_folder
+from tests.support.labs import LabUnderTest
+
+pytest_plugins = ["tests.support.rules"]
+
+settings.register_profile(
+    "repeatable", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    """No setting of the person who runs the tests gets in. Only their download cache is used."""
+    with pytest.MonkeyPatch.context() as patch:
+        cache = cache_folder().parent
+        for name in list(os.environ):
+            if name.startswith(("LABDECK_", "XDG_", "MYSQL_", "PG", "CDC_")) or name == "NO_COLOR":
+                patch.delenv(name)
+        patch.setenv("XDG_CACHE_HOME", str(cache))
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Files that the batch tools wrote, kept beside the checkout."""
+    if not SHARED.is_dir():
+        pytest.skip("the batch tools' sample files are not beside this checkout")
+    return SHARED
+
+
+def _session_servers(engine, tmp_path_factory):
+    servers = LabUnderTest.create(tmp_path_factory.mktemp(engine), engine, slots=2)
+    yield servers
+    servers.destroy()
+
+
+def _borrowed(servers, tmp_path_factory):
+    lab = servers.borrow(tmp_path_factory.mktemp("lab"))
+    yield lab
+    lab.close_connections()
+
+
+@pytest.fixture(scope="session")
+def mariadb_servers(tmp_path_factory):
+    yield from _session_servers("mariadb", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def mysql_servers(tmp_path_factory):
+    yield from _session_servers("mysql", tmp_path_factory)
+
+
+@pytest.fixture
+def mariadb_lab(mariadb_servers, tmp_path_factory):
+    """Slots `a` and `b` on shared servers, with no lease, session or table left from before."""
+    yield from _borrowed(mariadb_servers, tmp_path_factory)
+
+
+@pytest.fixture
+def mysql_lab(mysql_servers, tmp_path_factory):
+    """The same on MySQL, which is slower to start."""
+    yield from _borrowed(mysql_servers, tmp_path_factory)
+
+
+@pytest.fixture
+def own_lab(tmp_path_factory):
+    """Makes labs that a test may damage: `own_lab("mariadb", slots=1, start=True)`."""
+    made = []
+
+    def make(engine="mariadb", slots=1, *, start=True, folder=None):
+        folder = folder or tmp_path_factory.mktemp("own")
+        made.append(LabUnderTest.create(folder, engine, slots, start=start))
+        return made[-1]
+
+    yield make
+    for lab in made:
+        lab.destroy()
