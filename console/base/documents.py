@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from console.base.errors import BadInput
+from console.base.files import json_bytes, private_folder, replace
 
 T = TypeVar("T")
 
@@ -83,6 +84,12 @@ def read_state(path: Path, kind: type[T]) -> T | None:
         return None
     except msgspec.DecodeError as error:
         raise BadInput(f"{path}: {_explained(error)}") from error
+
+
+def write_state(path: Path, value: msgspec.Struct) -> None:
+    """Replace a private file of labdeck's own in one step."""
+    private_folder(path.parent)
+    replace(path, json_bytes(value))
 
 
 def _explained(error: msgspec.DecodeError) -> str:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from console.base.errors import BadInput
+from console.base.redaction import SECRETS
 from console.config import CONFIG_NAME, Config, ConfigFile, find_config, load_config
 from console.lab.pool import Pool, load_pool
 from probes.records import Record
@@ -73,4 +74,4 @@ class Lab:
 
     def progress(self, text: str, done: int | None = None, total: int | None = None) -> None:
         if self.on_progress:
-            self.on_progress(Progress(text, done, total))
+            self.on_progress(Progress(SECRETS.text(text), done, total))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Collection
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from console.base.errors import Refused
 from console.lab.actions import Request
@@ -24,6 +24,15 @@ class Origin(ABC):
     """False where there are sessions only, as in `top`."""
     trouble: str | None = None
     """Why no fresh snapshot is arriving, such as a lost link."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Let go of whatever `call` opened."""
 
     @abstractmethod
     def snapshots(self) -> AsyncGenerator[Snapshot]:

@@ -1,0 +1,154 @@
+"""What every command shares: its common options, calling an action, and printing."""
+
+import asyncio
+import functools
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import msgspec
+
+from console.base.errors import BadInput
+from console.base.text import parse_duration, safe_text
+from console.config import Host
+from console.lab.actions import Request
+from console.lab.context import Lab, Progress
+from console.watch.origin import Origin
+
+R = TypeVar("R")
+
+PATH = click.Path(path_type=Path)
+_CHOSEN = "labdeck.common"
+
+
+class _Duration(click.ParamType[float]):
+    name = "duration"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        try:
+            return parse_duration(str(value))
+        except BadInput as error:
+            self.fail(str(error), param, ctx)
+
+
+DURATION = _Duration()
+
+
+def _remember(context: click.Context, option: click.Parameter, value: object) -> None:
+    if value:
+        context.meta.setdefault(_CHOSEN, {})[option.name] = value
+
+
+def common_options() -> list[click.Parameter]:
+    """Options that work both before and after a command's name."""
+    option = functools.partial(click.Option, expose_value=False, callback=_remember)
+    return [
+        option(["--config"], type=PATH, metavar="FILE", help="labdeck.toml, or a bare pool.json."),
+        option(["--host"], metavar="SSH_HOST", help="Work on the lab of another host."),
+        option(["--owner"], help="Who you are. Default: LABDECK_OWNER, else your login name."),
+        option(["--readonly"], is_flag=True, help="Refuse everything that changes the lab."),
+        option(["--json", "as_json"], is_flag=True, help="Print one JSON value."),
+    ]
+
+
+class Invocation:
+    """One command's common options, and its way to the lab."""
+
+    def __init__(self, context: click.Context) -> None:
+        chosen = context.meta.get(_CHOSEN, {})
+        self.as_json: bool = chosen.get("as_json", False)
+        self.host: str | None = chosen.get("host")
+        self.lab = Lab(
+            chosen.get("config"),
+            owner=chosen.get("owner"),
+            readonly=chosen.get("readonly", False),
+            on_progress=self.report,
+        )
+        self._bar_is_open = False
+
+    def origin(self) -> Origin:
+        """The lab on `--host`, else the one here."""
+        from console import wiring
+
+        if self.host is None:
+            return wiring.local_origin(self.lab)
+        configured = (host for host in self.lab.config.hosts if host.name == self.host)
+        return wiring.remote_origin(self.lab, next(configured, Host(name=self.host)))
+
+    def call(self, request: Request[R]) -> R:
+        async def call_once() -> R:
+            if self.host is None:
+                return await request.run(self.lab)
+            async with self.origin() as origin:
+                return await origin.call(request, self.report)
+
+        try:
+            return asyncio.run(call_once())
+        finally:
+            self._close_bar()
+
+    def show(self, record: object, text: str) -> None:
+        """The record with `--json`, else the text."""
+        self._close_bar()
+        if self.as_json:
+            print_json(record)
+        elif text:
+            click.echo(safe_text(text, keep_lines=True))
+
+    def report(self, progress: Progress) -> None:
+        """Progress goes to stderr, as a bar where that is a terminal."""
+        text = safe_text(progress.text, keep_lines=True)
+        if progress.done is None or not progress.total:
+            self._close_bar()
+            click.echo(text, err=True)
+        elif sys.stderr.isatty():
+            share = min(1.0, progress.done / progress.total)
+            bar = f"[{'#' * round(20 * share):<20}] {share:4.0%}"
+            click.echo(f"\r\x1b[K{bar} {text[:52]}", err=True, nl=False)
+            self._bar_is_open = True
+
+    def _close_bar(self) -> None:
+        if self._bar_is_open:
+            self._bar_is_open = False
+            click.echo(err=True)
+
+
+def command(name: str, **settings: Any) -> Callable[[Callable[..., int | None]], click.Command]:
+    """Make a command of `function(cli: Invocation, ...)`. What it returns is the exit code."""
+
+    def decorate(function: Callable[..., int | None]) -> click.Command:
+        @functools.wraps(function)
+        def invoke(**arguments: Any) -> None:
+            context = click.get_current_context()
+            context.exit(function(Invocation(context), **arguments) or 0)
+
+        made = click.command(name, **settings)(invoke)
+        made.params += common_options()
+        return made
+
+    return decorate
+
+
+def print_json(value: object) -> None:
+    click.echo(msgspec.json.encode(value, enc_hook=os.fspath))
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Columns that stay straight with wide characters. The last one is not padded."""
+    from rich.cells import cell_len
+
+    lines = [
+        list(header),
+        *([safe_text("-" if it is None else str(it)) for it in row] for row in rows),
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    padded = (
+        (cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+        for line in lines
+    )
+    return "\n".join("  ".join(cells).rstrip() for cells in padded)

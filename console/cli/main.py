@@ -1,0 +1,98 @@
+"""The `labdeck` command group. A command's module is imported only when it is used."""
+
+import os
+import pkgutil
+import sys
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import click
+
+from console import VERSION
+from console.base.errors import LabError, as_lab_error
+from console.base.redaction import SECRETS
+from console.base.text import safe_text
+from console.cli.common import common_options, print_json
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+COMMANDS = {
+    name: f"console.cli.{module}:{attribute or name}"
+    for module, names in {
+        "watching": "status watch history",
+        "leases": "acquire renew release takeover clear sql exec=execute",
+        "candidates": "freeze",
+        "runs": "run runs logs stop",
+        "evidence": "verify archive report diff",
+        "remote": "fetch",
+        "rules": "rules",
+        "labs": "init servers doctor",
+        "calls": "call",
+    }.items()
+    for name, _, attribute in (word.partition("=") for word in names.split())
+}
+
+
+class LazyGroup(click.Group):
+    """`commands` maps each name to `module:attribute`."""
+
+    def __init__(self, commands: Mapping[str, str], **settings: Any) -> None:
+        super().__init__(**settings)
+        self._lazy = commands
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self._lazy)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return pkgutil.resolve_name(self._lazy[cmd_name]) if cmd_name in self._lazy else None
+
+
+def labdeck_group(
+    more_commands: Mapping[str, str] | None = None, default: str | None = None
+) -> click.Group:
+    """`default` names the command that a bare `labdeck` runs."""
+
+    def run_default() -> None:
+        context = click.get_current_context()
+        if context.invoked_subcommand is None and default:
+            context.invoke(pkgutil.resolve_name(default))
+
+    group = LazyGroup(
+        {**(more_commands or {}), **COMMANDS},
+        name="labdeck",
+        help="Watch and run experiments on shared database servers. With no command, the console.",
+        epilog="Exit codes: 0 done or pass, 1 fail, 2 bad input, 3 unknown, 4 refused.",
+        params=common_options(),
+        callback=run_default,
+        invoke_without_command=default is not None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    return click.version_option(VERSION, message="labdeck %(version)s")(group)
+
+
+def run_group(group: click.Group) -> NoReturn:
+    """Run a command line, and turn whatever ends it into a message and an exit code."""
+    try:
+        code = group.main(prog_name="labdeck", standalone_mode=False)
+    except click.Abort:
+        code = _INTERRUPTED
+    except click.ClickException as error:
+        hint = ""
+        if isinstance(error, click.UsageError) and error.ctx:
+            hint = f"\nSee `{error.ctx.command_path} --help`."
+        code = _fail(error.format_message() + hint, error.exit_code)
+    except BrokenPipeError:
+        os._exit(_PIPE_CLOSED)
+    except (LabError, OSError) as error:
+        failure = as_lab_error(error)
+        code = _fail(str(failure), failure.exit_code)
+    sys.exit(code)
+
+
+def _fail(message: str, exit_code: int) -> int:
+    message = safe_text(SECRETS.text(message), keep_lines=True)
+    click.echo(f"labdeck: {message}", err=True)
+    own_words = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
+    if "--json" in own_words:
+        print_json({"error": message, "exit_code": exit_code})
+    return exit_code

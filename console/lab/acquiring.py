@@ -1,0 +1,153 @@
+"""How a lease begins: in turn, on a slot seen idle both before and after it is taken."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+from console.base.errors import BadInput, LabError, Refused, Unknown
+from console.base.text import format_duration
+from console.lab import history, lease_files, queue
+from console.lab.batch_runners import quarantine_of
+from console.lab.context import Lab
+from console.lab.inspection import Inspection, inspect_slot
+from console.lab.lease_files import Lease, LeaseNote, budget_left, read_lease
+from console.lab.pool import Slot
+from console.lab.settling import POLL_SECONDS, settle_all
+from probes.records import ProcessId, Record
+
+
+class Claim(Record):
+    slot: str | None = None
+    """None takes any free slot."""
+    reason: str = ""
+    ttl_seconds: float | None = None
+    repair: bool = False
+    """Take the slot even if it is down, dirty or unknown."""
+    run: str | None = None
+    keeper: ProcessId | None = None
+
+
+def expiry_after(ttl_seconds: float | None) -> int | None:
+    return None if ttl_seconds is None else time.time_ns() + round(ttl_seconds * 1e9)
+
+
+async def take_lease(lab: Lab, claim: Claim, wait_seconds: float = 0.0) -> Lease:
+    """Raises Refused, or Unknown where a slot could not be observed."""
+    pool = lab.pool
+    slots = pool.slots if claim.slot is None else (pool.slot(claim.slot),)
+    if not slots:
+        raise BadInput("this pool has no slots")
+    give_up, told = time.monotonic() + wait_seconds, False
+    in_queue = queue.waiting(pool, lab.owner, claim.slot, claim.reason)
+    with in_queue if wait_seconds else nullcontext() as ticket:
+        while True:
+            try:
+                return await _take_one(lab, claim, slots, ticket)
+            except (Refused, Unknown) as refusal:
+                if time.monotonic() >= give_up:
+                    raise
+                if not told:
+                    told = True
+                    lab.progress(f"queued for up to {format_duration(wait_seconds)}: {refusal}")
+            await asyncio.sleep(POLL_SECONDS)
+
+
+def held_by(lease: Lease) -> str:
+    state = "quarantined" if quarantine_of(lease) else "draining" if lease.ending() else "held"
+    reason = f": {lease.note.reason}" if lease.note.reason else ""
+    return f"slot {lease.slot} is {state} under {lease.owner}'s lease {lease.id}{reason}"
+
+
+async def _take_one(
+    lab: Lab, claim: Claim, slots: Sequence[Slot], ticket: queue.Ticket | None
+) -> Lease:
+    settled = (await settle_all(lab, slot=claim.slot)).settlements
+    waits_for = {
+        it.slot: f", waiting for {'; '.join(it.obstacles)}" for it in settled if not it.ended
+    }
+    refusals: list[LabError] = []
+    idle_so_far: list[str] = []
+    for slot in slots:
+        try:
+            if lease := read_lease(lab.pool, slot.id):
+                raise Refused(held_by(lease) + waits_for.get(slot.id, ""))
+            return await _take(lab, claim, slot, ticket, idle_so_far)
+        except (Refused, Unknown) as refusal:
+            refusals.append(refusal)
+    kind = Unknown if all(isinstance(refusal, Unknown) for refusal in refusals) else Refused
+    raise kind("\n".join(dict.fromkeys(map(str, refusals))))
+
+
+async def _take(
+    lab: Lab, claim: Claim, slot: Slot, ticket: queue.Ticket | None, idle_so_far: list[str]
+) -> Lease:
+    pool = lab.pool
+    before = await inspect_slot(lab, slot)
+    with pool.lock():
+        if other := read_lease(pool, slot.id):
+            raise Refused(held_by(other))
+        if before.idle:
+            idle_so_far.append(slot.id)
+        elif not claim.repair:
+            raise _not_idle(before)
+        _check_turn(lab, slot, ticket, idle_so_far)
+        note = LeaseNote(
+            1,
+            reason=claim.reason,
+            ttl_seconds=claim.ttl_seconds,
+            expires_ns=expiry_after(claim.ttl_seconds),
+            run=claim.run,
+            keeper=claim.keeper,
+        )
+        lease = lease_files.create(pool, slot.id, lab.owner, note)
+    try:
+        # A batch tool may have come and gone since the first look, and it never checks.
+        if not claim.repair and not (after := await inspect_slot(lab, slot)).idle:
+            raise _not_idle(after)
+        with pool.lock():
+            lease = _started(lab, lease, queued=ticket is not None, repair=not before.idle)
+    except BaseException:
+        give_back(lab, lease)
+        raise
+    return lease
+
+
+def _started(lab: Lab, lease: Lease, *, queued: bool, repair: bool) -> Lease:
+    current = read_lease(lab.pool, lease.slot)
+    if current is None or current.id != lease.id:
+        raise Refused(f"the new lease on slot {lease.slot} ended before it could be used")
+    how = "for repair" if repair else "after queueing" if queued else ""
+    history.record(lab, "acquired", "; ".join(filter(None, (lease.note.reason, how))), lease=lease)
+    return current
+
+
+def give_back(lab: Lab, lease: Lease) -> None:
+    """Undo an acquire whose lease nobody was told of, so nobody has used."""
+    with lab.pool.lock():
+        current = read_lease(lab.pool, lease.slot)
+        if current and current.id == lease.id:
+            lease_files.remove(lab.pool, current)
+
+
+def _check_turn(lab: Lab, slot: Slot, ticket: queue.Ticket | None, idle: Sequence[str]) -> None:
+    pool = lab.pool
+    promised = queue.spoken_for(pool, ticket, idle)
+    if waiter := promised.get(slot.id):
+        raise Refused(f"slot {slot.id} goes to {waiter.owner}, who is ahead in the queue")
+    unleased = [it.id for it in pool.slots if it.id != slot.id and not read_lease(pool, it.id)]
+    # Earlier waiters for other slots have first call on the budget too.
+    if budget_left(pool) <= len(queue.spoken_for(pool, ticket, unleased)):
+        raise Refused(f"the pool's budget of {pool.max_parallel} leases at once is used up")
+
+
+def _not_idle(inspection: Inspection) -> LabError:
+    states = {server.state for server in inspection.look.servers}
+    slot = inspection.look.slot
+    if inspection.processes or "busy" in states:
+        state, remedy = "dirty", f"`labdeck acquire {slot} --repair` takes it for cleaning"
+    elif "unknown" in states:
+        return Unknown(f"slot {slot} is unknown: {inspection.summary}")
+    else:
+        state, remedy = "down", f"`labdeck servers start {slot}` starts it"
+    return Refused(f"slot {slot} is {state}: {inspection.summary}. {remedy}")
