@@ -1,0 +1,170 @@
+"""Reading a recording at any position, one reel in memory at a time."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import msgspec
+import zstandard
+
+from console.base.documents import convert, parse_json
+from console.base.errors import BadInput
+from console.watch.recording import (
+    LABEL_MAGIC,
+    MAX_SNAPSHOT_BYTES,
+    REEL_BYTES,
+    REEL_SNAPSHOTS,
+    EndLabel,
+    RecordingHeader,
+    ReelLabel,
+)
+from console.watch.replay_tape import Tape
+from console.watch.snapshot import Snapshot
+
+MAX_BLOCKS = 2_000_000
+_MAX_REEL_BLOCKS = 1024
+_MAX_LABEL_BYTES = 1024
+_MAX_WINDOW_BYTES = 8 << 20
+_MAX_FRAME_HEADER_BYTES = 18
+_RUN_LENGTH_BLOCK = 1
+_SNAPSHOT = msgspec.json.Decoder(Snapshot)
+_LABEL: msgspec.json.Decoder[ReelLabel | EndLabel] = msgspec.json.Decoder(ReelLabel | EndLabel)
+
+
+class _Reel(NamedTuple):
+    offset: int
+    label: ReelLabel
+
+
+class Recording(Tape):
+    """A recording as far as it is whole. A damaged reel raises BadInput when it is reached."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise BadInput(f"{path}: no such recording")
+        self._path = path
+        self._reels: list[_Reel] = []
+        self._loaded: tuple[int, list[bytes]] = (-1, [])
+        self.cut = "its writer was killed, ran out of disk space, or is still at work"
+        with path.open("rb") as stream:
+            self._check_header(stream)
+            self._index(stream)
+        if not self._reels:
+            raise BadInput(f"{path}: holds no snapshot" + (f": {self.cut}" if self.cut else ""))
+        self._firsts = [0, *accumulate(reel.label.count for reel in self._reels)]
+        # The wall clock may step back; bisecting needs an order.
+        self._times = list(accumulate((reel.label.first_ns for reel in self._reels), max))
+
+    def __len__(self) -> int:
+        return self._firsts[-1]
+
+    def at(self, position: int) -> Snapshot:
+        number = self._reel_of(position)
+        try:
+            if self._loaded[0] != number:
+                with self._path.open("rb") as stream:
+                    self._loaded = number, _lines(stream, self._reels[number].offset)
+            return _SNAPSHOT.decode(self._loaded[1][position - self._firsts[number]])
+        except (zstandard.ZstdError, ValueError, IndexError, RecursionError) as error:
+            raise BadInput(f"{self._path}: snapshot {position + 1} is damaged: {error}") from error
+
+    def around(self, moment_ns: int) -> range:
+        number = max(0, bisect_right(self._times, moment_ns) - 1)
+        return range(self._firsts[number], self._firsts[number + 1])
+
+    def may_be_eventful(self, position: int) -> bool:
+        return self._reels[self._reel_of(position)].label.eventful
+
+    def _reel_of(self, position: int) -> int:
+        return bisect_right(self._firsts, position) - 1
+
+    def _check_header(self, stream: BinaryIO) -> None:
+        try:
+            (line,) = _lines(stream, 0)
+            text = line.decode()
+        except (zstandard.ZstdError, ValueError) as error:
+            raise BadInput(f"{self._path}: not a labdeck recording") from error
+        convert(parse_json(text, str(self._path)), RecordingHeader, str(self._path))
+
+    def _index(self, stream: BinaryIO) -> None:
+        blocks = 0
+        while True:
+            offset = stream.tell()
+            label = _label(stream)
+            if label is None:
+                blocks += sum(1 for _ in _pieces(stream, offset))
+                label = _label(stream)
+            if blocks > MAX_BLOCKS:
+                raise BadInput(f"{self._path}: longer than the limit of {MAX_BLOCKS} snapshots")
+            if isinstance(label, EndLabel):
+                self.cut = label.cut
+                return
+            if label is None:
+                self._salvage(stream, offset)
+                return
+            blocks += 1
+            self._reels.append(_Reel(offset, label))
+
+    def _salvage(self, stream: BinaryIO, offset: int) -> None:
+        """Keep the whole snapshots of the reel that was being written."""
+        try:
+            if lines := _lines(stream, offset, keep_partial=True):
+                first_ns = _SNAPSHOT.decode(lines[0]).taken_ns
+                self._reels.append(_Reel(offset, ReelLabel(len(lines), first_ns, True)))
+        except (zstandard.ZstdError, ValueError, RecursionError):
+            self.cut = "its last part is damaged"
+
+
+def _label(stream: BinaryIO) -> ReelLabel | EndLabel | None:
+    head = stream.read(8)
+    size = int.from_bytes(head[4:], "little")
+    if head[:4] != LABEL_MAGIC or size > _MAX_LABEL_BYTES:
+        return None
+    try:
+        return _LABEL.decode(stream.read(size))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _pieces(stream: BinaryIO, offset: int) -> Iterator[bytes]:
+    """The frame at `offset` (RFC 8878): its header, each whole block, and its checksum."""
+    stream.seek(offset)
+    head = stream.read(_MAX_FRAME_HEADER_BYTES)
+    if not head.startswith(zstandard.FRAME_HEADER):
+        return
+    try:
+        size = zstandard.frame_header_size(head)
+    except zstandard.ZstdError:
+        return
+    stream.seek(offset + size)
+    yield head[:size]
+    for _ in range(_MAX_REEL_BLOCKS):
+        header = stream.read(3)
+        bits = int.from_bytes(header, "little")
+        size = 1 if (bits >> 1) & 3 == _RUN_LENGTH_BLOCK else bits >> 3
+        block = header + stream.read(size)
+        if len(block) < 3 + size:
+            return
+        yield block
+        if bits & 1:
+            yield stream.read(4)
+            return
+
+
+def _lines(stream: BinaryIO, offset: int, *, keep_partial: bool = False) -> list[bytes]:
+    """A frame's whole lines. A block expands to 128 KiB at most, so the limit holds throughout."""
+    zstd = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW_BYTES).decompressobj()
+    parts, size = [], 0
+    try:
+        for piece in _pieces(stream, offset):
+            parts.append(zstd.decompress(piece))
+            size += len(parts[-1])
+            if size > REEL_BYTES + MAX_SNAPSHOT_BYTES:
+                raise ValueError("its reel expands past the limit")
+    except zstandard.ZstdError:
+        # A power cut can leave anything after the last block that reached the disk.
+        if not keep_partial:
+            raise
+    return b"".join(parts).split(b"\n", REEL_SNAPSHOTS)[:-1]
