@@ -1,4 +1,4 @@
-"""A candidate: a read-only, hashed copy of built code and its source, in the batch tools' format."""
+"""A candidate: a read-only, hashed copy of built code and its source, as the batch tools write."""
 
 import hashlib
 import json

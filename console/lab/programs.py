@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -49,10 +50,7 @@ async def installed_program(lab: Lab, name: Program) -> Path | None:
     """Like `find_program`, but it fetches nothing."""
     if name != "java" or lab.config.programs.java:
         return next(_copies(lab, name), None)
-    for java in _copies(lab, name):
-        if await _is_recent_jdk(java):
-            return java
-    return None
+    return await _first_jdk(lab, OLDEST_JAVA)
 
 
 async def find_server(lab: Lab, engine: ServerEngine) -> Path:
@@ -93,9 +91,17 @@ async def answer_of(*argv: str | Path) -> str:
     return _answers[argv]
 
 
-async def java_environment(lab: Lab) -> dict[str, str]:
-    """The variables that make `java`, Maven and sbt use the lab's JDK."""
-    home = Path(await _java_property(await find_program(lab, "java"), "java.home"))
+async def java_release(lab: Lab) -> str:
+    return await _java_property(await find_program(lab, "java"), "java.specification.version")
+
+
+async def java_environment(lab: Lab, *, any_release: bool = False) -> dict[str, str]:
+    """The variables that make `java`, Maven and sbt use the lab's JDK.
+
+    labdeck's own workers need a recent one; a user's project is built with the user's.
+    """
+    java = await _first_jdk(lab, 0) if any_release else None
+    home = await _java_home(java or await find_program(lab, "java"))
     return {"JAVA_HOME": str(home), "PATH": os.pathsep.join([f"{home}/bin", *os.get_exec_path()])}
 
 
@@ -107,13 +113,18 @@ async def _java_property(java: Path, name: str) -> str:
     raise LabError(f"{java} does not report {name}; is it a JDK's java?")
 
 
-async def _is_recent_jdk(java: Path) -> bool:
-    try:
-        release = float(await _java_property(java, "java.specification.version"))
-        home = Path(await _java_property(java, "java.home"))
-    except LabError:
-        return False
-    return release >= OLDEST_JAVA and (home / "bin/javac").exists()
+async def _first_jdk(lab: Lab, oldest: int) -> Path | None:
+    for java in _copies(lab, "java"):
+        with suppress(LabError):
+            release = float(await _java_property(java, "java.specification.version"))
+            if release >= oldest and (await _java_home(java) / "bin/javac").exists():
+                return java
+    return None
+
+
+async def _java_home(java: Path) -> Path:
+    home = Path(await _java_property(java, "java.home"))
+    return home.parent if home.name == "jre" else home  # Java 8 keeps a runtime inside its JDK.
 
 
 def _copies(lab: Lab, name: Program) -> Iterator[Path]:

@@ -81,9 +81,8 @@ async def launch(lab: Lab, instance: Instance) -> ProcessId:
         trouble = "exited as it started"
     except TimeoutError:
         trouble = f"did not answer within {format_duration(START_SECONDS)}"
-    raise LabError(
-        f"the server on port {instance.port} {trouble}. {log} ends:\n{end_of_log(log, log_start)}"
-    )
+    ending = end_of_log(log, log_start, only=r"\[ERROR\]")
+    raise LabError(f"the server on port {instance.port} {trouble}. From {log}:\n{ending}")
 
 
 async def _spawn(lab: Lab, instance: Instance) -> ProcessId | None:

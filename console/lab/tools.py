@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import sys
 from collections import deque
@@ -77,7 +78,10 @@ def last_lines(lines: Sequence[str]) -> str:
     return SECRETS.text("\n".join(f"  {line}" for line in kept))
 
 
-def end_of_log(path: Path, start: int = 0) -> str:
+def end_of_log(path: Path, start: int = 0, *, only: str = "") -> str:
+    """A log's last lines after the offset `start`; or, if some match `only`, the first of those."""
     with path.open("rb") as log:
         log.seek(max(start, path.stat().st_size - _TAIL_BYTES))
-        return last_lines(log.read().decode(errors="replace").splitlines())
+        lines = log.read().decode(errors="replace").splitlines()
+    telling = [line for line in lines if only and re.search(only, line)]
+    return last_lines(telling[:_TAIL_LINES] or lines)
