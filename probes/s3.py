@@ -1,15 +1,13 @@
-"""The one way to open an S3 client, and a read-only look at a bucket's health."""
+"""The one way to open an S3 client, and a read-only look at a bucket's health.
+
+aiobotocore is heavy, so it loads only when a client is used.
+"""
 
 import asyncio
 import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
-
-import aiohttp
-from aiobotocore.config import AioConfig
-from aiobotocore.session import get_session
-from botocore.exceptions import BotoCoreError, ClientError
 
 from probes.records import ProbeError, Record, Unreachable
 
@@ -41,6 +39,9 @@ class StoreError(ProbeError):
 @contextmanager
 def translated(bucket: Bucket) -> Iterator[None]:
     """Raise whatever the client raises as a ProbeError that names the bucket."""
+    import aiohttp
+    from botocore.exceptions import BotoCoreError, ClientError
+
     try:
         yield
     except ClientError as error:
@@ -59,6 +60,9 @@ async def connect(bucket: Bucket, *, attempts: int = 3, timeout: float = 60) -> 
     Explicit keys turn off botocore's search for credentials, and a fixed defaults mode its
     search for a region. Both would ask the instance metadata service.
     """
+    from aiobotocore.config import AioConfig
+    from aiobotocore.session import get_session
+
     session = get_session(
         {
             "profile": (None, None, None, None),
