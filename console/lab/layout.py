@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import uuid
 from collections.abc import Collection
 from itertools import islice, product
@@ -16,17 +17,20 @@ from console.lab.server_process import port_is_free
 
 POOL_NAME = "pool.json"
 MAX_SLOTS = 64
-_USUAL_FIRST_PORT = 14365
+# Clear of the batch tools' usual ports, and of those that the kernel gives to clients.
+_USUAL_PORTS = range(15000, 20000)
 _SLOT_IDS = [*ascii_lowercase, *map("".join, product(ascii_lowercase, repeat=2))]
 
 
 def choose_ports(slots: int, first: int | None, protected: Collection[int] = ()) -> list[int]:
-    """Two ports a slot: consecutive from `first`, else the first free ones."""
+    """Two ports a slot: consecutive from `first`, else free ones."""
     if not 0 <= slots <= MAX_SLOTS:
         raise BadInput(f"a lab has 0 to {MAX_SLOTS} slots, not {slots}")
     count, protected = slots * len(ROLES), {*PROTECTED_PORTS, *protected}
     if first is None:
-        usable = (port for port in range(_USUAL_FIRST_PORT, 65536) if port not in protected)
+        # From a random place, since another lab's ports look free while it is stopped.
+        onwards = range(random.choice(_USUAL_PORTS), 65536)
+        usable = (port for port in onwards if port not in protected)
         return list(islice(filter(port_is_free, usable), count))
     ports = list(range(first, first + count))
     if first < 1024 or first + count > 65536:

@@ -1,4 +1,4 @@
-"""A server's process: finding it, starting it and ending it. Callers hold the slot."""
+"""A server's process: starting it and ending it. Callers hold the slot."""
 
 import asyncio
 import os
@@ -7,13 +7,12 @@ import socket
 import subprocess
 import threading
 from contextlib import suppress
-from itertools import pairwise
-from pathlib import Path
 
 from console.base.errors import BadInput, LabError, Refused
 from console.base.files import open_private
 from console.base.text import format_duration
 from console.lab.context import Lab
+from console.lab.idle import server_process
 from console.lab.pool import HOST, Instance
 from console.lab.programs import find_server
 from console.lab.server_files import (
@@ -30,30 +29,7 @@ from probes.records import ProcessId
 
 START_SECONDS = 300.0
 _POLL_SECONDS = 0.05
-_DEFAULTS_FLAG = "--defaults-file="
 _RUN_PREFIXES = ("LABDECK_", "CDC_")
-
-
-def server_process(instance: Instance) -> ProcessId | None:
-    """This account's process that runs on the instance's option file, whether or not it answers.
-
-    The pid file is no help: it is written late, and stays after a crash.
-    """
-    for pid in (process.pid for process in processes.own_account_processes()):
-        before = processes.identify(pid)
-        if before and _runs(processes.command_line(pid), instance) and processes.is_alive(before):
-            return before
-    return None
-
-
-def _runs(argv: list[str], instance: Instance) -> bool:
-    # An emulator or a loader may stand before the program's own name.
-    for program, argument in pairwise(argv):
-        if argument.startswith(_DEFAULTS_FLAG):
-            name, named = Path(program).name, Path(argument.removeprefix(_DEFAULTS_FLAG))
-            is_server = name.startswith(("mysqld", "mariadbd")) and not name.endswith("safe")
-            return is_server and named.is_absolute() and named.resolve() == options_file(instance)
-    return False
 
 
 def port_is_free(port: int) -> bool:
@@ -91,7 +67,7 @@ async def _spawn(lab: Lab, instance: Instance) -> ProcessId | None:
     mysqld = await find_server(lab, engine_of_datadir(instance))
     if not port_is_free(instance.port):
         raise Refused(f"port {instance.port} is in use by something that is not this lab's server")
-    argv = [str(mysqld), f"{_DEFAULTS_FLAG}{options_file(instance)}", *account_options()]
+    argv = [str(mysqld), f"--defaults-file={options_file(instance)}", *account_options()]
     if first_start_file(instance).exists():
         argv.append(f"--init-file={first_start_file(instance)}")
     with open_private(log_file(instance)) as log:

@@ -13,11 +13,12 @@ import pymysql
 
 from console.config import CONFIG_NAME
 from console.lab.context import Lab
+from console.lab.idle import server_process
 from console.lab.layout import POOL_NAME, write_config, write_pool
 from console.lab.pool import DATABASES, HOST, ROLES, load_pool
 from console.lab.programs import find_server
 from console.lab.server_files import LAB_USER, initialize, is_initialized
-from console.lab.server_process import end_process, launch, server_process
+from console.lab.server_process import end_process, launch
 from tests.support.ports import free_ports
 from tests.support.waiting import finish, wait_until
 

@@ -1,0 +1,39 @@
+"""The command that makes a candidate."""
+
+from pathlib import Path
+
+import click
+
+from console.base.text import counted, format_bytes
+from console.cli.common import PATH, Invocation, command
+from console.lab.freeze import freeze as freeze_repo
+
+
+class _ClasspathCommand(click.Command):
+    """Lets one `--classpath` take several paths, so that a shell's `lib/*.jar` works."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        words: list[str] = []
+        for word in args:
+            after_a_path = words[-2:-1] == ["--classpath"] or "".join(words[-1:]).startswith(
+                "--classpath="
+            )
+            words += ["--classpath", word] if after_a_path and word[:1] != "-" else [word]
+        return super().parse_args(ctx, words)
+
+
+@command("freeze", cls=_ClasspathCommand)
+@click.option("--repo", type=PATH, default=".", metavar="DIR", help="The project. Default: here.")
+@click.option("--output", type=PATH, metavar="DIR", help="A new folder. Default: a dated one.")
+@click.option(
+    "--classpath",
+    type=PATH,
+    multiple=True,
+    metavar="PATH...",
+    help="Jars and class folders that are built already. No build is run.",
+)
+def freeze(cli: Invocation, repo: Path, output: Path | None, classpath: tuple[Path, ...]) -> None:
+    """Build a project, and make a read-only, hashed copy of its code and source."""
+    frozen = cli.call(freeze_repo.request(repo=repo, output=output, classpath=classpath))
+    size = f"{counted(frozen.jars, 'jar')}, {format_bytes(frozen.size)}"
+    cli.show(frozen, f"Froze source {frozen.source_sha256[:12]} ({size}) as {frozen.path}")

@@ -1,0 +1,62 @@
+"""Commands that make a lab, run its servers and check the machine."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from console.base.text import counted
+from console.cli.common import PATH, Invocation, command, table
+from console.lab.doctor import diagnose
+from console.lab.init import init as init_lab
+from console.lab.pool import ROLES
+from console.lab.servers import ServerOutcome, archive_binlogs, start_servers, stop_servers
+
+_SERVER_ACTIONS = {"start": start_servers, "stop": stop_servers, "archive": archive_binlogs}
+
+
+@command("init")
+@click.argument("folder", type=PATH, metavar="DIR")
+@click.option("--slots", type=int, help="How many slots of two servers each. Default: 2.")
+@click.option("--first-port", type=int, help="Use consecutive ports from here. Default: free ones.")
+@click.option(
+    "--engine",
+    type=click.Choice(["mysql", "mariadb"]),
+    help="Default: whichever is installed, else MySQL from conda-forge.",
+)
+def init(cli: Invocation, **options: Any) -> None:
+    """Make a lab in DIR and start its servers. Safe to run again."""
+    made = cli.call(init_lab.request(**options))
+    lines = [
+        _outcomes(made.servers),
+        f"The lab has {counted(len(made.slots), 'slot')}. Its config is {made.config}",
+    ]
+    cli.show(made, "\n".join(filter(None, lines)))
+
+
+@command("servers")
+@click.argument("verb", type=click.Choice(list(_SERVER_ACTIONS)))
+@click.argument("slot_id", required=False, metavar="[SLOT]")
+@click.option("--role", type=click.Choice(ROLES), help="Only this server of the slot.")
+@click.option("--crash", is_flag=True, help="Stop with SIGKILL, to test recovery.")
+def servers(cli: Invocation, verb: str, crash: bool, **options: Any) -> None:
+    """Start or stop servers, or archive and purge their binlogs. Default: every slot."""
+    if crash and verb != "stop":
+        raise click.UsageError("--crash goes with `servers stop`")
+    report = cli.call(_SERVER_ACTIONS[verb].request(**options, **{"crash": True} if crash else {}))
+    cli.show(report, _outcomes(report.servers))
+
+
+@command("doctor")
+def doctor(cli: Invocation) -> int:
+    """Say what labdeck found, and what is missing."""
+    diagnosis = cli.call(diagnose.request())
+    rows = [(check.subject, check.state, check.detail) for check in diagnosis.checks]
+    cli.show(diagnosis, table(("WHAT", "STATE", "DETAIL"), rows))
+    return 0 if diagnosis.ok else 1
+
+
+def _outcomes(outcomes: Sequence[ServerOutcome]) -> str:
+    return "\n".join(
+        f"{it.server} (port {it.port}): {it.outcome} {it.detail}".rstrip() for it in outcomes
+    )

@@ -1,0 +1,252 @@
+"""Starting and stopping a slot's servers, and archiving their binlogs, each under a lease."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Literal
+
+from console.base.errors import LabError, Refused, Unknown
+from console.base.files import private_folder
+from console.base.text import counted, format_duration
+from console.lab import history
+from console.lab.actions import action
+from console.lab.binlogs import archive_and_purge
+from console.lab.cache import taking_turns
+from console.lab.context import Lab
+from console.lab.holding import holding
+from console.lab.idle import ServerLook, SlotObserver, server_process
+from console.lab.inspection import inspect_slot
+from console.lab.lease_files import Lease, budget_left, read_lease
+from console.lab.pool import ROLES, Role, Slot
+from console.lab.server_files import first_start_file, initialize, is_initialized, recorded_faults
+from console.lab.server_process import end_process, launch
+from console.lab.settling import settle_all
+from probes.records import ProcessId, Record
+
+STOP_SECONDS = 120.0
+_IDENTITY_SECONDS = 30.0
+_SLOTS_AT_ONCE = 4
+
+Outcome = Literal["started", "already running", "stopped", "killed", "already down", "archived"]
+
+
+class ServerOutcome(Record):
+    server: str
+    port: int
+    outcome: Outcome
+    archive: Path | None = None
+    detail: str = ""
+
+
+class ServerReport(Record):
+    servers: tuple[ServerOutcome, ...]
+
+
+SlotWork = Callable[[Slot, Sequence[Role]], Awaitable[list[ServerOutcome]]]
+
+
+@action
+async def start_servers(
+    lab: Lab, *, slot_id: str | None = None, role: Role | None = None
+) -> ServerReport:
+    return await on_each_slot(lab, slot_id, role, lambda slot, roles: start(lab, slot, roles))
+
+
+@action
+async def stop_servers(
+    lab: Lab, *, slot_id: str | None = None, role: Role | None = None, crash: bool = False
+) -> ServerReport:
+    """With `crash`, by SIGKILL."""
+
+    async def stop(slot: Slot, roles: Sequence[Role]) -> list[ServerOutcome]:
+        if not any(server_process(slot.instance(each)) for each in roles):
+            await _known_processes(lab, slot, roles)
+            return [_outcome(slot, each, "already down") for each in roles]
+        async with _undisturbed(lab, slot, roles, "stopping servers") as lease:
+            known = await _known_processes(lab, slot, roles)
+            return await _together([_stop(lab, lease, slot, it, known[it], crash) for it in roles])
+
+    return await on_each_slot(lab, slot_id, role, stop)
+
+
+@action
+async def archive_binlogs(
+    lab: Lab, *, slot_id: str | None = None, role: Role | None = None
+) -> ServerReport:
+    """Copy all but the newest binlog to a private folder, then purge them from the server."""
+
+    async def archive(slot: Slot, roles: Sequence[Role]) -> list[ServerOutcome]:
+        outcomes = []
+        async with _undisturbed(lab, slot, roles, "archiving binlogs") as lease:
+            for each in roles:
+                await _check_identity(slot, each)
+            for each in roles:
+                folder, copied, kept = await archive_and_purge(lab, slot, each)
+                detail = f"{counted(copied, 'binlog')} in {folder}"
+                detail += f"; the server still needs {', '.join(kept)}" if kept else ""
+                history.record(lab, "binlogs archived", f"{each}: {detail}", lease=lease)
+                port = slot.instance(each).port
+                outcomes.append(
+                    ServerOutcome(slot.server_name(each), port, "archived", folder, detail)
+                )
+        return outcomes
+
+    return await on_each_slot(lab, slot_id, role, archive)
+
+
+async def on_each_slot(
+    lab: Lab, slot_id: str | None, role: Role | None, work: SlotWork
+) -> ServerReport:
+    """One slot's refusal does not keep the work from the others."""
+    pool = lab.pool
+    slots = pool.slots if slot_id is None else (pool.slot(slot_id),)
+    room = asyncio.Semaphore(max(1, min(_SLOTS_AT_ONCE, budget_left(pool))))
+    locks = private_folder(pool.state_folder / "servers")
+    outcomes: dict[str, list[ServerOutcome]] = {}
+    failures: list[LabError] = []
+
+    async def one(slot: Slot) -> None:
+        # The lease keeps other owners out; this keeps out a second command of the same owner.
+        async with room, taking_turns(locks / f"{slot.id}.lock"):
+            try:
+                outcomes[slot.id] = await work(slot, ROLES if role is None else (role,))
+            except LabError as failure:
+                failures.append(failure)
+
+    await asyncio.gather(*map(one, slots))
+    done = tuple(outcome for slot in slots for outcome in outcomes.get(slot.id, ()))
+    if failures:
+        others = (f"{it.server}: {it.outcome}" for it in done)
+        raise type(failures[0])("\n".join([*map(str, failures), *others]))
+    return ServerReport(done)
+
+
+async def start(
+    lab: Lab, slot: Slot, roles: Sequence[Role], mysqld: Path | None = None
+) -> list[ServerOutcome]:
+    """Given `mysqld`, first make the files of a server that has none."""
+    outcomes = {role: _outcome(slot, role, "already running") for role in roles}
+    wanted = [role for role in roles if not await _is_running(lab, slot, role)]
+    if wanted:
+        async with holding(lab, slot.id, reason="starting servers") as lease:
+            for role in wanted:
+                if mysqld and not is_initialized(slot.instance(role)):
+                    await initialize(lab, mysqld, slot, role)
+            started = await _together([_start(lab, lease, slot, role) for role in wanted])
+            outcomes.update(zip(wanted, started, strict=True))
+    await settle_all(lab, slot=slot.id)  # A killed start leaves its lease behind.
+    return list(outcomes.values())
+
+
+async def _is_running(lab: Lab, slot: Slot, role: Role) -> bool:
+    instance = slot.instance(role)
+    if first_start_file(instance).exists() or not server_process(instance):
+        return False
+    lease = read_lease(lab.pool, slot.id)
+    if lease and not lease.note.ours:
+        return True  # A batch tool would take a visit for a user of its slot.
+    return (await _look(slot, role, lab.config.watch.deadline_seconds)).identified
+
+
+async def _start(lab: Lab, lease: Lease, slot: Slot, role: Role) -> ServerOutcome:
+    lab.progress(f"Starting {slot.server_name(role)} on port {slot.instance(role).port}")
+    process = await launch(lab, slot.instance(role))
+    history.record(lab, "server started", f"{role}, process {process.pid}", lease=lease)
+    await _check_identity(slot, role)
+    return _outcome(slot, role, "started")
+
+
+async def _stop(
+    lab: Lab, lease: Lease, slot: Slot, role: Role, process: ProcessId | None, crash: bool
+) -> ServerOutcome:
+    if process is None:
+        return _outcome(slot, role, "already down")
+    lab.progress(f"Stopping {slot.server_name(role)}")
+    if not await end_process(process, crash=crash, seconds=STOP_SECONDS):
+        raise LabError(
+            f"{slot.server_name(role)} (process {process.pid}) still runs "
+            f"{format_duration(STOP_SECONDS)} after the signal; `servers stop --crash` kills it"
+        )
+    outcome = _outcome(slot, role, "killed" if crash else "stopped")
+    history.record(lab, f"server {outcome.outcome}", f"{role}, process {process.pid}", lease=lease)
+    return outcome
+
+
+@asynccontextmanager
+async def _undisturbed(
+    lab: Lab, slot: Slot, roles: Sequence[Role], reason: str
+) -> AsyncIterator[Lease]:
+    """Hold a slot where the work disturbs nobody but, under their own lease, the caller."""
+    held = read_lease(lab.pool, slot.id)
+    if held is None:
+        await _refuse_if_used(lab, slot, roles)  # Before leasing, so a refusal leaves no lease.
+    async with holding(lab, slot.id, reason=reason) as lease:
+        if held is None or held.id != lease.id:
+            await _refuse_if_used(lab, slot, roles)
+        yield lease
+    await settle_all(lab, slot=slot.id)
+
+
+async def _refuse_if_used(lab: Lab, slot: Slot, roles: Sequence[Role]) -> None:
+    inspection = await inspect_slot(lab, slot)
+    looks = [inspection.look.server(role) for role in roles]
+    for look in looks:
+        _refuse_a_stranger(slot, look)
+    if inspection.processes or any(look.reading and look.reading.sessions for look in looks):
+        raise Refused(
+            f"slot {slot.id} is in use: {inspection.summary}. "
+            f"To go on all the same, first take it with `labdeck acquire {slot.id} --repair`"
+        )
+
+
+async def _known_processes(
+    lab: Lab, slot: Slot, roles: Sequence[Role]
+) -> dict[Role, ProcessId | None]:
+    """Each server's process, or None if it is down. A silent one is known by its files."""
+    known: dict[Role, ProcessId | None] = {}
+    for role in roles:
+        instance = slot.instance(role)
+        known[role] = server_process(instance)
+        look = await _look(slot, role, lab.config.watch.deadline_seconds)
+        _refuse_a_stranger(slot, look)
+        if known[role] is None and look.state != "down":
+            raise Unknown(
+                f"{slot.server_name(role)}: something is on port {instance.port}, "
+                "but no process of this account runs on the server's server.cnf"
+            )
+        if known[role] and not look.identified:
+            for fault in recorded_faults(instance):
+                raise Unknown(f"{slot.server_name(role)} does not answer, and {fault}")
+    return known
+
+
+def _refuse_a_stranger(slot: Slot, look: ServerLook) -> None:
+    if look.reading and not look.identified:
+        raise Unknown(f"{slot.server_name(look.role)}: {look.reason}")
+
+
+async def _check_identity(slot: Slot, role: Role) -> None:
+    look = await _look(slot, role, _IDENTITY_SECONDS)
+    if not look.identified:
+        kind = Refused if look.state == "down" else Unknown
+        raise kind(f"{slot.server_name(role)} is {look.state}: {look.reason}")
+
+
+async def _look(slot: Slot, role: Role, seconds: float) -> ServerLook:
+    async with SlotObserver(slot, seconds) as observer:
+        return await observer.look_at(role)
+
+
+async def _together(steps: Sequence[Awaitable[ServerOutcome]]) -> list[ServerOutcome]:
+    """Every step ends, and so stays under the lease, before the first failure is raised."""
+    outcomes = []
+    for result in await asyncio.gather(*steps, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        outcomes.append(result)
+    return outcomes
+
+
+def _outcome(slot: Slot, role: Role, outcome: Outcome) -> ServerOutcome:
+    return ServerOutcome(slot.server_name(role), slot.instance(role).port, outcome)
