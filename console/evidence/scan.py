@@ -31,7 +31,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 }
 _ZIP = b"PK\x03\x04"
 # zipfile raises RuntimeError for an encrypted member.
-_UNREADABLE = (
+UNREADABLE = (
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, zstandard.ZstdError),
     *(OSError, EOFError, RuntimeError, ValueError),
 )
@@ -68,7 +68,7 @@ class SecretScan:
                 self._scan(stream, "", 0)
             except _Objection as objection:
                 return str(objection)
-            except _UNREADABLE as error:
+            except UNREADABLE as error:
                 return SECRETS.text(f"cannot be searched for secrets ({error})")
         return None
 

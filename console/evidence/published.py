@@ -1,0 +1,129 @@
+"""The published form of bundles: its names, and checking a folder that has it."""
+
+import hashlib
+import zipfile
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, Literal
+
+from console.base.documents import convert, read_json
+from console.base.errors import BadInput
+from console.base.files import CHUNK_BYTES
+from console.evidence.contents import MAX_BYTES, MAX_ENTRIES, Contents, inside, relative_message
+from console.evidence.dossier import read_if_sound
+from console.evidence.scan import UNREADABLE
+from console.evidence.seal import MAX_LIST_BYTES, read_sealed
+from console.evidence.verdict import CaseVerdict, Judgement, Verdict
+from probes.records import Record
+
+INDEX_NAME = "archive-index.json"
+SUMMARY_NAME = "summary.json"
+CLEANUP_NAME = "final-cleanup.json"
+SCAN_NAME = "credential-scan.json"
+_MARKS = ("archive-index*.json", CLEANUP_NAME, f"*{SCAN_NAME}")
+_OWN_KEYS = {"version", "attempts", "files", "sha256"}
+
+
+class Archive(Record):
+    file: str
+    sha256: str
+    members: dict[str, str]
+
+
+class Index(Record):
+    archives: tuple[Archive, ...]
+
+
+class Attempt(Record):
+    """One archived bundle, and what `verify` said of it then."""
+
+    group: str
+    archive: str
+    suite: str | None
+    verdict: Verdict
+    findings: tuple[str, ...]
+
+
+class _OwnSummary(Record):
+    version: Literal[1]
+    attempts: tuple[Attempt, ...]
+    files: dict[str, str]
+
+
+def is_published(contents: Contents) -> bool:
+    return any(_named(contents, mark) for mark in _MARKS)
+
+
+def check_published(contents: Contents) -> tuple[Judgement, list[str], dict[str, str]]:
+    """The recorded judgement, what contradicts a digest, and the files that digests cover."""
+    folder = contents.folder
+    faults, notes = _scan_findings(contents)
+    summary = read_if_sound(folder, SUMMARY_NAME, dict[str, Any])
+    if SUMMARY_NAME in contents.sizes and (summary is None or _OWN_KEYS & summary.keys()):
+        try:
+            document = read_sealed(folder / SUMMARY_NAME, sort_keys=False)
+        except BadInput as error:
+            return Judgement(()), [relative_message(error, folder)], {}
+        own = convert(document, _OwnSummary, str(folder / SUMMARY_NAME))
+        damage = contents.departures_from(own.files, SUMMARY_NAME) or _check_index(contents)[0]
+        cases = tuple(CaseVerdict(it.group, it.verdict, it.findings) for it in own.attempts)
+        return Judgement(cases, faults, (), notes), damage, {SUMMARY_NAME: "", **own.files}
+    damage, gaps, covered = _check_index(contents)
+    if summary is None:
+        gaps.append(f"{SUMMARY_NAME} is missing")
+    else:
+        status = summary.get("status")
+        gaps.append(f"{SUMMARY_NAME} says {status!r}, but no digest covers it")
+    return Judgement((), faults, tuple(gaps), notes), damage, covered
+
+
+def _named(contents: Contents, pattern: str) -> list[str]:
+    return [name for name in contents.sizes if "/" not in name and fnmatchcase(name, pattern)]
+
+
+def _scan_findings(contents: Contents) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    faults, notes = [], []
+    for name in _named(contents, f"*{SCAN_NAME}"):
+        scan = read_if_sound(contents.folder, name, dict[str, Any]) or {}
+        if scan.get("actual_secret_matches") or scan.get("leak_paths"):
+            faults.append("its credential scan found a secret")
+        elif scan.get("actual_secret_matches") != 0 and scan.get("status") != "passed":
+            notes.append("it was not scanned for credentials")
+    return tuple(faults), tuple(notes)
+
+
+def _check_index(contents: Contents) -> tuple[list[str], list[str], dict[str, str]]:
+    folder = contents.folder
+    if INDEX_NAME not in contents.sizes:
+        return [], [f"{INDEX_NAME} is missing, so no zip can be checked"], {}
+    try:
+        archives = read_json(folder / INDEX_NAME, Index, MAX_LIST_BYTES).archives
+    except BadInput as error:
+        return [relative_message(error, folder)], [], {}
+    listed = {archive.file: archive for archive in archives}
+    digests = {name: archive.sha256 for name, archive in listed.items()}
+    damage = [f"{name} does not have its recorded digest" for name in contents.changed(digests)]
+    for name in () if damage else sorted(listed.keys() & contents.sizes.keys()):
+        try:
+            damage += _member_faults(inside(folder, name), listed[name].members)
+        except UNREADABLE as error:
+            damage.append(f"{name} cannot be read: {error}")
+    return damage, [f"{name} is missing" for name in contents.missing(digests)], digests
+
+
+def _member_faults(path: Path, digests: dict[str, str]) -> Iterator[str]:
+    """Members are hashed as streams: nothing is unpacked, so their names cannot do harm."""
+    with zipfile.ZipFile(path) as archive:
+        members = [member for member in archive.infolist() if not member.is_dir()]
+        if len(members) > MAX_ENTRIES or sum(each.file_size for each in members) > MAX_BYTES:
+            raise BadInput(f"{path}: past the limits of {MAX_ENTRIES} files, {MAX_BYTES >> 30} GiB")
+        for name in sorted(digests.keys() - {member.filename for member in members}):
+            yield f"{path.name} lacks {name}"
+        for member in members:
+            digest = hashlib.sha256()
+            with archive.open(member) as stream:
+                while chunk := stream.read(CHUNK_BYTES):
+                    digest.update(chunk)
+            if digest.hexdigest() != digests.get(member.filename):
+                yield f"{member.filename} in {path.name} does not have its recorded digest"

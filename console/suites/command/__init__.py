@@ -1,0 +1,1 @@
+"""The command suite: the jobs of a jobs.json, run across slots."""

@@ -1,0 +1,175 @@
+"""The verdict on an attempt folder, labdeck's or the batch job runner's."""
+
+import os
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from console.base.documents import convert, read_json
+from console.base.errors import BadInput
+from console.evidence.contents import inside, printable, relative_message, subfolders
+from console.evidence.verdict import CaseVerdict, Judgement, Verdict
+from probes.records import Record
+
+T = TypeVar("T")
+
+MAX_JOBS = 50_000
+MAX_INDEX_BYTES = 64 << 20
+TIMED_OUT = 124
+
+
+class _Plan(Record):
+    assignments: dict[str, list[str]]
+    candidate_sha256: str
+
+
+class _Lease(Record):
+    status: str
+
+
+class _Index(Record):
+    candidate_sha256: str
+    results: list[dict[str, Any]]
+    leases: dict[str, _Lease] = msgspec.field(default_factory=dict)
+
+
+class _Cleanup(Record):
+    confirmed_exited: bool
+
+
+class _Admission(Record):
+    admitted: bool
+
+
+class _Result(Record):
+    case_id: str
+    slot: str
+    candidate_sha256: str
+    started_ns: int
+    finished_ns: int
+    exit_code: int
+    evidence_files: dict[str, str]
+    argv: list[str] | None = None
+    error: str | None = None
+    cleanup: _Cleanup | None = None
+    instance_admission: _Admission | None = None
+    interrupted: bool = False
+
+
+def recognises(folder: Path) -> bool:
+    """Published attempts are often partial, so one job's files are enough."""
+    if _has_key(folder, "plan.json", "assignments") or _has_key(folder, "index.json", "results"):
+        return True
+    return any(
+        _has_key(job, "result.json", "case_id") or (job / "slot-receipt.json").is_file()
+        for job in subfolders(folder)
+    )
+
+
+def _has_key(folder: Path, name: str, key: str) -> bool:
+    try:
+        return key in read_json(inside(folder, name), dict[str, Any], MAX_INDEX_BYTES)
+    except BadInput:
+        return False
+
+
+def judge(bundle: Path) -> Judgement:
+    attempt = _Attempt(bundle)
+    cases = tuple(attempt.case(folder, name) for folder, name in attempt.jobs().items())
+    faults, notes = [], []
+    if len(attempt.candidates) > 1:
+        faults.append("its files disagree about the candidate's digest")
+    for slot, lease in attempt.index.leases.items() if attempt.index else ():
+        if lease.status == "quarantined":
+            attempt.gaps.append(f"slot {slot} was left quarantined")
+        elif lease.status == "acquired":
+            notes.append(f"the lease on slot {slot} was not released")
+    return Judgement(cases, tuple(faults), tuple(attempt.gaps), tuple(notes))
+
+
+class _Attempt:
+    """The three accounts of a run, which must agree: its plan, its index and each job's result."""
+
+    def __init__(self, bundle: Path) -> None:
+        self.bundle = bundle
+        self.gaps: list[str] = []
+        self.plan = self._read("plan.json", _Plan, "the planned jobs are unknown")
+        self.index = self._read("index.json", _Index, "the runner was killed, or is still running")
+        self.candidates = {each.candidate_sha256 for each in (self.plan, self.index) if each}
+        self.indexed = {
+            f"{result.get('case_id')}-{result.get('slot')}": result
+            for result in (self.index.results if self.index else ())
+        }
+
+    def _read(self, name: str, kind: type[T], meaning: str) -> T | None:
+        try:
+            if os.path.lexists(self.bundle / name):
+                return read_json(inside(self.bundle, name), kind, MAX_INDEX_BYTES)
+            self.gaps.append(f"{name} is missing: {meaning}")
+        except BadInput as error:
+            self.gaps.append(relative_message(error, self.bundle))
+        return None
+
+    def jobs(self) -> dict[str, str]:
+        """Each job's name by its folder's, from whichever account mentions it."""
+        assignments = self.plan.assignments if self.plan else {}
+        if sum(map(len, assignments.values())) + len(self.indexed) > 2 * MAX_JOBS:
+            raise BadInput(f"it lists more than the limit of {MAX_JOBS} jobs")
+        jobs = {f"{name}-{slot}": name for slot, names in assignments.items() for name in names}
+        found = [
+            folder.name
+            for folder in subfolders(self.bundle)
+            if "-" in folder.name and (not self.plan or (folder / "result.json").is_file())
+        ]
+        for name in (*self.indexed, *found):
+            jobs.setdefault(name, printable(name.rpartition("-")[0]))
+        return jobs
+
+    def case(self, folder: str, name: str) -> CaseVerdict:
+        indexed = self.indexed.get(folder)
+        try:
+            path = inside(self.bundle, f"{folder}/result.json")
+            saved = read_json(path, dict[str, Any]) if os.path.lexists(path) else None
+            if saved is None and indexed is None:
+                return CaseVerdict(name, "evidence_incomplete", ("it has no result.json",))
+            if saved is not None and indexed is not None and saved != indexed:
+                return CaseVerdict(name, "fail", ("its result.json differs from index.json",))
+            result = convert(saved or indexed, _Result, f"{folder}/result.json")
+        except BadInput as error:
+            finding = f"it has no result from the runner: {relative_message(error, self.bundle)}"
+            return CaseVerdict(name, "evidence_incomplete", (finding,))
+        self.candidates.add(result.candidate_sha256)
+        verdict, findings = _outcome(result)
+        if saved is None or (self.index and indexed is None):
+            findings.append("index.json omits it" if saved else "it has no result.json")
+            verdict = "fail" if verdict == "fail" else "evidence_incomplete"
+        seconds = (result.finished_ns - result.started_ns) / 1e9
+        return CaseVerdict(name, verdict, tuple(findings), seconds)
+
+
+def _outcome(result: _Result) -> tuple[Verdict, list[str]]:
+    """A worker may exit 124 to 126 itself, so `error` and `cleanup` tell whose code it is."""
+    if result.interrupted:
+        return "evidence_incomplete", ["the run ended before this job did"]
+    if result.cleanup and not result.cleanup.confirmed_exited:
+        return "evidence_incomplete", ["its processes were not seen to exit"]
+    if result.error is not None:
+        if result.cleanup:
+            return "evidence_incomplete", [f"its outcome is void: {result.error}"]
+        if _is_the_jobs_fault(result, result.error):
+            return "fail", [f"it could not be started: {result.error}"]
+        return "evidence_incomplete", [f"it never ran: {result.error}"]
+    if result.exit_code == TIMED_OUT:
+        return "fail", [f"it timed out (exit code {TIMED_OUT})"]
+    if result.exit_code < 0:
+        return "fail", [f"it was killed by signal {-result.exit_code}"]
+    if result.exit_code:
+        return "fail", [f"it exited with code {result.exit_code}"]
+    if result.instance_admission and not result.instance_admission.admitted:
+        return "fail", ["it ran although the servers' identity was rejected"]
+    return "pass", []
+
+
+def _is_the_jobs_fault(result: _Result, error: str) -> bool:
+    return error == "credential in argv" or (result.argv is not None and error.startswith("[Errno"))
