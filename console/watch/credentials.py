@@ -1,0 +1,121 @@
+"""What a URL leaves out, from the places where the servers' own clients look."""
+
+import getpass
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from console.base.documents import read_text
+from console.base.errors import BadInput
+from console.base.redaction import SECRETS
+from console.watch.urls import ServerUrl, parse_tls
+from probes.records import Address, is_loopback
+
+MYSQL_OPTION_FILES = ("/etc/my.cnf", "/etc/mysql/my.cnf", "~/.my.cnf")
+MAX_INCLUDE_DEPTH = 10
+_CLIENT_GROUPS = ("client", "client-mariadb", "mysql", "mariadb-client")
+_VALUE = re.compile(r"""(["'])((?:\\.|(?!\1).)*)\1\s*(?:#.*)?|([^#]*?)\s*(?:#.*)?""")
+_ESCAPES = {"b": "\b", "t": "\t", "n": "\n", "r": "\r", "s": " ", "\\": "\\", '"': '"', "'": "'"}
+_PGPASS_LINE = re.compile(r"((?:\\.|[^\\:])*):" * 4 + r"((?:\\.|[^\\:])*\\?).*")
+
+
+def completed(url: ServerUrl) -> ServerUrl:
+    """The URL with its user and TLS mode filled in, and its password where one is found."""
+    url = _from_libpq(url) if url.postgres else _from_mysql_client(url)
+    SECRETS.add(url.password)
+    if url.ca:
+        url = replace(url, ca=str(Path(os.path.expanduser(url.ca))))  # noqa: PTH111 (never raises)
+    nearby = url.socket is not None or is_loopback(url.host)
+    tls = url.tls or ("verify" if url.ca else "off" if nearby else "preferred")
+    if url.ca and tls in ("preferred", "required"):
+        tls = "verify_ca"  # As both clients do: a CA that is named is used.
+    return replace(url, tls="off" if url.socket else tls)
+
+
+def address_of(url: ServerUrl) -> Address:
+    """How to log in. `preferred` is `required` here, until the server is known to lack TLS."""
+    socket = url.socket
+    if socket and url.postgres and "/.s.PGSQL." not in socket:
+        socket = f"{socket.rstrip('/')}/.s.PGSQL.{url.port}"
+    return Address(
+        host=url.host,
+        port=url.port,
+        user=url.user or getpass.getuser(),
+        password=url.password or "",
+        database=url.database,
+        unix_socket=socket,
+        tls="required" if url.tls is None or url.tls == "preferred" else url.tls,
+        tls_ca=url.ca,
+    )
+
+
+def _from_mysql_client(url: ServerUrl) -> ServerUrl:
+    options: dict[str, str] = {}
+    for name in MYSQL_OPTION_FILES:
+        options.update(_client_options(Path(name).expanduser()))
+    user = url.user or options.get("user") or getpass.getuser()
+    # A password that the file pairs with another account is not sent for this one.
+    stored = options.get("password") if options.get("user", user) == user else None
+    mode = options.get("ssl-mode")
+    return replace(
+        url,
+        user=user,
+        password=(stored or os.environ.get("MYSQL_PWD")) if url.password is None else url.password,
+        tls=url.tls or (parse_tls(mode, "ssl-mode in the MySQL option file") if mode else None),
+        ca=url.ca or options.get("ssl-ca"),
+    )
+
+
+def _client_options(path: Path, depth: int = 0) -> Iterator[tuple[str, str]]:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return
+    if depth > MAX_INCLUDE_DEPTH:
+        raise BadInput(f"{path}: !include goes deeper than the limit of {MAX_INCLUDE_DEPTH}")
+    group = ""
+    for line in map(str.strip, read_text(path).split("\n")):
+        if included := re.fullmatch(r"!include(dir)?\s+(.+)", line):
+            target = path.parent / included[2]
+            for other in sorted(target.glob("*.cnf")) if included[1] else [target]:
+                yield from _client_options(other, depth + 1)
+        elif heading := re.match(r"\[(.*?)\]", line):
+            group = heading[1].strip().lower()
+        elif group in _CLIENT_GROUPS and (option := re.fullmatch(r"([\w-]+)\s*=\s*(.*)", line)):
+            yield option[1].lower().replace("_", "-"), _option_value(option[2])
+
+
+def _option_value(written: str) -> str:
+    found = _VALUE.fullmatch(written)
+    bare = written if found is None else found[2] if found[1] else found[3]
+    return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[0]), bare)
+
+
+def _from_libpq(url: ServerUrl) -> ServerUrl:
+    mode = os.environ.get("PGSSLMODE")
+    url = replace(
+        url,
+        user=url.user or os.environ.get("PGUSER") or getpass.getuser(),
+        tls=url.tls or (parse_tls(mode, "PGSSLMODE") if mode else None),
+        ca=url.ca or os.environ.get("PGSSLROOTCERT"),
+    )
+    if url.password is None:
+        return replace(url, password=os.environ.get("PGPASSWORD") or _from_pgpass(url))
+    return url
+
+
+def _from_pgpass(url: ServerUrl) -> str | None:
+    path = Path(os.environ.get("PGPASSFILE") or Path.home() / ".pgpass")
+    if not path.is_file():
+        return None
+    wanted = (url.host, str(url.port), url.database or "postgres", url.user)
+    for line in read_text(path).split("\n"):
+        if line.startswith("#") or not (found := _PGPASS_LINE.fullmatch(line.rstrip("\r"))):
+            continue
+        *fields, password = (re.sub(r"\\(.)", r"\1", field) for field in found.groups())
+        if all(field in ("*", ours) for field, ours in zip(fields, wanted, strict=True)):
+            if path.stat().st_mode & 0o077:
+                raise BadInput(f"{path}: others can read it; run chmod 600 on it")
+            return password
+    return None

@@ -1,0 +1,183 @@
+"""A lab on another host: its snapshots and its actions, over one SSH connection."""
+
+import asyncio
+import random
+import shlex
+import sys
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+
+from console import VERSION
+from console.base.errors import ERROR_OF_EXIT_CODE, LabError, Refused, Unknown
+from console.config import Config, Host
+from console.lab.actions import Request
+from console.lab.calls import encode_call, read_replies
+from console.lab.context import Lab, Progress
+from console.watch.origin import Origin
+from console.watch.snapshot import SNAPSHOT_VERSION, Snapshot
+from probes.records import ProbeError, Record
+from probes.ssh_config import SshRefusal, ssh_command
+
+if TYPE_CHECKING:
+    from probes.ssh import Command, Link
+
+R = TypeVar("R")
+
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 10.0
+# sshd allows ten sessions on a connection by default. Snapshots and a copy take one each.
+MAX_CALLS_AT_ONCE = 8
+_NOT_RUNNABLE, _NOT_FOUND, _BAD_INPUT = 126, 127, 2
+_SNAPSHOT = msgspec.json.Decoder(Snapshot)
+
+
+class _Versioned(Record):
+    version: int
+
+
+def host_named(config: Config, name: str) -> Host:
+    """The config's `[[hosts]]` entry of that name, else the SSH host of that name."""
+    return next((host for host in config.hosts if host.name == name), Host(name=name))
+
+
+def listed_origins(lab: Lab) -> list["RemoteOrigin"]:
+    return [
+        RemoteOrigin(host, owner=lab.owner, readonly=lab.readonly, patient=True)
+        for host in lab.config.hosts
+    ]
+
+
+class RemoteOrigin(Origin):
+    """A `patient` one waits for a host that has never answered, where others raise."""
+
+    def __init__(self, host: Host, *, owner: str, readonly: bool, patient: bool = False) -> None:
+        self.host, self.name = host, host.name
+        self.owner, self.readonly = owner, readonly
+        self._patient = patient
+        self._destination = host.ssh or host.name
+        self._calls = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
+
+    @cached_property
+    def link(self) -> "Link":
+        from probes.ssh import Link
+
+        return Link(self._destination)
+
+    async def close(self) -> None:
+        await self.link.close()
+
+    async def snapshots(self) -> AsyncGenerator[Snapshot]:
+        retry_seconds = FIRST_RETRY_SECONDS
+        try:
+            while True:
+                try:
+                    async with aclosing(self._watch()) as stream:
+                        async for snapshot in stream:
+                            self.trouble, self._patient = None, True
+                            retry_seconds = FIRST_RETRY_SECONDS
+                            yield snapshot
+                except SshRefusal as refusal:
+                    self.trouble = str(refusal)
+                    raise Refused(self.trouble) from refusal
+                except ProbeError as error:
+                    if not self._patient:
+                        raise Unknown(f"cannot watch {self.name}: {error}") from error
+                    self.trouble = f"no link to {self.name}: {error}; trying again"
+                # The spread keeps consoles that lost one host from all coming back at once.
+                await asyncio.sleep(retry_seconds * random.uniform(0.8, 1.2))
+                retry_seconds = min(2 * retry_seconds, LONGEST_RETRY_SECONDS)
+        finally:
+            await self.close()
+
+    async def _watch(self) -> AsyncGenerator[Snapshot]:
+        """Ends only by raising: ProbeError where it is worth starting again."""
+        async with self.link.run(self._command_line(*self._options(), "watch", "--json")) as watch:
+            while (line := await watch.read_line()).endswith(b"\n"):
+                if snapshot := self._snapshot_in(line):
+                    yield snapshot
+            code, complaint = await watch.ending()
+        if code is None:
+            raise ProbeError("the connection was lost")
+        failure = self._failure(code, complaint)
+        if self._patient and code not in (_NOT_RUNNABLE, _NOT_FOUND, _BAD_INPUT):
+            raise ProbeError(str(failure))
+        raise failure
+
+    def _snapshot_in(self, line: bytes) -> Snapshot | None:
+        try:
+            return _SNAPSHOT.decode(line)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            try:
+                version = msgspec.json.decode(line, type=_Versioned).version
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                return None  # A login script's greeting, or the error that stderr repeats.
+            cause = f"format {version}" if version != SNAPSHOT_VERSION else error
+            raise LabError(
+                f"the labdeck on {self.name} sends snapshots that this one cannot read ({cause}); "
+                f"install labdeck {VERSION} there"
+            ) from error
+
+    async def call(
+        self, request: Request[R], on_progress: Callable[[Progress], None] | None = None
+    ) -> R:
+        """Sends the request once, whatever happens. Cancelling only stops listening."""
+        request.action.check_allowed(readonly=self.readonly)
+        call = encode_call(
+            request, config=self.host.config, owner=self.owner, readonly=self.readonly
+        )
+        async with self._calls, self._started("call") as command:
+            command.send(call)
+
+            async def read_line() -> bytes:
+                if line := await command.read_line():
+                    return line
+                code, complaint = await command.ending()
+                if code in (_NOT_RUNNABLE, _NOT_FOUND, _BAD_INPUT):  # It never read the request.
+                    raise self._failure(code, complaint)
+                return b""
+
+            return await read_replies(read_line, request, on_progress)
+
+    @asynccontextmanager
+    async def _started(self, *arguments: str) -> AsyncIterator["Command"]:
+        try:
+            async with self.link.run(self._command_line(*arguments)) as command:
+                yield command
+        except SshRefusal as refusal:
+            raise Refused(str(refusal)) from refusal
+        except ProbeError as error:  # Only starting raises it: a later loss reads as the end.
+            raise Unknown(f"cannot reach {self.name}, so nothing was sent: {error}") from error
+
+    def terminal_command(self, *arguments: str) -> list[str]:
+        # A pty would mangle piped input and output. `yes` matches what the link accepts.
+        terminal = "-t" if sys.stdin.isatty() and sys.stdout.isatty() else "-T"
+        options = ("-o", "StrictHostKeyChecking=yes", "-o", "RemoteCommand=none")
+        ssh = ssh_command(self._destination, terminal, *options)
+        return [*ssh, self._command_line(*self._options(), *arguments)]
+
+    def _options(self) -> list[str]:
+        options = [f"--owner={self.owner}", *(["--readonly"] if self.readonly else [])]
+        if self.host.config:  # sshd starts a command in the home folder.
+            options.append(f"--config={self.host.config.removeprefix('~/')}")
+        return options
+
+    def _command_line(self, *arguments: str) -> str:
+        """Only the config's `command` is shell text. Every argument is quoted."""
+        # uv and pipx install into ~/.local/bin, which a login without a terminal often lacks.
+        script = f'PATH="$PATH:$HOME/.local/bin"; {self.host.command} "$@"'
+        return shlex.join(["sh", "-c", script, "labdeck", *arguments])
+
+    def _failure(self, code: int, complaint: str) -> LabError:
+        said = complaint.rpartition("labdeck: ")[2].strip()
+        if code in (_NOT_RUNNABLE, _NOT_FOUND):
+            return LabError(
+                f"{self.name} cannot run `{self.host.command}`. Install labdeck {VERSION} there "
+                "with `uv tool install` or `pipx install`, or set `command` in its [[hosts]] entry"
+            )
+        if "No such command" in said or "No such option" in said:
+            return LabError(f"{self.name} has another labdeck; install labdeck {VERSION} there")
+        kind = ERROR_OF_EXIT_CODE.get(code, LabError)
+        return kind(f"on {self.name}: {said or f'labdeck ended with code {code}'}")
