@@ -1,13 +1,12 @@
 """The account of a plan's rows, and the judgement of it. Both back ends share them."""
 
+from collections.abc import Iterable
 from fractions import Fraction
 from typing import Literal
 
-from msgspec.structs import replace
-
 from console.base.errors import LabError
 from console.base.text import counted
-from console.rules.plans.format import Assert, OnFail, Plan
+from console.rules.plans.format import Assert, Column, OnFail, Plan
 from probes.records import Record
 
 MAX_SAMPLE_ROWS = 100
@@ -44,6 +43,10 @@ class Violation(Record):
     fields: dict[str, Literal["***"] | None]
     """Only whether each input value was NULL."""
 
+    @classmethod
+    def of(cls, row: int, rules: Iterable[str], is_null: dict[str, bool]) -> "Violation":
+        return cls(row, tuple(rules), {name: None if it else "***" for name, it in is_null.items()})
+
 
 class Tally(Record):
     counts: Counts
@@ -54,11 +57,24 @@ class Tally(Record):
 def masked(sample: tuple[Violation, ...]) -> tuple[Violation, ...]:
     """A sample made safe again, for the place where evidence is written."""
     return tuple(
-        replace(
-            row, fields={name: None if it is None else "***" for name, it in row.fields.items()}
-        )
-        for row in sample[:MAX_SAMPLE_ROWS]
+        Violation.of(it.row, it.rules, {name: field is None for name, field in it.fields.items()})
+        for it in sample[:MAX_SAMPLE_ROWS]
     )
+
+
+def repeated_lookup_keys(label: str, repeats: int) -> RulesBroken:
+    rows = counted(repeats, "row")
+    return RulesBroken(f"{label}: duplicate keys in the lookup: {rows} with an earlier row's key")
+
+
+def unfit_lookup_values(label: str, name: str, column: Column, count: int) -> RulesBroken:
+    wanted = column.type + ("" if column.nullable else ", not null")
+    values = counted(count, "value")
+    return RulesBroken(f"{label}: the column {name!r} has {values} that cannot be {wanted}")
+
+
+def sum_overflow(label: str) -> RulesBroken:
+    return RulesBroken(f"{label}: a sum is too large for its type")
 
 
 def type_rule(column: str) -> str:

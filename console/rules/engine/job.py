@@ -41,6 +41,8 @@ class Job(Record):
     """Where the two result files appear, and only on success."""
     limits: Limits = Limits()
     mask_key: str | None = None
+    expected: str | None = None
+    """For an example: a CSV file of the rows that the output should hold."""
 
     def __repr__(self) -> str:
         return f"Job({self.plan.name})"
@@ -76,3 +78,5 @@ class Outcome(Record):
     """Spent in each phase."""
     cpu_seconds: float = 0.0
     """Without the start of the process."""
+    differences: tuple[str, ...] = ()
+    """Between the output and the job's expected rows."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,16 @@ class CompiledPlan:
     @property
     def output(self) -> Schema:
         return self.stages[-1].after if self.stages else self.input
+
+    @property
+    def row_stages(self) -> tuple[Stage, ...]:
+        """The stages before any aggregate."""
+        return tuple(takewhile(lambda stage: not isinstance(stage.step, Aggregate), self.stages))
+
+    @property
+    def closing_stages(self) -> tuple[Stage, ...]:
+        """The aggregate, if there is one, and the masks after it."""
+        return self.stages[len(self.row_stages) :]
 
     @property
     def digest(self) -> str:

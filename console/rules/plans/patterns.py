@@ -8,7 +8,7 @@ from console.base.errors import BadInput
 MAX_PATTERN_LENGTH = 2000
 MAX_REPEAT = 255
 _SHORTHANDS = {"d": "0-9", "w": "0-9A-Za-z_", "s": r" \t\n\r\f\v"}
-_ESCAPE = r"\\[tnrfv]|\\u[0-9A-Fa-f]{4}|\\[ -/:-@\[-`{-~]"
+_ESCAPE = r"\\[tnrfv]|\\u(?![Dd][89A-Fa-f])[0-9A-Fa-f]{4}|\\[ -/:-@\[-`{-~]"
 _TOKEN = re.compile(
     rf"""(?P<set>\[(?P<negated>\^?+)(?P<members>(?:\\[dws]|{_ESCAPE}|[^\\\[\]])+)\])
     |\\(?P<shorthand>[dwsDWS])

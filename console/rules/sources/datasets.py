@@ -3,6 +3,7 @@
 from typing import Literal
 
 from probes.records import Address, Record
+from probes.s3 import Bucket
 
 
 class Table(Record, tag="table"):
@@ -24,18 +25,14 @@ class LocalFile(Record, tag="file"):
 
 
 class S3Object(Record, tag="s3"):
-    """Parquet or CSV. Without keys, the AWS SDK's usual credentials are used."""
+    """Parquet or CSV."""
 
-    bucket: str
+    bucket: Bucket
     key: str
-    endpoint: str | None = None
-    region: str | None = None
-    access_key: str | None = None
-    secret_key: str | None = None
     sha256: str | None = None
 
     def __repr__(self) -> str:
-        return f"s3://{self.bucket}/{self.key}"
+        return f"{self.bucket!r}/{self.key}"
 
 
 Dataset = Table | LocalFile | S3Object

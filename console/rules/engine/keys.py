@@ -1,0 +1,72 @@
+"""The key checks that precede the pass: repeated keys in the input, and a lookup's keys."""
+
+import polars as pl
+
+from console.rules.engine.casts import cast_column, polars_type
+from console.rules.marking import Keep
+from console.rules.plans.compiled import ROW, Stage
+from console.rules.plans.format import Lookup
+from console.rules.sources.rows import Rows, raw_name
+from console.rules.tally import repeated_lookup_keys, unfit_lookup_values
+
+_ROW_SPAN = 1 << 32
+
+
+def repeated_rows(
+    frame: pl.LazyFrame, row_count: int, keys: list[pl.Expr], keep: Keep, among: pl.Expr | None
+) -> pl.Expr:
+    """Marks the rows of `among` that share a key, but for the `first`, the `last` or `none`.
+
+    A hash table of every key would take 40 bytes a row or more. Sorting short hashes takes 8,
+    and leaves few suspects to compare by their real keys.
+    """
+    marks = _suspects(frame, row_count, keys)
+    if marks.any():
+        suspects = frame.filter(_marked(marks))
+        groups = (suspects if among is None else suspects.filter(among)).group_by(keys)
+        row = pl.col(ROW)
+        spans = groups.agg(first=row.min(), last=row.max())
+        if keep == "none":
+            spans = spans.filter(pl.col("first") == pl.col("last"))
+        cleared = spans.select("last" if keep == "last" else "first").collect(engine="streaming")
+        marks = marks.clone().scatter(cleared.to_series().sort(), False)
+    return _marked(marks)
+
+
+def _suspects(frame: pl.LazyFrame, row_count: int, keys: list[pl.Expr]) -> pl.Series:
+    """One bit for each row number: whether another row's key has the same 32-bit hash."""
+    hashed = (pl.struct(keys) if keys[1:] else keys[0]).hash()
+    packed = (hashed & pl.lit((_ROW_SPAN - 1) * _ROW_SPAN, pl.UInt64)) | pl.col(ROW).cast(pl.UInt64)
+    ordered = frame.select(packed).collect(engine="streaming").to_series().rechunk().sort()
+    pairs = pl.LazyFrame({"this": ordered[:-1], "next": ordered[1:]})
+    alike = pairs.filter(pl.col("this").xor(pl.col("next")) < _ROW_SPAN)
+    rows = alike.select((pl.all() % _ROW_SPAN).cast(pl.UInt32)).collect(engine="streaming")
+    marks = pl.repeat(False, row_count + 1, eager=True)
+    return marks.scatter(pl.concat(rows.get_columns()).sort(), True)
+
+
+def _marked(marks: pl.Series) -> pl.Expr:
+    return pl.col(ROW).map_batches(lambda rows: marks.gather(rows), pl.Boolean, is_elementwise=True)
+
+
+def lookup_table(stage: Stage, step: Lookup, rows: Rows, names: dict[str, str]) -> pl.DataFrame:
+    """The lookup's rows with their types. Polars' own `validate` would hold the main input too."""
+    raw = rows.frame.collect(engine="streaming")
+    columns = []
+    for at, (name, column) in enumerate(step.columns.items()):
+        original = raw.to_series(at)
+        cast = cast_column(pl.col(raw_name(at)), original.dtype, column, typed=name in rows.typed)
+        values = raw.select(cast.alias(names[name])).to_series()
+        unfit = values.null_count() - (original.null_count() if column.nullable else 0)
+        if unfit:
+            raise unfit_lookup_values(stage.label, name, column, unfit)
+        columns.append(values)
+    keys = [names[key] for key in step.on]
+    table = pl.DataFrame(columns).drop_nulls(keys)
+    if repeats := table.height - table.n_unique(keys):
+        raise repeated_lookup_keys(stage.label, repeats)
+    # A key that the main input's type cannot hold can match nothing.
+    comparable = (
+        pl.col(names[key]).cast(polars_type(stage.before[key]), strict=False) for key in step.on
+    )
+    return table.with_columns(comparable).drop_nulls(keys)

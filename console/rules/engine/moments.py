@@ -1,0 +1,103 @@
+"""Dates and timestamps, to the microsecond and within the years 1 to 9999."""
+
+from datetime import datetime, timedelta
+
+import polars as pl
+
+from console.rules.plans.types import Type
+
+_MICROSECOND = timedelta(microseconds=1)
+_EPOCH = datetime(1970, 1, 1)
+_FIRST, _LAST = ((end - _EPOCH) // _MICROSECOND for end in (datetime.min, datetime.max))
+_YEAR_1000 = datetime(1000, 1, 1)
+_DAY = 86_400_000_000
+_NAIVE = pl.Datetime("us")
+_ISO = (
+    r"^(?<day>[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2})"
+    r"(?:[T ](?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])"
+    r"(?::(?<second>[0-5][0-9])(?:[.,](?<fraction>[0-9]{1,6})0*)?)?"
+    r" ?(?<offset>Z|UTC|[+-](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?)?)?$"
+)
+
+
+def cast_moment(raw: pl.Expr, stored: pl.DataType, kind: Type, spelling: str | None) -> pl.Expr:
+    if stored == pl.Date and kind.family == "date":
+        return pl.when(raw.to_physical().is_between(_FIRST // _DAY, _LAST // _DAY)).then(raw)
+    if stored.is_temporal():
+        micros = _stored_micros(raw, stored)
+        return (
+            _instant(micros, kind) if getattr(stored, "time_zone", None) else _local(micros, kind)
+        )
+    text = raw.cast(pl.String).str.strip_chars()
+    if spelling:
+        return _local(_formatted(text, spelling), kind)
+    # One function of the parts, so that the pattern is matched once.
+    parts = text.str.extract_groups(_ISO)
+    result = _from_parts(kind)
+    dtype = pl.Date if kind.family == "date" else pl.Datetime("us", _zone_of(kind))
+    return parts.map_batches(
+        lambda batch: batch.struct.unnest().select(result).to_series(), dtype, is_elementwise=True
+    )
+
+
+def _zone_of(kind: Type) -> str | None:
+    return (kind.zone or "UTC") if kind.family == "timestamptz" else None
+
+
+def _stored_micros(raw: pl.Expr, stored: pl.DataType) -> pl.Expr:
+    ticks = raw.to_physical().cast(pl.Int64)
+    unit = getattr(stored, "time_unit", "day")
+    if unit == "ns":
+        return pl.when(ticks % 1000 == 0).then(ticks // 1000)
+    if unit == "us":
+        return ticks
+    size = 1000 if unit == "ms" else _DAY
+    return pl.when(ticks.is_between(_FIRST // size, _LAST // size)).then(ticks * size)
+
+
+def _formatted(text: pl.Expr, spelling: str) -> pl.Expr:
+    # Polars would read 24 as the year 24, carry second 60 over, and drop nanoseconds.
+    sound = pl.when(~text.str.contains(r":60|:[0-9]{2}\.[0-9]{6}0*[1-9]")).then(text)
+    moment = sound.str.to_datetime(spelling, time_unit="us", strict=False)
+    return pl.when(moment >= _YEAR_1000).then(moment.to_physical())
+
+
+def _from_parts(kind: Type) -> pl.Expr:
+    def number(text: pl.Expr) -> pl.Expr:
+        return text.cast(pl.Int64, strict=False).fill_null(0)
+
+    day = (
+        pl.col("day").str.replace_all("/", "-", literal=True).str.to_date("%Y-%m-%d", strict=False)
+    )
+    minutes = number(pl.col("hour")) * 60 + number(pl.col("minute"))
+    seconds = minutes * 60 + number(pl.col("second"))
+    fraction = number(pl.col("fraction").str.pad_end(6, "0"))
+    wall = day.to_physical().cast(pl.Int64) * _DAY + seconds * 1_000_000 + fraction
+    offset = pl.col("offset")
+    local = _local(pl.when(offset.is_null()).then(wall), kind)
+    if kind.family != "timestamptz":
+        return local
+    east = number(offset.str.slice(1, 2)) * 60 + number(offset.str.slice(3).str.tail(2))
+    shift = pl.when(offset.str.starts_with("-")).then(-east).otherwise(east) * 60_000_000
+    return pl.when(offset.is_null()).then(local).otherwise(_instant(wall - shift, kind))
+
+
+def _in_range(micros: pl.Expr) -> pl.Expr:
+    return pl.when(micros.is_between(_FIRST, _LAST)).then(micros)
+
+
+def _instant(micros: pl.Expr, kind: Type) -> pl.Expr:
+    return _in_range(micros).cast(pl.Datetime("us", _zone_of(kind)))
+
+
+def _local(micros: pl.Expr, kind: Type) -> pl.Expr:
+    """A wall-clock time. It names no instant without a zone, or where the clocks changed."""
+    wall = _in_range(micros)
+    if kind.family == "date":
+        return pl.when(wall % _DAY == 0).then(wall // _DAY).cast(pl.Int32).cast(pl.Date)
+    if kind.family == "timestamp":
+        return wall.cast(_NAIVE)
+    if kind.zone is None:
+        return _instant(wall + None, kind)
+    zoned = wall.cast(_NAIVE).dt.replace_time_zone(kind.zone, ambiguous="null", non_existent="null")
+    return _instant(zoned.to_physical(), kind)

@@ -1,0 +1,87 @@
+"""A plan as one lazy frame, and the outputs that draw on it."""
+
+import polars as pl
+
+from console.rules.engine.casts import cast_column
+from console.rules.engine.keys import lookup_table, repeated_rows
+from console.rules.engine.predicates import predicate
+from console.rules.engine.texts import masked_column, normalized
+from console.rules.marking import Keep, Marking, any_of
+from console.rules.plans.compiled import ROW, RULES, CompiledPlan, Stage
+from console.rules.plans.conditions import Test
+from console.rules.plans.format import Lookup, Mask, Normalize
+from console.rules.plans.types import Schema
+from console.rules.sources.rows import Rows, raw_name
+from console.rules.tally import MAX_SAMPLE_ROWS
+
+
+class Pipeline(Marking[pl.Expr]):
+    """Making one runs the key checks. `lookups` goes by step number."""
+
+    def __init__(
+        self, compiled: CompiledPlan, rows: Rows, lookups: dict[int, Rows], mask_key: str | None
+    ) -> None:
+        self._row_count, self._lookups, self._mask_key = rows.count, lookups, mask_key
+        self._frame = rows.frame.with_row_index(ROW, offset=1)
+        declared, stored = compiled.plan.input.columns, rows.frame.collect_schema().dtypes()
+        originals = {name: pl.col(raw_name(at)) for at, name in enumerate(declared)}
+        casts = {
+            name: cast_column(originals[name], dtype, column, typed=name in rows.typed)
+            for (name, column), dtype in zip(declared.items(), stored, strict=True)
+        }
+        needed = {name: cast for name, cast in casts.items() if cast is not originals[name]}
+        super().__init__(compiled, originals, needed)
+        self._frame = self._frame.cache()  # All outputs share one reading of the input.
+
+    def _add_columns(self, expressions: dict[str, pl.Expr]) -> list[pl.Expr]:
+        self._frame = self._frame.with_columns(**expressions)
+        return [pl.col(name) for name in expressions]
+
+    def _holds(self, test: Test, schema: Schema) -> pl.Expr:
+        return predicate(test, self.columns, schema).fill_null(False)
+
+    def _repeated(self, keys: list[pl.Expr], keep: Keep, among: pl.Expr | None) -> pl.Expr:
+        return repeated_rows(self._frame, self._row_count, keys, keep, among)
+
+    def _rewritten(self, column: pl.Expr, step: Normalize | Mask) -> pl.Expr:
+        if isinstance(step, Mask):
+            return masked_column(column, step, self._mask_key)
+        return normalized(column, step.apply)
+
+    def _joined(self, stage: Stage, step: Lookup) -> dict[str, pl.Expr]:
+        names = {name: self._fresh_name() for name in step.columns}
+        self._frame = self._frame.join(
+            lookup_table(stage, step, self._lookups[stage.number], names).lazy(),
+            how="left",
+            left_on=[self.columns[key] for key in step.on],
+            right_on=[names[key] for key in step.on],
+            maintain_order="left",
+        )
+        return {name: pl.col(names[name]) for name in names if name not in step.on}
+
+    def kept(self) -> pl.LazyFrame:
+        return self._frame if (alive := self.alive) is None else self._frame.filter(alive)
+
+    def output(self) -> pl.LazyFrame:
+        return self.kept().select(column.alias(name) for name, column in self.columns.items())
+
+    def quarantined(self) -> pl.LazyFrame:
+        rows = self._frame.clear() if self.aside is None else self._frame.filter(self.aside)
+        originals = (column.alias(name) for name, column in self.originals.items())
+        return rows.select(*originals, pl.col(ROW).cast(pl.Int64), self._broken_rules())
+
+    def sample(self) -> pl.LazyFrame:
+        marks = [rule.broke for rule in self.rules.values()]
+        rows = self._frame.filter(any_of(marks)) if marks else self._frame.clear()
+        nulls = (column.is_null() for column in self.originals.values())
+        return rows.head(MAX_SAMPLE_ROWS).select(ROW, self._broken_rules(), *nulls)
+
+    def _broken_rules(self) -> pl.Expr:
+        names = [pl.when(rule.broke).then(pl.lit(name)) for name, rule in self.rules.items()]
+        return pl.concat_list(names or pl.lit(None, pl.String)).list.drop_nulls().alias(RULES)
+
+    def totals(self) -> pl.LazyFrame:
+        return self._frame.select(
+            (pl.len() if rows is None else rows.sum()).alias(name)
+            for name, rows in self.counted_sets().items()
+        )

@@ -1,0 +1,70 @@
+"""Conditions as Polars expressions. NULL and NaN make a comparison unknown."""
+
+import operator
+from collections.abc import Callable, Mapping
+
+import polars as pl
+
+from console.rules.engine.casts import polars_type
+from console.rules.marking import all_of, any_of
+from console.rules.plans.conditions import (
+    Compare,
+    CompareColumns,
+    IsNull,
+    Junction,
+    Matches,
+    Not,
+    OneOf,
+    Test,
+    Value,
+)
+from console.rules.plans.types import MAX_PRECISION, Schema, Type
+
+
+def predicate(test: Test, columns: Mapping[str, pl.Expr], schema: Schema) -> pl.Expr:
+    def known(name: str) -> pl.Expr:
+        # Polars orders NaN above every number, which would let it pass a lower bound.
+        return columns[name].fill_nan(None) if schema[name].family == "float64" else columns[name]
+
+    match test:
+        case Compare(comparison, name, value):
+            constant = pl.lit(_series((value,), schema[name])).first()
+            compared: pl.Expr = getattr(operator, comparison)(known(name), constant)
+            return compared
+        case CompareColumns(comparison, left, right):
+            return _compared(comparison, known(left), schema[left], known(right), schema[right])
+        case OneOf(name, ()):
+            return pl.when(known(name).is_not_null()).then(False)
+        case OneOf(name, values):
+            return known(name).is_in(_series(values, schema[name]).implode())
+        case Matches(name, pattern):
+            return columns[name].str.contains(pattern)
+        case IsNull(name):
+            return columns[name].is_null()
+        case Not(part):
+            return ~predicate(part, columns, schema)
+        case Junction(word, parts):
+            join = all_of if word == "and" else any_of
+            return join([predicate(part, columns, schema) for part in parts])
+    raise AssertionError(test)
+
+
+def _series(values: tuple[Value, ...], kind: Type) -> pl.Series:
+    if kind.family == "timestamptz":
+        return pl.Series(values, dtype=pl.Datetime("us", "UTC")).cast(polars_type(kind))
+    return pl.Series(values, dtype=polars_type(kind))
+
+
+def _compared(comparison: str, left: pl.Expr, ours: Type, right: pl.Expr, theirs: Type) -> pl.Expr:
+    compare: Callable[[pl.Expr, pl.Expr], pl.Expr] = getattr(operator, comparison)
+    if ours == theirs:
+        return compare(left, right)
+    if ours.family == "timestamptz":
+        return compare(left.to_physical(), right.to_physical())
+    if "float64" in (ours.family, theirs.family):
+        # Large integers that differ can be equal as floats; such a float is a whole number.
+        near, far = left.cast(pl.Float64), right.cast(pl.Float64)
+        exactly = compare(left.cast(pl.Int128, strict=False), right.cast(pl.Int128, strict=False))
+        return pl.when(near == far).then(exactly).otherwise(compare(near, far))
+    wide = pl.Decimal(MAX_PRECISION, max(ours.scale, theirs.scale))
+    return compare(left.cast(wide), right.cast(wide))

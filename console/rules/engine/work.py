@@ -1,0 +1,143 @@
+"""One job from start to end, inside the worker: read, check keys, run the pass, hash."""
+
+import errno
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import polars as pl
+from msgspec.structs import replace
+
+from console.base.errors import BadInput, as_lab_error
+from console.base.files import sha256_bytes, sha256_file
+from console.rules.engine import aggregates
+from console.rules.engine.comparison import differences
+from console.rules.engine.job import OUTPUT_NAME, QUARANTINE_NAME, Job, Outcome, Phase, ResultFile
+from console.rules.engine.pipeline import Pipeline
+from console.rules.engine.texts import masked_column
+from console.rules.plans.compiled import CompiledPlan, Stage, compile_plan, schema_hash
+from console.rules.plans.format import Lookup, Mask
+from console.rules.sources.opening import open_dataset
+from console.rules.sources.rows import Rows, Wanted, scan_file
+from console.rules.tally import RulesBroken, Tally, faults, notes
+from probes.records import ProbeError
+
+# Fixed, because the file's digest must not depend on how the stream happened to be cut.
+ROW_GROUP_ROWS = 50_000
+
+
+def work(job: Job, enter: Callable[[Phase], None]) -> Outcome:
+    try:
+        return _work(job, enter)
+    except RulesBroken as error:
+        return Outcome("rules", (str(error),))
+    except BadInput as error:
+        return Outcome("input", (str(error),))
+    except ProbeError as error:
+        return Outcome("source", (str(error),))
+    except (OSError, pl.exceptions.PolarsError) as error:
+        if explained := _explained(error):
+            return explained
+        raise
+
+
+def _explained(error: Exception) -> Outcome | None:
+    """The failures that Polars words itself. Its messages may quote cells, so none is passed on."""
+    message = str(error)
+    if getattr(error, "errno", None) == errno.ENOMEM or re.search("[Aa]lloca|memory", message):
+        return None
+    if "overflow in decimal" in message:
+        return Outcome("rules", ("a sum has more than 38 digits",))
+    for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if os.strerror(code) in message:
+            return Outcome("crash", (f"the worker could not write: {os.strerror(code)}",))
+    if "regex" in message:
+        return Outcome("input", ("a pattern of matches is too large to compile",))
+    if isinstance(error, OSError) and error.filename:
+        return Outcome("input", (str(as_lab_error(error)),))
+    if re.search("(?i)parquet|corrupt|compress|frame descriptor|out-of-spec", message):
+        return Outcome("input", ("a Parquet input is damaged: its pages cannot be decoded",))
+    return None
+
+
+def _work(job: Job, enter: Callable[[Phase], None]) -> Outcome:
+    compiled, folder = compile_plan(job.plan), Path(job.folder)
+    if compiled.needs_mask_key and not job.mask_key:
+        raise BadInput("the plan has a hash mask, and no mask key is set")
+    enter("reading")
+    rows, lookups = _read(job, compiled)
+    enter("checking keys")
+    pipeline = Pipeline(compiled, rows, lookups, job.mask_key)
+    enter("running")
+    tally = _run(pipeline, compiled.closing_stages, job)
+    remarks = [note for read in (rows, *lookups.values()) for note in read.notes]
+    remarks += notes(job.plan, tally)
+    if broken := faults(job.plan, tally):
+        return Outcome("rules", (*broken, *remarks), tally)
+    enter("hashing")
+    output = _described(folder / OUTPUT_NAME, schema_hash(compiled.output))
+    quarantine = _described(folder / QUARANTINE_NAME)
+    counts = tally.counts
+    assert counts.input == rows.count and counts.quarantined == quarantine.rows
+    assert compiled.closing_stages or counts.output == output.rows
+    outcome = Outcome(None, tuple(remarks), tally, output, quarantine)
+    if job.expected is None:
+        return outcome
+    found = differences(Path(output.path), Path(job.expected), compiled.output, job.limits)
+    return replace(outcome, differences=found)
+
+
+def _read(job: Job, compiled: CompiledPlan) -> tuple[Rows, dict[int, Rows]]:
+    if unbound := [name for name in compiled.datasets if name not in job.datasets]:
+        raise BadInput(f"the dataset {unbound[0]!r} is not bound to any data")
+
+    def read(name: str, wanted: Wanted) -> Rows:
+        return open_dataset(name, job.datasets[name], wanted)
+
+    folder, main = Path(job.folder), job.plan.input
+    lookups = {
+        stage.number: read(
+            stage.step.dataset,
+            Wanted(stage.step.columns, job.limits, folder / f"step-{stage.number}", ordered=False),
+        )
+        for stage in compiled.stages
+        if isinstance(stage.step, Lookup)
+    }
+    return read(main.dataset, Wanted(main.columns, job.limits, folder / "input")), lookups
+
+
+def _run(pipeline: Pipeline, closing: tuple[Stage, ...], job: Job) -> Tally:
+    """The one pass."""
+    folder = Path(job.folder)
+    if closing:
+        result = aggregates.grouped(pipeline.kept(), closing[0], pipeline.columns)
+    else:
+        result = _sink(pipeline.output(), folder / OUTPUT_NAME)
+    quarantine = _sink(pipeline.quarantined(), folder / QUARANTINE_NAME)
+    groups, _, totals, sample = pl.collect_all(
+        [result, quarantine, pipeline.totals(), pipeline.sample()], engine="streaming"
+    )
+    if closing:
+        columns = aggregates.finished(groups, closing[0])
+        for step in (stage.step for stage in closing if isinstance(stage.step, Mask)):
+            column = columns[step.column].to_frame("it").lazy()
+            hidden = column.select(masked_column(pl.col("it"), step, job.mask_key))
+            columns[step.column] = hidden.collect().to_series()
+        _sink(pl.LazyFrame(columns), folder / OUTPUT_NAME).collect(engine="streaming")
+    return pipeline.tally(totals.row(0), sample.rows())
+
+
+def _sink(frame: pl.LazyFrame, path: Path) -> pl.LazyFrame:
+    return frame.sink_parquet(path, row_group_size=ROW_GROUP_ROWS, lazy=True)
+
+
+def _described(path: Path, schema: str | None = None) -> ResultFile:
+    frame = scan_file(path)
+    return ResultFile(
+        path=str(path),
+        sha256=sha256_file(path),
+        size=path.stat().st_size,
+        rows=frame.select(pl.len()).collect().item(),
+        schema_hash=schema or sha256_bytes(repr(list(frame.collect_schema().items())).encode()),
+    )

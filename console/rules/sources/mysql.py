@@ -1,0 +1,99 @@
+"""MySQL and MariaDB tables, streamed as text in one snapshot. No driver gets to convert a value."""
+
+import polars as pl
+from asyncmy.connection import Connection
+from asyncmy.cursors import SSCursor
+from asyncmy.errors import MySQLError
+
+from console.base.errors import BadInput
+from console.rules.sources.datasets import Table
+from console.rules.sources.matching import Stored, check_order, order_not_unique, typed_columns
+from console.rules.sources.rows import BATCH_BYTES, Rows, Spool, Wanted
+from probes import mysql
+from probes.records import ProbeError
+
+_FETCH_ROWS = 500
+_NO_SUCH_TABLE = (1046, 1049, 1146)
+_SETTINGS = (
+    # A server's own sql_select_limit would drop rows, and its max_sort_length would leave ties.
+    "SET time_zone = '+00:00', sql_mode = '', sql_select_limit = 18446744073709551615,"
+    " max_sort_length = 16384, sort_buffer_size = 4194304, net_write_timeout = 600",
+    "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+    "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY",
+)
+_KINDS: dict[Stored, str] = {
+    "integer": "tinyint smallint mediumint int bigint year bit",
+    "decimal": "decimal",
+    "float": "float double",
+    "local": "date datetime",
+    "instant": "timestamp",
+    "text": "char varchar tinytext text mediumtext longtext enum set json time uuid inet4 inet6",
+}
+_KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names.split()}
+# A FLOAT prints only six digits, a BIT as bytes, and a TIMESTAMP without its zone.
+_SPELLED = {
+    "float": "CAST({} AS DOUBLE)",
+    "double": "CAST({} AS DOUBLE)",
+    "bit": "CAST({} AS UNSIGNED)",
+    "timestamp": "CONCAT({}, 'Z')",
+}
+
+
+async def read_mysql(table: Table, wanted: Wanted) -> Rows:
+    connection = await mysql.connect(table.address)
+    try:
+        rows = await _stream(connection, table, wanted)
+        await mysql.disconnect(connection)
+    except (MySQLError, ConnectionError) as error:
+        # While rows are being made, a server's message can quote one.
+        code = next((it for it in error.args if isinstance(it, int)), "unknown")
+        raise ProbeError(f"reading stopped with error {code}") from error
+    finally:
+        connection.close()
+    return rows
+
+
+def _quoted(*names: str | None) -> str:
+    return ".".join("`" + name.replace("`", "``") + "`" for name in names if name is not None)
+
+
+async def _types(connection: Connection, name: str) -> dict[str, str]:
+    try:
+        listed = await mysql.rows(connection, f"SHOW COLUMNS FROM {name}")
+    except mysql.StatementFailed as error:
+        if error.code in _NO_SUCH_TABLE:
+            raise BadInput(str(error)) from error
+        raise
+    spelled = ((row[0], row[1] if isinstance(row[1], str) else row[1].decode()) for row in listed)
+    return {column: kind.replace("(", " ").split()[0] for column, kind in spelled}
+
+
+async def _stream(connection: Connection, table: Table, wanted: Wanted) -> Rows:
+    for statement in _SETTINGS:
+        await mysql.rows(connection, statement)
+    name = _quoted(table.schema, table.table)
+    types = await _types(connection, name)
+    stored = {column: (_KIND_OF.get(kind, "other"), kind) for column, kind in types.items()}
+    typed = typed_columns(wanted.columns, stored)
+    spelled = (_SPELLED.get(types[it], "{}").format(_quoted(it)) for it in wanted.columns)
+    columns = (f"CONVERT({column} USING utf8mb4)" for column in spelled)
+    statement = f"SELECT {', '.join(columns)} FROM {name}"
+    cursor = connection.cursor(SSCursor)
+    if wanted.ordered:
+        check_order(table.order_by, types)
+        order = ", ".join(map(_quoted, table.order_by))
+        await cursor.execute(f"SELECT 1 FROM {name} GROUP BY {order} HAVING COUNT(*) > 1 LIMIT 1")
+        if await cursor.fetchall():
+            raise order_not_unique(table.order_by)
+        statement += f" ORDER BY {order}"
+    await cursor.execute(statement)
+    spool = Spool(wanted)
+    pending = pl.DataFrame(schema=spool.schema)
+    while fetched := await cursor.fetchmany(_FETCH_ROWS):
+        by_column = list(zip(*fetched, strict=True))
+        pending.vstack(pl.DataFrame(by_column, spool.schema, orient="col"), in_place=True)
+        if pending.estimated_size() >= BATCH_BYTES or pending.n_chunks() >= 100:
+            spool.add(pending)
+            pending = pending.clear()
+    spool.add(pending)
+    return spool.rows(typed)

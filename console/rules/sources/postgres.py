@@ -1,0 +1,59 @@
+"""PostgreSQL tables, copied out as text in one snapshot. No driver gets to convert a value."""
+
+import asyncpg
+import polars as pl
+
+from console.rules.sources.datasets import Table
+from console.rules.sources.matching import typed_columns
+from console.rules.sources.postgres_tables import checked_order, describe, quoted, without_values
+from console.rules.sources.rows import BATCH_BYTES, Rows, Spool, Wanted
+from probes import postgres
+from probes.records import ProbeError
+
+_SETTINGS = """
+    SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL extra_float_digits = 3
+"""
+_WIDENED = {"money": "::numeric"}
+
+
+async def read_postgres(table: Table, wanted: Wanted) -> Rows:
+    connection = await postgres.connect(table.address)
+    try:
+        await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        rows = await _copy(connection, table, wanted)
+        await connection.close()
+    except asyncpg.PostgresError as error:
+        raise ProbeError(without_values(error)) from error
+    except (asyncpg.InterfaceError, ConnectionError) as error:
+        raise ProbeError("the connection was lost") from error
+    finally:
+        connection.terminate()
+    return rows
+
+
+async def _copy(connection: postgres.Connection, table: Table, wanted: Wanted) -> Rows:
+    await connection.execute(_SETTINGS)
+    described = await describe(connection, table)
+    typed = typed_columns(wanted.columns, described.columns)
+    columns = (quoted(it) + _WIDENED.get(described.columns[it][1], "") for it in wanted.columns)
+    # The leading 0 keeps a row of one NULL from being a blank line.
+    statement = f"SELECT 0, {', '.join(columns)} FROM {described.name} AS source"
+    if wanted.ordered:
+        statement += f" ORDER BY {await checked_order(connection, table, described)}"
+    spool, pending = Spool(wanted), bytearray()
+
+    def flush() -> None:
+        schema = {"lead": pl.String, **spool.schema}
+        spool.add(pl.read_csv(bytes(pending), has_header=False, schema=schema).drop("lead"))
+        pending.clear()
+
+    async def receive(whole_rows: bytes) -> None:
+        pending.extend(whole_rows)
+        if len(pending) >= BATCH_BYTES:
+            flush()
+
+    status = await connection.copy_from_query(statement, output=receive, format="csv")
+    if pending:
+        flush()
+    assert status == f"COPY {spool.count}"
+    return spool.rows(typed)
