@@ -143,7 +143,8 @@ class Observer:
             connection.terminate()  # It says goodbye, and waits for no answer.
 
     def _reading(self, identity: ServerIdentity, rows: Sequence[Any]) -> ServerReading:
-        sessions, transactions, waits = [], [], []
+        sessions, transactions = [], []
+        waits: list[LockWait] = []
         running = hidden = 0
         for row in rows:
             pid, user, host, db, state, seconds, wait, text, xid, age, blockers, _, _ = row

@@ -17,7 +17,8 @@ class _NamedContext(ssl.SSLContext):
     name: str | None = None
 
     def wrap_bio(self, *arguments: Any, **named: Any) -> ssl.SSLObject:
-        return super().wrap_bio(*arguments, **named | {"server_hostname": self.name})
+        named["server_hostname"] = self.name
+        return super().wrap_bio(*arguments, **named)
 
 
 def tls_context(address: Address) -> ssl.SSLContext | None:

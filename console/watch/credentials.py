@@ -26,8 +26,10 @@ def completed(url: ServerUrl) -> ServerUrl:
     """The URL with its user and TLS mode filled in, and its password where one is found."""
     url = _from_libpq(url) if url.postgres else _from_mysql_client(url)
     SECRETS.add(url.password)
-    if url.ca:
-        url = replace(url, ca=str(Path(os.path.expanduser(url.ca))))  # noqa: PTH111 (never raises)
+    if url.ca == "system":
+        url = replace(url, ca=None, tls=url.tls or "verify")
+    elif url.ca and url.ca.startswith("~/"):
+        url = replace(url, ca=str(Path(url.ca).expanduser()))
     nearby = url.socket is not None or is_loopback(url.host)
     tls = url.tls or ("verify" if url.ca else "off" if nearby else "preferred")
     if url.ca and tls in ("preferred", "required"):
@@ -59,7 +61,7 @@ def _from_mysql_client(url: ServerUrl) -> ServerUrl:
     user = url.user or options.get("user") or getpass.getuser()
     # A password that the file pairs with another account is not sent for this one.
     stored = options.get("password") if options.get("user", user) == user else None
-    mode = options.get("ssl-mode")
+    mode = options.get("ssl-mode", "verify_ca" if "ssl-ca" in options and not url.ca else None)
     return replace(
         url,
         user=user,

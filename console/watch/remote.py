@@ -5,7 +5,7 @@ import random
 import shlex
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
@@ -23,7 +23,7 @@ from probes.records import ProbeError, Record
 from probes.ssh_config import SshRefusal, ssh_command
 
 if TYPE_CHECKING:
-    from probes.ssh import Command, Link
+    from probes.ssh import Files, Link
 
 R = TypeVar("R")
 
@@ -61,13 +61,13 @@ class RemoteOrigin(Origin):
         self._calls = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
 
     @cached_property
-    def link(self) -> "Link":
+    def _link(self) -> "Link":
         from probes.ssh import Link
 
         return Link(self._destination)
 
     async def close(self) -> None:
-        await self.link.close()
+        await self._link.close()
 
     async def snapshots(self) -> AsyncGenerator[Snapshot]:
         retry_seconds = FIRST_RETRY_SECONDS
@@ -94,7 +94,7 @@ class RemoteOrigin(Origin):
 
     async def _watch(self) -> AsyncGenerator[Snapshot]:
         """Ends only by raising: ProbeError where it is worth starting again."""
-        async with self.link.run(self._command_line(*self._options(), "watch", "--json")) as watch:
+        async with self._link.run(self._command_line(*self._options(), "watch", "--json")) as watch:
             while (line := await watch.read_line()).endswith(b"\n"):
                 if snapshot := self._snapshot_in(line):
                     yield snapshot
@@ -128,7 +128,12 @@ class RemoteOrigin(Origin):
         call = encode_call(
             request, config=self.host.config, owner=self.owner, readonly=self.readonly
         )
-        async with self._calls, self._started("call") as command:
+        # Only starting can fail this way: a later loss reads as the end of the output.
+        unsent = f"cannot reach {self.name}, so nothing was sent"
+        async with (
+            self._calls,
+            _worded(self._link.run(self._command_line("call")), unsent) as command,
+        ):
             command.send(call)
 
             async def read_line() -> bytes:
@@ -141,15 +146,8 @@ class RemoteOrigin(Origin):
 
             return await read_replies(read_line, request, on_progress)
 
-    @asynccontextmanager
-    async def _started(self, *arguments: str) -> AsyncIterator["Command"]:
-        try:
-            async with self.link.run(self._command_line(*arguments)) as command:
-                yield command
-        except SshRefusal as refusal:
-            raise Refused(str(refusal)) from refusal
-        except ProbeError as error:  # Only starting raises it: a later loss reads as the end.
-            raise Unknown(f"cannot reach {self.name}, so nothing was sent: {error}") from error
+    def files(self) -> AbstractAsyncContextManager["Files"]:
+        return _worded(self._link.files(), f"cannot copy files from {self.name}")
 
     def terminal_command(self, *arguments: str) -> list[str]:
         # A pty would mangle piped input and output. `yes` matches what the link accepts.
@@ -181,3 +179,14 @@ class RemoteOrigin(Origin):
             return LabError(f"{self.name} has another labdeck; install labdeck {VERSION} there")
         kind = ERROR_OF_EXIT_CODE.get(code, LabError)
         return kind(f"on {self.name}: {said or f'labdeck ended with code {code}'}")
+
+
+@asynccontextmanager
+async def _worded(channel: AbstractAsyncContextManager[R], failure: str) -> AsyncIterator[R]:
+    try:
+        async with channel as opened:
+            yield opened
+    except SshRefusal as refusal:
+        raise Refused(str(refusal)) from refusal
+    except ProbeError as error:
+        raise Unknown(f"{failure}: {error}") from error

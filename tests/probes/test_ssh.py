@@ -8,7 +8,7 @@ import tempfile
 
 import pytest
 
-from probes import ssh
+from probes import ssh_login
 from probes.records import ProbeError
 from probes.ssh import Link
 from probes.ssh_config import SshRefusal, resolve
@@ -76,7 +76,7 @@ async def test_an_unknown_host_key_is_refused_whatever_the_config_allows(sshd, c
     client.add("rig", sshd, known=False, StrictHostKeyChecking=checking)
     listed = subprocess.check_output(["ssh-keygen", "-lf", sshd.folder / "host_key"], text=True)
     logins = sshd.logins
-    with pytest.raises(SshRefusal, match="not in known_hosts. Run `ssh rig`") as refusal:
+    with pytest.raises(SshRefusal, match=r"not in known_hosts. Run `ssh rig`") as refusal:
         await output_of("rig")
     assert listed.split()[1] in str(refusal.value)
     assert (sshd.logins, client.known_hosts.read_text()) == (logins, "")
@@ -92,7 +92,7 @@ async def test_no_known_hosts_file_trusts_nobody(sshd, client):
 async def test_a_changed_host_key_is_refused(sshd, client, tmp_path, kind):
     client.add("rig", sshd, known=False)
     client.trust(sshd.port, make_key(tmp_path / "old", kind))
-    with pytest.raises(SshRefusal, match="host key of rig.* has changed"):
+    with pytest.raises(SshRefusal, match=r"host key of rig.* has changed"):
         await output_of("rig")
 
 
@@ -123,7 +123,7 @@ async def test_the_agent_supplies_a_key_unless_the_config_keeps_to_named_ones(ss
     client.add(
         "named", sshd, IdentityAgent=None, IdentityFile=f"{sshd.key}.pub", IdentitiesOnly="yes"
     )
-    with pytest.raises(SshRefusal, match="accepted no key .* ssh-add"):
+    with pytest.raises(SshRefusal, match=r"accepted no key .* ssh-add"):
         await output_of("rig")
     agent(sshd.key)
     assert await output_of("rig") == await output_of("named") == b"hello\n"
@@ -153,7 +153,7 @@ async def test_a_jump_host_with_an_unknown_key_is_refused(sshd, client):
     with Relay(sshd.port) as relay:
         client.add("gate", sshd, port=relay.port, known=False)
         client.add("rig", sshd, ProxyJump="gate")
-        with pytest.raises(SshRefusal, match="host key of gate.* not in known_hosts"):
+        with pytest.raises(SshRefusal, match=r"host key of gate.* not in known_hosts"):
             await output_of("rig")
 
 
@@ -207,7 +207,7 @@ async def test_what_is_not_a_host_name_never_reaches_ssh(client, name):
 async def test_a_silent_link_is_given_up_and_the_next_use_connects_afresh(
     sshd, client, monkeypatch
 ):
-    monkeypatch.setattr(ssh, "KEEPALIVE_SECONDS", 0.5)
+    monkeypatch.setattr(ssh_login, "KEEPALIVE_SECONDS", 0.5)
     with Relay(sshd.port) as relay:
         client.add("rig", sshd, port=relay.port)
         link = Link("rig")

@@ -10,7 +10,7 @@ from tests.support.background import BackgroundLoop
 class Relay:
     """Forwards `self.port` to a loopback port. Use it in a `with` block."""
 
-    def __init__(self, target_port, *, round_trip=0.0):
+    def __init__(self, target_port, *, round_trip=0.0, unix_socket=None):
         self.target_port = target_port
         self.round_trip = round_trip
         """Seconds added, half in each direction."""
@@ -20,14 +20,18 @@ class Relay:
         self._flowing = asyncio.Event()
         self._flowing.set()
         self._loop = BackgroundLoop()
-        self._server = self._loop.run(asyncio.start_server(self._serve, "127.0.0.1", 0))
-        self.port = self._server.sockets[0].getsockname()[1]
+        self._servers = [self._loop.run(asyncio.start_server(self._serve, "127.0.0.1", 0))]
+        self.port = self._servers[0].sockets[0].getsockname()[1]
+        if unix_socket:
+            self._servers.append(
+                self._loop.run(asyncio.start_unix_server(self._serve, unix_socket))
+            )
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self._do(self._server.close)
+        self._do(lambda: [server.close() for server in self._servers])
         self.cut()
         self._loop.close()
 
