@@ -21,6 +21,7 @@ from console.evidence.bundle import (
 from console.evidence.contents import Contents, inside, printable
 from console.evidence.seal import MAX_LIST_BYTES
 from console.lab.candidates import CANDIDATE_FILE, CandidateFile
+from console.watch.replay_tape import is_moment
 from console.watch.snapshot import CaseStatus
 from probes.records import Record
 
@@ -52,6 +53,13 @@ class Dossier(Record):
     environment: dict[str, str]
     started_ns: int | None
     finished_ns: int | None
+
+    def seconds_by_case(self) -> dict[str, float]:
+        return {
+            case.name: (case.finished_ns - case.started_ns) / 1e9
+            for case in self.cases
+            if case.started_ns and case.finished_ns
+        }
 
 
 def read_if_sound(folder: Path, name: str, kind: type[T]) -> T | None:
@@ -89,8 +97,11 @@ def dossier_of(contents: Contents) -> Dossier:
     if manifest:
         cases = list(manifest.outcome.cases)
         digests |= _digests_in({"candidate_sha256": manifest.files.get(candidate_name)})
+    cases = [case for case in cases if is_moment(case.started_ns or 0, case.finished_ns or 0)]
     starts = [case.started_ns for case in cases if case.started_ns]
     ends = [case.finished_ns for case in cases if case.finished_ns]
+    started_ns = header.started_ns if header else min(starts, default=0)
+    finished_ns = manifest.outcome.finished_ns if manifest else max(ends, default=0)
     return Dossier(
         header,
         manifest,
@@ -98,8 +109,8 @@ def dossier_of(contents: Contents) -> Dossier:
         tuple(cases),
         digests,
         environment | (header.environment if header else {}),
-        header.started_ns if header else min(starts, default=None),
-        manifest.outcome.finished_ns if manifest else max(ends, default=None),
+        started_ns if started_ns and is_moment(started_ns) else None,
+        finished_ns if finished_ns and is_moment(finished_ns) else None,
     )
 
 

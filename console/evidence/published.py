@@ -12,7 +12,7 @@ from console.base.errors import BadInput
 from console.base.files import CHUNK_BYTES
 from console.evidence.contents import MAX_BYTES, MAX_ENTRIES, Contents, inside, relative_message
 from console.evidence.dossier import read_if_sound
-from console.evidence.scan import UNREADABLE
+from console.evidence.scan import UNREADABLE, open_member
 from console.evidence.seal import MAX_LIST_BYTES, read_sealed
 from console.evidence.verdict import CaseVerdict, Judgement, Verdict
 from probes.records import Record
@@ -122,7 +122,7 @@ def _member_faults(path: Path, digests: dict[str, str]) -> Iterator[str]:
             yield f"{path.name} lacks {name}"
         for member in members:
             digest = hashlib.sha256()
-            with archive.open(member) as stream:
+            with open_member(archive, member) as stream:
                 while chunk := stream.read(CHUNK_BYTES):
                     digest.update(chunk)
             if digest.hexdigest() != digests.get(member.filename):

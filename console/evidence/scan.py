@@ -23,13 +23,15 @@ HEAD_BYTES = 8192
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b\x08": gzip.open,
-    b"BZh": bz2.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ\x00": lzma.open,
     b"\x28\xb5\x2f\xfd": lambda stream: zstandard.ZstdDecompressor().stream_reader(
         stream, read_across_frames=True, closefd=False
     ),
 }
 _ZIP = b"PK\x03\x04"
+# A zip may follow these: an executable jar, a zipapp, a jmod.
+_LAUNCHERS = (b"#!", b"JM\x01\x00")
 # zipfile raises RuntimeError for an encrypted member.
 UNREADABLE = (
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, zstandard.ZstdError),
@@ -45,11 +47,17 @@ def is_binary(path: Path) -> bool:
     """Whether replacing bytes in the file could break it or miss a compressed secret."""
     with path.open("rb") as stream:
         head = stream.read(HEAD_BYTES)
-    return b"\0" in head or _is_container(head)
+        if head.startswith(_LAUNCHERS) and zipfile.is_zipfile(stream):
+            return True
+    return b"\0" in head or head.startswith((_ZIP, *_DECOMPRESSORS))
 
 
-def _is_container(head: bytes) -> bool:
-    return head.startswith((_ZIP, *_DECOMPRESSORS)) or head[257:262] == b"ustar"
+def _may_hold_files(head: bytes) -> bool:
+    return head.startswith((_ZIP, *_LAUNCHERS, *_DECOMPRESSORS)) or _is_tar(head)
+
+
+def _is_tar(head: bytes) -> bool:
+    return head[257:265] in (b"ustar\x0000", b"ustar  \x00")
 
 
 class SecretScan:
@@ -67,7 +75,7 @@ class SecretScan:
             try:
                 self._scan(stream, "", 0)
             except _Objection as objection:
-                return str(objection)
+                return SECRETS.text(str(objection))
             except UNREADABLE as error:
                 return SECRETS.text(f"cannot be searched for secrets ({error})")
         return None
@@ -75,23 +83,23 @@ class SecretScan:
     def _scan(self, stream: IO[bytes], member: str, depth: int) -> None:
         self.checked += 1
         self._members += 1
-        head = stream.read(HEAD_BYTES)
-        if not _is_container(head):
-            self._search(self._chunks(head, stream, depth), member)
-            return
-        if depth >= MAX_DEPTH or self._members > MAX_MEMBERS:
+        if depth > MAX_DEPTH or self._members > MAX_MEMBERS:
             raise _Objection(f"is past the limits of {MAX_DEPTH} levels or {MAX_MEMBERS} members")
-        if depth == 0:
-            self._search(self._chunks(head, stream, depth), member)
+        head = stream.read(HEAD_BYTES)
+        chunks = self._chunks(head, stream, depth)
+        if not _may_hold_files(head):
+            self._search(chunks, member)
+        elif depth == 0:
+            self._search(chunks, member)
             self._open(stream, head, member, depth)
-            return
-        # An archive needs seeking, which a decompressing stream does slowly or not at all.
-        with tempfile.SpooledTemporaryFile(16 * CHUNK_BYTES) as copy:
-            for chunk in self._chunks(head, stream, depth):
-                copy.write(chunk)
-            copy.seek(0)
-            self._search(self._chunks(b"", copy, 0), member)
-            self._open(copy, head, member, depth)
+        else:
+            # An archive needs seeking, which a decompressing stream does slowly or not at all.
+            with tempfile.SpooledTemporaryFile(16 * CHUNK_BYTES) as copy:
+                for chunk in chunks:
+                    copy.write(chunk)
+                copy.seek(0)
+                self._search(self._chunks(b"", copy, 0), member)
+                self._open(copy, head, member, depth)
 
     def _open(self, stream: IO[bytes], head: bytes, member: str, depth: int) -> None:
         stream.seek(0)
@@ -111,19 +119,26 @@ class SecretScan:
     @staticmethod
     def _search(chunks: Iterator[bytes], member: str) -> None:
         if SECRETS.found_in(chunks):
-            raise _Objection("holds a secret" + (f" in {SECRETS.text(member)}" if member else ""))
+            raise _Objection("holds a secret" + (f" in {member}" if member else ""))
+
+
+def open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
+    """zipfile bounds its memory only for these two methods."""
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{member.filename} is neither stored nor deflated")
+    return archive.open(member)
 
 
 def _members(stream: IO[bytes], head: bytes) -> Iterator[tuple[str, IO[bytes]]]:
-    if head.startswith(_ZIP):
-        with zipfile.ZipFile(stream) as archive:
-            for entry in archive.infolist():
-                if not entry.is_dir():
-                    yield entry.filename, archive.open(entry)
-    elif magic := next((magic for magic in _DECOMPRESSORS if head.startswith(magic)), None):
+    if magic := next((magic for magic in _DECOMPRESSORS if head.startswith(magic)), None):
         yield "", _DECOMPRESSORS[magic](stream)
-    else:
+    elif _is_tar(head):
         with tarfile.open(fileobj=stream, mode="r:") as tar:
             for item in tar:
                 if item.isfile() and (inner := tar.extractfile(item)):
                     yield item.name, inner
+    elif head.startswith(_ZIP) or zipfile.is_zipfile(stream):
+        with zipfile.ZipFile(stream) as archive:
+            for entry in archive.infolist():
+                if not entry.is_dir():
+                    yield entry.filename, open_member(archive, entry)

@@ -20,7 +20,7 @@ from console.watch.recording import (
     RecordingHeader,
     ReelLabel,
 )
-from console.watch.replay_tape import Tape
+from console.watch.replay_tape import Tape, is_moment
 from console.watch.snapshot import Snapshot
 
 MAX_BLOCKS = 2_000_000
@@ -66,7 +66,7 @@ class Recording(Tape):
             if self._loaded[0] != number:
                 with self._path.open("rb") as stream:
                     self._loaded = number, _lines(stream, self._reels[number].offset)
-            return _SNAPSHOT.decode(self._loaded[1][position - self._firsts[number]])
+            return _decoded(self._loaded[1][position - self._firsts[number]])
         except (zstandard.ZstdError, ValueError, IndexError, RecursionError) as error:
             raise BadInput(f"{self._path}: snapshot {position + 1} is damaged: {error}") from error
 
@@ -111,10 +111,17 @@ class Recording(Tape):
         """Keep the whole snapshots of the reel that was being written."""
         try:
             if lines := _lines(stream, offset, keep_partial=True):
-                first_ns = _SNAPSHOT.decode(lines[0]).taken_ns
+                first_ns = _decoded(lines[0]).taken_ns
                 self._reels.append(_Reel(offset, ReelLabel(len(lines), first_ns, True)))
         except (zstandard.ZstdError, ValueError, RecursionError):
             self.cut = "its last part is damaged"
+
+
+def _decoded(line: bytes) -> Snapshot:
+    snapshot = _SNAPSHOT.decode(line)
+    if not is_moment(snapshot.taken_ns):
+        raise ValueError("its time is out of range")
+    return snapshot
 
 
 def _label(stream: BinaryIO) -> ReelLabel | EndLabel | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
+from typing import Annotated
 
 import msgspec
 
@@ -54,7 +55,7 @@ class _Sockets(Record):
 
 
 class Observation(Record):
-    observed_ns: int
+    observed_ns: Annotated[int, msgspec.Meta(ge=0, le=(1 << 63) - 1)]
     instances: dict[str, Instance] = msgspec.field(default_factory=dict)
     worker_sockets: _Sockets | None = None
 

@@ -8,6 +8,11 @@ from console.watch.recording_events import events_between
 from console.watch.snapshot import Snapshot
 
 
+def is_moment(*moments_ns: int) -> bool:
+    """Whether numbers from a file can be times, which clocks and floats must be able to hold."""
+    return all(0 <= moment < 1 << 63 for moment in moments_ns)
+
+
 class Tape(ABC):
     """At least one snapshot."""
 

@@ -138,7 +138,8 @@ class _Attempt:
             result = convert(saved or indexed, _Result, f"{folder}/result.json")
         except BadInput as error:
             finding = f"it has no result from the runner: {relative_message(error, self.bundle)}"
-            return CaseVerdict(name, "evidence_incomplete", (finding,))
+            # The runner indexes only results that it wrote, so this one was changed later.
+            return CaseVerdict(name, "fail" if indexed else "evidence_incomplete", (finding,))
         self.candidates.add(result.candidate_sha256)
         verdict, findings = _outcome(result)
         if saved is None or (self.index and indexed is None):

@@ -1,0 +1,91 @@
+"""What changed from one bundle to another."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from console.evidence.contents import contents_of
+from console.evidence.dossier import Dossier, dossier_of
+from console.evidence.judges import Judges, Verification
+from console.evidence.verdict import Verdict
+from console.evidence.verify import verify_bundle
+from probes.records import Record
+
+
+class Change(Record):
+    """None on one side: only the other bundle has it."""
+
+    name: str
+    before: str | None
+    after: str | None
+
+
+class Timing(Record):
+    name: str
+    before_seconds: float | None
+    after_seconds: float | None
+
+
+class Side(Record):
+    bundle: str
+    verdict: Verdict
+    intact: bool
+
+
+class Difference(Record):
+    before: Side
+    after: Side
+    candidate: tuple[Change, ...]
+    sources: tuple[Change, ...] | None
+    """Digests by file. None if the sources differ and a bundle does not list its own."""
+    environment: tuple[Change, ...]
+    options: tuple[Change, ...]
+    verdicts: tuple[Change, ...]
+    timings: tuple[Timing, ...]
+
+
+def diff_bundles(before: Path, after: Path, judges: Judges) -> Difference:
+    old, new = verify_bundle(before, judges), verify_bundle(after, judges)
+    was, now = dossier_of(contents_of(before)), dossier_of(contents_of(after))
+    seconds = _seconds(old, was), _seconds(new, now)
+    return Difference(
+        Side(old.bundle, old.verdict, old.intact),
+        Side(new.bundle, new.verdict, new.intact),
+        _changes(was.digests, now.digests),
+        _source_changes(was, now),
+        _changes(was.environment, now.environment),
+        _changes(_options(old, was), _options(new, now)),
+        _changes(*({case.name: case.verdict for case in side.cases} for side in (old, new))),
+        tuple(
+            Timing(name, seconds[0].get(name), seconds[1].get(name))
+            for name in seconds[0] | seconds[1]
+        ),
+    )
+
+
+def _changes(before: Mapping[str, str], after: Mapping[str, str]) -> tuple[Change, ...]:
+    return tuple(
+        Change(name, before.get(name), after.get(name))
+        for name in sorted({*before, *after})
+        if before.get(name) != after.get(name)
+    )
+
+
+def _source_changes(before: Dossier, after: Dossier) -> tuple[Change, ...] | None:
+    if before.candidate and after.candidate:
+        return _changes(before.candidate.source_manifest, after.candidate.source_manifest)
+    return () if before.digests.get("source_sha256") == after.digests.get("source_sha256") else None
+
+
+def _options(verification: Verification, dossier: Dossier) -> dict[str, str]:
+    options = dossier.header.options if dossier.header else {}
+    shown = {name: json.dumps(value, ensure_ascii=False) for name, value in options.items()}
+    return {"suite": verification.suite or verification.kind, **shown}
+
+
+def _seconds(verification: Verification, dossier: Dossier) -> dict[str, float]:
+    seconds = dossier.seconds_by_case()
+    seconds |= {case.name: case.seconds for case in verification.cases if case.seconds is not None}
+    if dossier.started_ns and dossier.finished_ns:
+        seconds["(whole run)"] = (dossier.finished_ns - dossier.started_ns) / 1e9
+    return seconds
