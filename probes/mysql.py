@@ -1,6 +1,5 @@
 """Connections to MySQL and MariaDB, and the observer that reads their sessions."""
 
-import ssl
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -20,6 +19,7 @@ from probes.records import (
     Transaction,
     Unreachable,
 )
+from probes.tls import tls_context
 
 Rows = Sequence[tuple[Any, ...]]
 _CLIENT_ERRORS = range(2000, 3000)  # The connection failed, not just the statement.
@@ -61,17 +61,6 @@ async def connect(address: Address, *, raw_text: bool = False) -> Connection:
             raise _as_probe_error(error) from error
         raise
     return connection
-
-
-def tls_context(address: Address) -> ssl.SSLContext | None:
-    if address.tls == "off":
-        return None
-    if address.tls == "verify":
-        return ssl.create_default_context(cafile=address.tls_ca)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = False
-    context.verify_mode = ssl.CERT_NONE
-    return context
 
 
 async def rows(connection: Connection, statement: str, arguments: Sequence[object] = ()) -> Rows:

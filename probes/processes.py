@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -136,19 +136,23 @@ class ProcessTrees:
     def __init__(self) -> None:
         self._links: dict[int, tuple[int, int]] = {}
 
-    def read(self, roots: Iterable[int]) -> dict[int, list[Process]]:
-        """Each root with its descendants and group members. One root stays out of another's."""
+    def read(self, roots: Iterable[int], or_else: Collection[int] = ()) -> dict[int, list[Process]]:
+        """Each root with its descendants and group members. One root stays out of another's.
+
+        A pid of `or_else` that is in no tree is given alone: it may be the parent of anything.
+        """
         trees: dict[int, list[Process]] = {root: [] for root in roots}
-        if not trees:
-            return trees
-        self._links = {
-            pid: links for pid in psutil.pids() if (links := self._links.get(pid) or _links(pid))
-        }
+        pids = psutil.pids() if trees else ()
+        self._links = {pid: links for pid in pids if (links := self._links.get(pid) or _links(pid))}
         for pid in self._links:
             root = self._root_of(pid, trees)
             if root is not None and (process := read_process(pid)):
                 self._links[pid] = (process.parent, process.group)
                 trees[root].append(process)
+        placed = {process.id.pid for tree in trees.values() for process in tree}
+        for pid in or_else:
+            if pid not in placed and (process := read_process(pid)):
+                trees[pid] = [process]
         return trees
 
     def _root_of(self, pid: int, roots: dict[int, list[Process]]) -> int | None:

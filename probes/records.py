@@ -33,8 +33,10 @@ class Address(Record):
     password: str = ""
     database: str | None = None
     unix_socket: str | None = None
-    tls: Literal["off", "required", "verify"] = "off"
+    tls: Literal["off", "required", "verify_ca", "verify"] = "off"
     tls_ca: str | None = None
+    tls_name: str | None = None
+    """The name to find in the certificate, where `host` is the near end of a tunnel."""
 
     @property
     def is_local(self) -> bool:

@@ -13,7 +13,6 @@ import msgspec
 
 from console.base.errors import BadInput
 from console.base.text import parse_duration, safe_text
-from console.config import Host
 from console.lab.actions import Request
 from console.lab.context import Lab, Progress
 from console.watch.origin import Origin
@@ -77,8 +76,7 @@ class Invocation:
 
         if self.host is None:
             return wiring.local_origin(self.lab)
-        configured = (host for host in self.lab.config.hosts if host.name == self.host)
-        return wiring.remote_origin(self.lab, next(configured, Host(name=self.host)))
+        return wiring.remote_origin(self.lab, self.host)
 
     def call(self, request: Request[R]) -> R:
         async def call_once() -> R:
@@ -118,6 +116,23 @@ class Invocation:
             click.echo(err=True)
 
 
+class GreedyCommand(click.Command):
+    """Lets a repeatable option take several words, as in `--slots a b` or `--classpath *.jar`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        greedy = {flag for it in self.params if it.multiple for flag in it.opts}
+        words: list[str] = []
+        open_flag = None
+        for word in args:
+            if word.startswith("-"):
+                flag = word.partition("=")[0]
+                open_flag = flag if flag in greedy else None
+            elif open_flag and words[-1] != open_flag:
+                words.append(open_flag)
+            words.append(word)
+        return super().parse_args(ctx, words)
+
+
 def command(name: str, **settings: Any) -> Callable[[Callable[..., int | None]], click.Command]:
     """Make a command of `function(cli: Invocation, ...)`. What it returns is the exit code."""
 
@@ -127,7 +142,7 @@ def command(name: str, **settings: Any) -> Callable[[Callable[..., int | None]],
             context = click.get_current_context()
             context.exit(function(Invocation(context), **arguments) or 0)
 
-        made = click.command(name, **settings)(invoke)
+        made = click.command(name, **{"cls": GreedyCommand, **settings})(invoke)
         made.params += common_options()
         return made
 

@@ -77,8 +77,10 @@ def last_sighting(pool: Pool, slot: str) -> Sighting | None:
     return read_state(_sighting_path(pool, slot), Sighting)
 
 
-def obstacles_on(name: str, server: ServerLook, clients: Mapping[int, int | None]) -> Iterator[str]:
-    """`clients` gives the process behind each session, where it is known."""
+def obstacles_on(
+    name: str, server: ServerLook, clients: Mapping[int, int] | None = None
+) -> Iterator[str]:
+    """`clients` gives the process behind each session, if they were traced."""
     if server.state in ("down", "unknown"):
         yield f"{name} is {server.state} ({server.reason})"
     if server.reading and server.identified:
@@ -91,16 +93,17 @@ def describe_process(pid: int) -> str:
 
 
 def _users_of(
-    name: str, reading: ServerReading, clients: Mapping[int, int | None]
+    name: str, reading: ServerReading, clients: Mapping[int, int] | None
 ) -> Iterator[str]:
     transactions = list(reading.transactions or ())
     for session in reading.sessions:
-        pid = clients.get(session.id)
         facts = [
             f"user {session.user}",
             f"{session.command} for {format_duration(session.seconds)}",
-            describe_process(pid) if pid else "no client process found",
         ]
+        if clients is not None:
+            pid = clients.get(session.id)
+            facts.append(describe_process(pid) if pid else "no client process found")
         for transaction in [each for each in transactions if each.session == session.id]:
             transactions.remove(transaction)
             facts.append(

@@ -1,7 +1,7 @@
 """What a suite supplies to the one loop. See CONTRIBUTING.md for a worked example."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
@@ -9,8 +9,9 @@ import msgspec
 
 from console.evidence.verdict import Judgement
 from console.lab.context import Lab
-from console.runs.context import CaseRun, Run
+from console.runs.case import CaseRun
 from console.runs.plan import Plan
+from console.runs.run import Run
 
 Options = TypeVar("Options", bound=msgspec.Struct)
 
@@ -19,8 +20,8 @@ class Suite(ABC, Generic[Options]):
     """A list of cases and the way to judge them. One instance serves one run.
 
     `options_type` is a struct of plain fields. The command line and the console's dialog are both
-    made from it: give each field a `Meta(description=...)`, and `extra={"positional": True}` to
-    one that is typed without a flag.
+    made from it: give each field a `Meta(description=...)`. Its `extra` may mark it `positional`
+    (typed without a flag) or `duration` (seconds, typed like `90s` or `2m`).
     """
 
     summary: ClassVar[str]
@@ -73,3 +74,8 @@ class Suite(ABC, Generic[Options]):
     def recognises(folder: Path) -> bool:
         """Whether a batch tool wrote this folder in this suite's format."""
         return False
+
+    @staticmethod
+    def summary_entries(bundle: Path) -> Sequence[Mapping[str, object]] | None:
+        """A bundle's cases for an archive's summary. None gives each one's name and verdict."""
+        return None

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Collection
+from contextlib import aclosing
 from typing import Self, TypeVar
 
 from console.base.errors import Refused
@@ -22,6 +23,8 @@ class Origin(ABC):
     readonly: bool = True
     has_lab: bool = True
     """False where there are sessions only, as in `top`."""
+    interval_seconds: float = 1.0
+    """How often a snapshot is due."""
     trouble: str | None = None
     """Why no fresh snapshot is arriving, such as a lost link."""
 
@@ -37,6 +40,11 @@ class Origin(ABC):
     @abstractmethod
     def snapshots(self) -> AsyncGenerator[Snapshot]:
         """Yield snapshots at the origin's own pace. Closing it lets go of every connection."""
+
+    async def sample(self) -> Snapshot:
+        """One snapshot, for which every source is given its whole deadline."""
+        async with aclosing(self.snapshots()) as snapshots:
+            return await anext(snapshots)
 
     def focus(self, sessions: Collection[SessionKey]) -> None:
         """Name the sessions on screen, so that only those need be traced to their process."""

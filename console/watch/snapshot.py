@@ -39,6 +39,8 @@ class ServerStatus(Record):
     state: Literal["watched", "unwatched", "down", "unknown"]
     """`unwatched`: under a lease with no clients seen, so labdeck stays away."""
     slot: str | None = None
+    local: bool = False
+    """It runs on the sampling machine, so its loopback clients do too."""
     observed_ns: int | None = None
     """When the fields below and its sessions were read. They are stale unless it is `watched`."""
     identity: ServerIdentity | None = None

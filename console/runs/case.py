@@ -1,0 +1,181 @@
+"""One case of a run: its staging folder, its workers and its slot."""
+
+import asyncio
+import os
+import subprocess
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
+
+from console.base.errors import LabError, as_lab_error
+from console.base.files import open_private, private_folder
+from console.base.redaction import SECRETS
+from console.lab import registry
+from console.lab.environment import slot_environment
+from console.lab.idle import SlotLook, SlotObserver
+from console.lab.pool import Slot
+from console.runs.records import CaseOutcome, WorkerOutcome
+from console.runs.run import Run
+from console.runs.worker import RUN_VARIABLE, WORKER_VARIABLE, WorkerProcess
+from console.watch.snapshot import CaseState, Countdown, Milestone
+from probes.processes import identify, own_id
+from probes.records import ProcessId
+
+
+class CaseRun:
+    def __init__(self, run: Run, outcome: CaseOutcome) -> None:
+        self.run = run
+        self.outcome = outcome
+        self.name = outcome.name
+        self.staging = run.private / "staging" / outcome.folder
+        """Private until the case ends; then it is redacted and published."""
+        self.passed: bool | None = None
+        """For the progress display. Only the judge decides the verdict."""
+        planned = next(case for case in run.record.plan.cases if case.name == self.name)
+        self.lines = planned.steps or (self.name,)
+        """The names under which its progress is shown."""
+        self._workers: list[WorkerProcess] = []
+        self._registered: list[registry.Registration] = []
+
+    @property
+    def slot(self) -> Slot:
+        assert self.outcome.slot is not None, "this suite planned no slots"
+        return self.run.lab.pool.slot(self.outcome.slot)
+
+    @property
+    def observer(self) -> SlotObserver:
+        """The run's one connection to each of the slot's servers."""
+        return self.run.observers[self.slot.id]
+
+    async def spawn(
+        self,
+        argv: Sequence[str | Path],
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        log_name: str = "worker.log",
+        kind: str = "worker",
+        label: str = "",
+        keepalive_seconds: float | None = None,
+    ) -> WorkerProcess:
+        """Start a process group in `staging`, with the slot's variables. Raises LabError."""
+        words = [str(word) for word in argv]
+        if SECRETS.found_in(map(os.fsencode, words)):
+            raise LabError("credential in argv")
+        mark = f"{self.run.id}/{os.urandom(4).hex()}"
+        raw_log = private_folder(self.run.private / "raw") / f"{mark.partition('/')[2]}.log"
+        outcome = WorkerOutcome(words, raw_log, log_name)
+        self.outcome.workers.append(outcome)
+        variables = {
+            **os.environ,
+            **(slot_environment(self.slot) if self.outcome.slot else {}),
+            **(env or {}),
+            RUN_VARIABLE: self.run.id,
+            WORKER_VARIABLE: mark,
+        }
+        with open_private(raw_log) as log:
+            self.run.save()  # Before the start, so that a crash still finds the log.
+            try:
+                child = await asyncio.create_subprocess_exec(
+                    *words,
+                    cwd=cwd or self.staging,
+                    env=variables,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise LabError(f"cannot start {as_lab_error(error)}") from error
+        outcome.pid = child.pid
+        worker = WorkerProcess(child, outcome, mark)
+        self._workers.append(worker)
+        self.run.live_log.follow(label or self.name, raw_log)
+        self.register(child.pid, kind, label, keepalive_seconds=keepalive_seconds, leads_group=True)
+        self.run.save()
+        return worker
+
+    def register(
+        self,
+        pid: int,
+        kind: str,
+        label: str = "",
+        *,
+        memory_limit: int | None = None,
+        keepalive_seconds: float | None = None,
+        leads_group: bool = False,
+    ) -> None:
+        """Show a process as this case's worker. `spawn` does this for those that it starts."""
+        lease = self.run.leases.get(self.outcome.slot or "")
+        entry = registry.Registration(
+            1,
+            identify(pid) or ProcessId(own_id().boot, pid, 0),  # Gone, but its group may not be.
+            kind,
+            label,
+            self.outcome.slot,
+            lease.id if lease else None,
+            self.run.id,
+            self.name,
+            leads_group,
+            memory_limit,
+            keepalive_seconds,
+        )
+        registry.register(self.run.lab.pool, entry)
+        self._registered.append(entry)
+
+    async def stop_workers(self) -> bool:
+        """True once every process of every worker is seen gone."""
+        gone = await asyncio.gather(*(worker.stop() for worker in self._workers))
+        for worker in self._workers:
+            self.run.live_log.finish(worker.outcome.raw_log)
+        return all(gone)
+
+    def forget_workers(self) -> None:
+        for entry in self._registered:
+            if not entry.is_live():
+                registry.unregister(self.run.lab.pool, entry)
+
+    async def wait_idle(
+        self,
+        timeout: float | None = None,
+        *,
+        on_look: Callable[[SlotLook], Awaitable[None]] | None = None,
+        named_locks: Sequence[str] = (),
+        pause: float = 0.5,
+    ) -> bool:
+        """Look until both servers are idle. The loop does this for a suite that has not."""
+        limit = self.run.lab.config.runs.idle_wait_seconds if timeout is None else timeout
+        give_up = time.monotonic() + limit
+        while True:
+            look = await self.observer.look(named_locks)
+            if on_look:
+                await on_look(look)
+            self.outcome.idle_after = look.idle
+            if look.idle or time.monotonic() >= give_up:
+                return look.idle
+            self.show("draining", only_if="running")
+            await asyncio.sleep(pause)
+
+    def show(self, state: CaseState, *, only_if: CaseState | None = None) -> None:
+        for line in self.run.record.status.cases:
+            if line.name in self.lines and only_if in (None, line.state):
+                self.run.update_case(line.name, state=state)
+
+    def step(self, name: str, state: CaseState, detail: str = "") -> None:
+        """The progress of one of the planned steps."""
+        self.run.update_case(name, state=state, detail=detail)
+
+    def detail(self, text: str) -> None:
+        self.run.update_case(self.name, detail=text)
+
+    def milestone(self, name: str, at_ns: int | None = None, *, step: str | None = None) -> None:
+        """Add to the case's timeline. Only the first of each name counts."""
+        line = next(it for it in self.run.record.status.cases if it.name == (step or self.name))
+        if all(known.name != name for known in line.milestones):
+            milestones = (*line.milestones, Milestone(name, at_ns or time.time_ns()))
+            self.run.update_case(line.name, milestones=milestones)
+
+    def countdown(self, label: str, until_ns: int | None, *, step: str | None = None) -> None:
+        """Show what the case waits for, and until when. None takes it away."""
+        countdown = None if until_ns is None else Countdown(label, until_ns)
+        self.run.update_case(step or self.name, countdown=countdown)

@@ -1,0 +1,155 @@
+"""Starting, following and stopping a run from outside its supervisor."""
+
+import asyncio
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from console.base.documents import read_state
+from console.base.errors import BadInput, Refused
+from console.base.files import locked
+from console.evidence.bundle import CANDIDATE_FOLDER
+from console.lab import history
+from console.lab.actions import Request, query
+from console.lab.calls import call_detached
+from console.lab.candidates import load_candidate
+from console.lab.context import Lab
+from console.lab.holding import using
+from console.lab.lease_files import Lease, read_lease
+from console.lab.registry import Registry
+from console.runs.case import CaseRun
+from console.runs.cases import quarantine
+from console.runs.closing import close, finish_if_closed, wind_down
+from console.runs.records import RunRecord
+from console.runs.run import Run
+from console.runs.suite import Suite
+from console.runs.summary import (
+    RunResult,
+    find_run,
+    open_marker,
+    read_summary,
+    record_path,
+    result_of,
+    run_folder,
+)
+from console.runs.worker import RUN_VARIABLE, end_processes, marked_with
+from probes import processes
+from probes.records import Process, ProcessId
+
+_POLL_SECONDS = 0.1
+STOP_WAIT_SECONDS = 120.0
+SuiteMaker = Callable[[str, dict[str, Any]], Suite[Any]]
+
+
+async def launch(lab: Lab, run: str, supervise: Request[Any]) -> RunResult:
+    """Start a supervisor, and return once its run has begun. Raises whatever refused it."""
+    supervisor = asyncio.create_task(call_detached(lab, supervise, lab.on_progress))
+    try:
+        while not (summary := read_summary(lab.pool, run)):
+            if supervisor.done():
+                supervisor.result()
+            await asyncio.wait([supervisor], timeout=_POLL_SECONDS)
+    finally:
+        supervisor.cancel()
+        await asyncio.gather(supervisor, return_exceptions=True)
+    return RunResult(run, summary.status.bundle, None, ())
+
+
+@query
+async def follow_run(lab: Lab, *, run: str) -> RunResult:
+    """Wait for a run's end, and report each case as it changes."""
+    summary, told = find_run(lab.pool, run), set()
+    while True:
+        status = summary.status
+        news = [status.phase] if status.state == "running" else []
+        for case in status.cases:
+            if case.state != "waiting":
+                detail = f" ({case.detail})" if case.detail and case.finished_ns else ""
+                news.append(f"{case.name}: {case.state}{detail}")
+        for line in news:
+            if line and line not in told:
+                told.add(line)
+                lab.progress(line)
+        # Until the supervisor has gone, it still counts as using its slots.
+        if not processes.is_alive(summary.supervisor):
+            return result_of(find_run(lab.pool, status.id))
+        await asyncio.sleep(2 * _POLL_SECONDS)
+        summary = find_run(lab.pool, status.id)
+
+
+async def stop(lab: Lab, typed: str, make_suite: SuiteMaker) -> RunResult:
+    """Ask the supervisor to end the run. If it is gone or hangs, do its closing here."""
+    summary = find_run(lab.pool, typed)
+    run = summary.status.id
+    if summary.status.state != "ended":
+        history.record(lab, "stop asked", run=run, owner=summary.status.owner)
+        lab.progress(f"stopping run {run}")
+        if not await _ended_by(summary.supervisor, signal.SIGTERM):
+            await _ended_by(summary.supervisor, signal.SIGKILL)
+        with locked(run_folder(lab.pool, run) / "closing.lock"):
+            record = read_state(record_path(lab.pool, run), RunRecord)
+            if record and record.status.state != "ended":
+                await _close_orphan(lab, record, make_suite(record.status.suite, record.options))
+    open_marker(lab.pool, run).unlink(missing_ok=True)
+    return result_of(find_run(lab.pool, run))
+
+
+async def _ended_by(process: ProcessId, number: int) -> bool:
+    give_up = time.monotonic() + STOP_WAIT_SECONDS
+    with suppress(ProcessLookupError):
+        if processes.is_alive(process):
+            os.kill(process.pid, number)
+            os.kill(process.pid, signal.SIGCONT)  # A suspended one acts on nothing until then.
+    while processes.is_alive(process) and time.monotonic() < give_up:
+        await asyncio.sleep(_POLL_SECONDS)
+    return not processes.is_alive(process)
+
+
+async def _close_orphan(lab: Lab, record: RunRecord, suite: Suite[Any]) -> None:
+    cleanup = await end_processes(lambda: _orphans(lab, record.status.id))
+    with ExitStack() as held:
+        run = Run(lab, record, _still_held(lab, record, held))
+        run.ending = "crashed"
+        if finish_if_closed(run, suite):
+            return
+        run.bundle.mkdir(parents=True, exist_ok=True)
+        run.gap("the run's supervisor died, so nobody saw how its workers ended")
+        with suppress(BadInput):  # The supervisor may have died before it had a candidate.
+            run.candidate = load_candidate(run.bundle / CANDIDATE_FOLDER)
+        cases = [CaseRun(run, outcome) for outcome in record.cases]
+        for case in cases:
+            for worker in case.outcome.workers:
+                worker.cleanup = worker.cleanup or {"group": worker.pid, **cleanup}
+            if case.outcome.workers and not (case.outcome.published or cleanup["confirmed_exited"]):
+                quarantine(case)
+        await wind_down(run, suite, cases)
+        await close(run, suite)
+
+
+def _still_held(lab: Lab, record: RunRecord, held: ExitStack) -> list[Lease]:
+    """The run's leases that nobody has settled, taken over or begun another run on."""
+    leases = []
+    for slot, use in record.leases.items():
+        lease = read_lease(lab.pool, slot)
+        with suppress(Refused):
+            if lease and lease.id == use.lease:
+                held.enter_context(
+                    using(lab, lease, "supervisor", run=record.status.id, alone=True)
+                )
+                leases.append(lease)
+    return leases
+
+
+def _orphans(lab: Lab, run: str) -> list[Process]:
+    """A group counts only while its leader proves whose it is. The variable finds the rest."""
+    entries = (entry for entry in Registry(lab.pool).entries() if entry.run == run)
+    grouped = [
+        process
+        for entry in entries
+        if entry.kind != "supervisor" and processes.is_alive(entry.process)
+        for process in entry.live_processes()
+    ]
+    return grouped + marked_with(RUN_VARIABLE, run)

@@ -1,0 +1,62 @@
+"""A run's live log: the supervisor's own lines and its workers' output, already redacted."""
+
+import time
+from pathlib import Path
+
+from console.base.files import open_private
+from console.base.redaction import SECRETS
+
+MAX_ECHO_BYTES = 8 << 20
+"""Of one worker's output. Its case's folder always gets all of it."""
+_READ_BYTES = 1 << 20
+
+
+class _Followed:
+    def __init__(self, label: str, path: Path) -> None:
+        self.label, self.path, self.offset = label, path, 0
+
+
+class LiveLog:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._followed: list[_Followed] = []
+
+    def say(self, text: str) -> None:
+        self.catch_up()
+        self._write("labdeck", SECRETS.text(text))
+
+    def follow(self, label: str, raw_log: Path) -> None:
+        self._followed.append(_Followed(label, raw_log))
+
+    def catch_up(self) -> None:
+        for followed in self._followed:
+            self._copy(followed, ended=False)
+
+    def finish(self, raw_log: Path) -> None:
+        for followed in [it for it in self._followed if it.path == raw_log]:
+            while self._copy(followed, ended=True):
+                pass
+            self._followed.remove(followed)
+
+    def _copy(self, followed: _Followed, *, ended: bool) -> bool:
+        if followed.offset >= MAX_ECHO_BYTES:
+            return False
+        with followed.path.open("rb") as stream:
+            stream.seek(followed.offset)
+            data = stream.read(_READ_BYTES)
+        if len(data) == _READ_BYTES:
+            data = data[: SECRETS.safe_cut(data[: data.rfind(b"\n") + 1] or data)]
+        elif not ended:
+            data = data[: SECRETS.safe_cut(data[: data.rfind(b"\n") + 1])]
+        followed.offset += len(data)
+        self._write(followed.label, SECRETS.data(data).decode(errors="backslashreplace"))
+        if followed.offset >= MAX_ECHO_BYTES:
+            self._write(followed.label, "(the rest of its output is only in the bundle)")
+        return bool(data)
+
+    def _write(self, label: str, text: str) -> None:
+        if text:
+            stamp = time.strftime("%H:%M:%S")
+            lines = "".join(f"{stamp} {label}: {line}\n" for line in text.splitlines())
+            with open_private(self.path) as stream:
+                stream.write(lines.encode(errors="backslashreplace"))

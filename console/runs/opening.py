@@ -1,0 +1,89 @@
+"""How a run begins: its cases are dealt to its slots, and its record and bundle are made."""
+
+import os
+import platform
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from console import VERSION
+from console.base.errors import BadInput
+from console.base.files import private_folder
+from console.evidence.bundle import HEADER_NAME, Header, LeaseUse
+from console.lab import history
+from console.lab.context import Lab
+from console.lab.idle import SlotLook
+from console.lab.lease_files import Lease
+from console.runs.plan import Plan
+from console.runs.records import CaseOutcome, RunRecord
+from console.runs.run import Run
+from console.runs.summary import Order, open_marker
+from console.watch.snapshot import CaseStatus, RunStatus
+from probes.processes import own_id
+
+
+def check_new_bundle(folder: Path) -> None:
+    if os.path.lexists(folder):
+        raise BadInput(f"{folder}: evidence is never overwritten; name a new output folder")
+
+
+def open_run(
+    lab: Lab, order: Order, plan: Plan, leases: Sequence[Lease], looks: Sequence[SlotLook]
+) -> Run:
+    slots, now_ns = tuple(lease.slot for lease in leases), time.time_ns()
+    cases = _dealt(plan, slots)
+    lines = tuple(
+        CaseStatus(name, "waiting", case.slot)
+        for planned, case in zip(plan.cases, cases, strict=True)
+        for name in planned.steps or (planned.name,)
+    )
+    status = RunStatus(
+        order.run,
+        order.suite,
+        lab.owner,
+        "running",
+        str(order.bundle),
+        now_ns,
+        slots=slots,
+        cases=lines,
+    )
+    uses = {
+        lease.slot: LeaseUse(
+            lease.id,
+            "acquired" if lease.note.run == order.run else "borrowed",
+            lease.file.created_ns,
+        )
+        for lease in leases
+    }
+    run = Run(lab, RunRecord(1, own_id(), status, order.options, plan, cases, uses), leases)
+    order.bundle.mkdir(parents=True)
+    marker = open_marker(lab.pool, run.id)
+    private_folder(marker.parent)
+    marker.touch()
+    header = Header(1, run.id, order.suite, lab.owner, now_ns, order.options, _environment(looks))
+    run.publish(HEADER_NAME, msgspec.to_builtins(header))
+    run.save()
+    where = f" on {', '.join(slots)}" if slots else ""
+    history.record(lab, "run started", f"{order.suite}{where}", run=run.id, owner=lab.owner)
+    return run
+
+
+def _dealt(plan: Plan, slots: Sequence[str]) -> list[CaseOutcome]:
+    outcomes = []
+    for number, case in enumerate(plan.cases):
+        slot = slots[(number if case.lane is None else case.lane) % len(slots)] if slots else None
+        outcomes.append(CaseOutcome(case.name, slot, case.folder.format(name=case.name, slot=slot)))
+    return outcomes
+
+
+def _environment(looks: Sequence[SlotLook]) -> dict[str, str]:
+    servers = {
+        f"{look.slot}/{server.role}": server.reading.identity.version
+        for look in looks
+        for server in look.servers
+        if server.reading
+    }
+    system = f"{platform.system()} {platform.machine()}"
+    return {"labdeck": VERSION, "python": platform.python_version(), "system": system, **servers}

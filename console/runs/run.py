@@ -1,0 +1,118 @@
+"""A run, as its suite and the loop see it."""
+
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from console.base.documents import write_state
+from console.base.files import publish
+from console.base.redaction import SECRETS
+from console.evidence.bundle import Ending, Withheld, publish_file, redacted_json
+from console.lab.candidates import Candidate
+from console.lab.context import Lab
+from console.lab.idle import SlotObserver
+from console.lab.lease_files import Lease
+from console.lab.pool import Slot
+from console.runs.live_log import LiveLog
+from console.runs.records import RunRecord
+from console.runs.summary import LIVE_LOG_NAME, record_path, run_folder
+from console.watch.snapshot import LiveTable
+
+MAX_TABLE_ROWS = 50
+
+
+class Run:
+    def __init__(self, lab: Lab, record: RunRecord, leases: Sequence[Lease]) -> None:
+        self.lab = lab
+        self.record = record
+        self.id = record.status.id
+        self.bundle = Path(record.status.bundle)
+        self.private = run_folder(lab.pool, self.id)
+        """A folder that is never published."""
+        self.leases = {lease.slot: lease for lease in leases}
+        self.slots: list[Slot] = [lab.pool.slot(slot) for slot in self.leases]
+        """Those that the run holds. After a crash, it may have lost some."""
+        deadline = lab.config.watch.deadline_seconds
+        self.observers = {slot.id: SlotObserver(slot, deadline) for slot in self.slots}
+        self.candidate: Candidate | None = None
+        self.ending: Ending | None = None
+        """Known from `clean_up` on."""
+        self.live_log = LiveLog(self.private / LIVE_LOG_NAME)
+        SECRETS.add(*record.secrets)
+
+    @property
+    def memo(self) -> dict[str, Any]:
+        """The suite's own JSON values. What `save` has stored outlives the supervisor."""
+        return self.record.memo
+
+    def save(self) -> None:
+        write_state(record_path(self.lab.pool, self.id), self.record)
+
+    def keep_secret(self, secret: str) -> str:
+        """Redact a secret that the suite made, even if another process closes the bundle."""
+        SECRETS.add(secret)
+        self.record.secrets.append(secret)
+        self.save()
+        return secret
+
+    def publish(self, name: str, value: object) -> None:
+        """A redacted JSON file at the top of the bundle."""
+        if not self._published_before_a_crash(name):
+            publish(self.bundle / name, redacted_json(value))
+
+    def publish_copy(self, name: str, source: Path) -> None:
+        try:
+            if not self._published_before_a_crash(name):
+                publish_file(source, self.bundle / name)
+        except Withheld as reason:
+            self.note(f"{name} was withheld: it {reason}")
+
+    def _published_before_a_crash(self, name: str) -> bool:
+        return self.ending == "crashed" and (self.bundle / name).exists()
+
+    def log(self, text: str) -> None:
+        self.live_log.say(text)
+
+    def gap(self, finding: str) -> None:
+        """Something that was not observed, so the run cannot pass."""
+        self.record.gaps.append(SECRETS.text(finding))
+        self.log(finding)
+
+    def note(self, finding: str) -> None:
+        """A finding that leaves the verdict as it is."""
+        self.record.notes.append(SECRETS.text(finding))
+        self.log(finding)
+
+    def phase(self, text: str) -> None:
+        if text != self.record.status.phase:
+            self.update(phase=SECRETS.text(text))
+            self.log(text)
+
+    def table(self, title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        """Show rows in the run's detail, in place of any earlier table with this title."""
+        texts = [tuple("" if it is None else SECRETS.text(str(it)) for it in row) for row in rows]
+        tables = {table.title: table for table in self.record.status.tables}
+        tables[title] = LiveTable(title, tuple(columns), tuple(texts[:MAX_TABLE_ROWS]))
+        self.update(tables=tuple(tables.values()))
+
+    def update(self, **changes: Any) -> None:
+        if (status := replace(self.record.status, **changes)) != self.record.status:
+            self.record.status = status
+            self.save()
+
+    def update_case(self, name: str, **changes: Any) -> None:
+        """Change one line of the run's progress. A change of state notes its time."""
+        status = next(case for case in self.record.status.cases if case.name == name)
+        if changes.get("state") == "running" and status.started_ns is None:
+            changes.setdefault("started_ns", time.time_ns())
+        if changes.get("state") in ("done", "failed", "skipped"):
+            changes["countdown"] = None
+            if status.started_ns and not status.finished_ns:
+                changes.setdefault("finished_ns", time.time_ns())
+        if "detail" in changes:
+            changes["detail"] = SECRETS.text(changes["detail"])
+        changed = replace(status, **changes)
+        self.update(cases=tuple(changed if it is status else it for it in self.record.status.cases))

@@ -1,0 +1,162 @@
+"""Runs `jobs.json` across slots, and writes what the batch tools' job runner writes."""
+
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from console.base.documents import read_json
+from console.base.errors import BadInput
+from console.base.files import sha256_file
+from console.evidence.verdict import Judgement
+from console.lab.context import Lab
+from console.runs.case import CaseRun
+from console.runs.plan import Plan, PlannedCase
+from console.runs.records import CaseOutcome
+from console.runs.run import Run
+from console.runs.suite import Suite
+from console.suites.command import judge
+
+TIMED_OUT, NOT_RUN, CLEANUP_UNCONFIRMED = 124, 125, 126
+MAX_JOBS = 1000
+MAX_CASE_ID_BYTES = 150
+
+
+class Job(msgspec.Struct, frozen=True):
+    case_id: str
+    argv: Annotated[tuple[Annotated[str, Meta(pattern=r"^[^\x00]*$")], ...], Meta(min_length=1)]
+    timeout_seconds: Annotated[float, Meta(gt=0)] | None = None
+
+
+class CommandOptions(msgspec.Struct, frozen=True):
+    candidate: Annotated[Path, Meta(description="candidate.json, or its folder")]
+    jobs: Annotated[Path, Meta(description="jobs.json: a list of case_id and argv")]
+
+
+class CommandSuite(Suite[CommandOptions]):
+    summary = "Run the programs in a jobs file against a candidate."
+    options_type = CommandOptions
+
+    async def plan(self, lab: Lab) -> Plan:
+        self._jobs = read_jobs(self.options.jobs)
+        cases = tuple(PlannedCase(name, "{name}-{slot}") for name in self._jobs)
+        return Plan(cases, max_slots=len(cases), candidate=self.options.candidate)
+
+    async def begin(self, run: Run) -> None:
+        cases = run.record.cases
+        assignments = {
+            slot: [it.name for it in cases if it.slot == slot] for slot in run.record.leases
+        }
+        run.publish("plan.json", {"assignments": assignments, **_digests(run)})
+
+    async def drive(self, case: CaseRun) -> None:
+        job, candidate = self._jobs[case.name], case.run.candidate
+        assert candidate is not None
+        classpath = os.pathsep.join(map(str, candidate.classpath))
+        worker = await case.spawn(
+            [
+                word.replace("{classpath}", classpath).replace("{evidence}", str(case.staging))
+                for word in job.argv
+            ],
+            env={
+                "BOOTSTRAP_EVIDENCE_RUN": case.staging.name,
+                "BOOTSTRAP_SOURCE_MANIFEST_SHA256": candidate.source_sha256,
+                "CDC_LAB_EVIDENCE_DIR": str(case.staging),
+            },
+            log_name="runner.log",
+        )
+        timeout = job.timeout_seconds or case.run.lab.pool.job_timeout_seconds
+        case.countdown("timeout", time.time_ns() + round(min(timeout, 1e9) * 1e9))
+        code = await worker.wait_or_kill(timeout)
+        case.countdown("timeout", None)
+        case.passed = code == 0
+        case.detail(f"timed out after {timeout:g} s" if code is None else f"exit code {code}")
+
+    def case_files(self, case: CaseRun, digests: Mapping[str, str]) -> Mapping[str, object]:
+        run, outcome = case.run, case.outcome
+        result: dict[str, Any] = {
+            "case_id": case.name,
+            "slot": outcome.slot,
+            "attempt": str(run.bundle / outcome.folder),
+            "started_ns": outcome.started_ns or outcome.finished_ns,
+            "finished_ns": outcome.finished_ns,
+            "exit_code": _exit_code(outcome),
+            "evidence_files": dict(digests),
+            **_digests(run, "source_sha256", "test_sha256"),
+        }
+        if outcome.started_ns:
+            result["environment"] = run.lab.pool.verbatim_slots.get(outcome.slot or "")
+        optional: dict[str, Any] = {
+            "instance_admission": outcome.admission,
+            "error": outcome.error,
+            "interrupted": outcome.interrupted or None,
+            "idle_after": outcome.idle_after,
+        }
+        for worker in outcome.workers:
+            optional |= {"argv": worker.argv, "private_raw_log": worker.raw_log}
+            optional["cleanup"] = worker.cleanup
+        return {"result.json": result | {k: v for k, v in optional.items() if v is not None}}
+
+    async def end(self, run: Run) -> None:
+        leases, results = {}, []
+        for slot, use in run.record.leases.items():
+            # The batch tools call any lease that outlives its run "acquired".
+            status = use.status if use.status in ("released", "quarantined") else "acquired"
+            times = {"acquired_ns": use.acquired_ns, "released_ns": use.released_ns}
+            leases[slot] = {"status": status} | {key: it for key, it in times.items() if it}
+            results += [
+                read_json(run.bundle / case.folder / "result.json", dict[str, Any])
+                for case in run.record.cases
+                if case.slot == slot and case.published
+            ]
+        index = {"leases": leases, "results": results, **_digests(run, "source_sha256")}
+        run.publish("index.json", index)
+
+    @staticmethod
+    def judge(bundle: Path) -> Judgement:
+        return judge.judge(bundle)
+
+    @staticmethod
+    def recognises(folder: Path) -> bool:
+        return judge.recognises(folder)
+
+
+def read_jobs(path: Path) -> dict[str, Job]:
+    jobs: dict[str, Job] = {}
+    for number, job in enumerate(read_json(path, list[Job])):
+        where = f"at `$[{number}].case_id`"
+        if not job.case_id or not all(it.isalnum() or it in "-_" for it in job.case_id):
+            raise BadInput(f"{path}: a case id is letters, digits, - and _ - {where}")
+        if len(job.case_id.encode()) > MAX_CASE_ID_BYTES:
+            raise BadInput(f"{path}: a case id is at most {MAX_CASE_ID_BYTES} bytes - {where}")
+        if job.case_id in jobs:
+            raise BadInput(f"{path}: the case id {job.case_id!r} is used twice - {where}")
+        jobs[job.case_id] = job
+    if not 1 <= len(jobs) <= MAX_JOBS:
+        raise BadInput(f"{path}: it has {len(jobs)} jobs, and a run takes 1 to {MAX_JOBS}")
+    return jobs
+
+
+def _exit_code(outcome: CaseOutcome) -> int:
+    worker = outcome.workers[0] if outcome.workers else None
+    if worker and worker.cleanup and not worker.cleanup["confirmed_exited"]:
+        return CLEANUP_UNCONFIRMED
+    if worker is None or outcome.error:
+        return NOT_RUN
+    if worker.timed_out:
+        return TIMED_OUT
+    return NOT_RUN if worker.exit_code is None else worker.exit_code
+
+
+def _digests(run: Run, *more: str) -> dict[str, str | None]:
+    """None only where a supervisor died before it had copied the candidate."""
+    candidate = run.candidate
+    return {
+        "candidate_sha256": candidate.sha256 if candidate else None,
+        "runner_tool_sha256": sha256_file(Path(__file__)),
+        **{key: getattr(candidate, key, None) for key in more},
+    }

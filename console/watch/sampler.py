@@ -1,0 +1,133 @@
+"""Joins what each source reads into snapshots. No source can hold up another."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import Protocol, Self
+
+from msgspec.structs import replace
+
+from console.base.errors import LabError, as_lab_error
+from console.base.redaction import SECRETS
+from console.config import Watch
+from console.watch.attribution import Attribution
+from console.watch.snapshot import SNAPSHOT_VERSION, Gap, Part, Snapshot
+from probes.records import ProbeError
+
+_FIRST_SAMPLE_SECONDS = 2.0
+_CLOSING_SECONDS = 1.0
+
+
+class Source(Protocol):
+    """Reads one thing, and changes nothing. It may raise ProbeError or LabError."""
+
+    name: str
+
+    async def read(self) -> Part: ...
+
+    async def close(self) -> None: ...
+
+
+class _Feed:
+    """A source, its read in progress, and its last answer."""
+
+    def __init__(self, source: Source, deadline_seconds: float) -> None:
+        self.source = source
+        self.task: asyncio.Task[Part] | None = None
+        self._deadline = deadline_seconds
+        self._last = Part()
+
+    def start(self) -> asyncio.Task[Part]:
+        self.task = self.task or asyncio.create_task(self._read())
+        return self.task
+
+    def take(self) -> Part:
+        if self.task and self.task.done():
+            self._last, self.task = self.task.result(), None
+            return self._last
+        return self._unknown("it has not answered yet")
+
+    async def _read(self) -> Part:
+        try:
+            async with asyncio.timeout(self._deadline):
+                return await self.source.read()
+        except TimeoutError:
+            reason = f"no answer within {self._deadline:g} s"
+        except ProbeError as error:
+            reason = str(error)
+        except (LabError, OSError) as error:
+            reason = str(as_lab_error(error))
+        self._last = replace(self._last, unknown=())
+        return self._unknown(SECRETS.text(reason))
+
+    def _unknown(self, reason: str) -> Part:
+        """The last answer, with nothing in it passing for fresh."""
+        last = self._last if self._last != Part() else getattr(self.source, "unread", self._last)
+        gaps = last.unknown or (Gap(self.source.name, reason),)
+        why = f"It cannot be read ({gaps[0].reason}); labdeck keeps trying."
+        return replace(
+            last,
+            slots=tuple(
+                it if it.lease and last.unknown else replace(it, state="unknown", why=why)
+                for it in last.slots
+            ),
+            servers=tuple(replace(it, state="unknown") for it in last.servers),
+            stores=tuple(replace(it, healthy=False, detail=reason) for it in last.stores),
+            unknown=gaps,
+        )
+
+
+class Sampler:
+    def __init__(
+        self, sources: Sequence[Source], settings: Watch, attribution: Attribution | None = None
+    ) -> None:
+        # Sources give each server its own deadline; this one only backs those up.
+        backstop = 2 * settings.deadline_seconds + 1
+        self._feeds = [_Feed(source, backstop) for source in sources]
+        self._host = os.uname().nodename
+        self.interval_seconds = settings.interval_seconds
+        self.attribution = attribution or Attribution(settings)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def sample(self, wait_seconds: float | None = None) -> Snapshot:
+        """A source that takes longer than `wait_seconds` is unknown in this snapshot."""
+        taken_ns = time.time_ns()
+        if reads := [feed.start() for feed in self._feeds]:
+            await asyncio.wait(reads, timeout=wait_seconds)
+        parts = [feed.take() for feed in self._feeds]
+        whole = {
+            name: tuple(chain.from_iterable(getattr(part, name) for part in parts))
+            for name in Part.__struct_fields__
+        }
+        return self.attribution.joined(Snapshot(SNAPSHOT_VERSION, self._host, taken_ns, **whole))
+
+    async def snapshots(self) -> AsyncGenerator[Snapshot]:
+        """One an interval, until closed."""
+        wait_seconds = max(_FIRST_SAMPLE_SECONDS, self.interval_seconds)
+        try:
+            while True:
+                due = time.monotonic() + self.interval_seconds
+                yield await self.sample(wait_seconds)
+                wait_seconds = 0.9 * self.interval_seconds
+                await asyncio.sleep(max(due - time.monotonic(), 0.1 * self.interval_seconds))
+        finally:
+            await self.close()
+
+    async def close(self) -> None:
+        reads = [feed.task for feed in self._feeds if feed.task]
+        for feed in self._feeds:
+            feed.task = None
+        for read in reads:
+            read.cancel()
+        await asyncio.gather(*reads, return_exceptions=True)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CLOSING_SECONDS):
+                await asyncio.gather(*(feed.source.close() for feed in self._feeds))

@@ -1,0 +1,145 @@
+"""Watching a slot without getting in the way of whoever holds it.
+
+The batch tools count any connection as a user. So an unleased slot gets brief visits, and under a
+lease that is not a labdeck run's, the observer joins only a server that already has a client.
+"""
+
+import asyncio
+import time
+
+from msgspec.structs import replace
+
+from console.config import Watch
+from console.lab import queue
+from console.lab.batch_runners import job_runner, quarantine_of
+from console.lab.idle import MIN_PAUSE_SECONDS, ServerLook, SlotObserver, without_listener
+from console.lab.inspection import last_sighting
+from console.lab.lease_files import Lease, budget_left, read_lease
+from console.lab.pool import HOST, ROLES, Pool, Role, Slot
+from console.watch.machine import PoolMachine
+from console.watch.readings import ServerTracker
+from console.watch.slot_state import SlotFacts, slot_status
+from console.watch.snapshot import Part, SlotStatus, Waiter
+
+# Longer than a visit, or than one query by a batch tool's client.
+_LASTING_SECONDS = 0.3
+
+
+class SlotSource:
+    def __init__(
+        self,
+        pool: Pool,
+        slot: Slot,
+        settings: Watch,
+        machine: PoolMachine,
+        run_observer: SlotObserver | None = None,
+    ) -> None:
+        """A supervisor passes its own observer, which then stays connected."""
+        self.name = f"slot {slot.id}"
+        self.unread = Part(slots=(SlotStatus(slot.id, "unknown", "It is not read yet.", None),))
+        self._pool, self._slot, self._settings, self._machine = pool, slot, settings, machine
+        self._in_supervisor = run_observer is not None
+        self._observer = run_observer or SlotObserver(slot, settings.deadline_seconds)
+        self._trackers = {
+            role: ServerTracker(
+                slot.server_name(role),
+                f"{HOST}:{slot.instance(role).port}",
+                local=True,
+                slot=slot.id,
+            )
+            for role in ROLES
+        }
+        self._clients_since: dict[Role, dict[int, float]] = {}
+        self._last_idle_ns = 0
+
+    async def read(self) -> Part:
+        lease = read_lease(self._pool, self._slot.id)
+        looks = await asyncio.gather(*(self._look(role, lease) for role in ROLES))
+        parts = [self._shown(role, look) for role, look in zip(ROLES, looks, strict=True)]
+        return Part(
+            slots=(self._status(tuple(filter(None, looks))),),
+            servers=parts[0].servers + parts[1].servers,
+            sessions=parts[0].sessions + parts[1].sessions,
+            unknown=parts[0].unknown + parts[1].unknown,
+        )
+
+    async def close(self) -> None:
+        if not self._in_supervisor:
+            await self._observer.close()
+
+    async def _look(self, role: Role, lease: Lease | None) -> ServerLook | None:
+        """None where the observer has to stay away."""
+        observer, instance = self._observer, self._slot.instance(role)
+        if lease and not observer.joined(role) and not self._has_a_run():
+            on_port = [it for it in self._machine.sockets() if it.local_port == instance.port]
+            if not any(socket.state == "listen" for socket in on_port):
+                return without_listener(role, instance)
+            if not await self._has_lasting_client(role):
+                return None
+        patience = 0.0 if lease else 2 * MIN_PAUSE_SECONDS
+        look = await observer.look_at(role, self._settings.named_locks, patience)
+        has_company = lease and look.reading and look.reading.sessions
+        if not has_company and not self._in_supervisor:
+            await observer.leave(role)
+        return look
+
+    def _has_a_run(self) -> bool:
+        return any(
+            it.kind == "supervisor" and it.slot == self._slot.id for it in self._machine.live()
+        )
+
+    async def _has_lasting_client(self, role: Role) -> bool:
+        if role not in self._clients_since and self._client_ages(role):
+            await asyncio.sleep(_LASTING_SECONDS)  # A one-off status has no earlier sample.
+        return any(age >= _LASTING_SECONDS for age in self._client_ages(role))
+
+    def _client_ages(self, role: Role) -> list[float]:
+        port, now = self._slot.instance(role).port, time.monotonic()
+        earlier = self._clients_since.get(role, {})
+        self._clients_since[role] = {
+            socket.remote_port: earlier.get(socket.remote_port, now)
+            for socket in self._machine.sockets()
+            if socket.local_port == port and socket.state in ("established", "close_wait")
+        }
+        return [now - since for since in self._clients_since[role].values()]
+
+    def _shown(self, role: Role, look: ServerLook | None) -> Part:
+        tracker = self._trackers[role]
+        if look is None:
+            return tracker.unwatched()
+        if look.reading and look.identified:
+            return tracker.seen(look.reading)
+        return tracker.lost("down" if look.state == "down" else "unknown", look.reason)
+
+    def _status(self, looks: tuple[ServerLook, ...]) -> SlotStatus:
+        pool, slot = self._pool, self._slot.id
+        lease = read_lease(pool, slot)  # Again: one taken during the looks must show.
+        processes = tuple(entry for entry in self._machine.live() if entry.slot == slot)
+        facts = SlotFacts(slot, lease, looks, processes)
+        if [look.state for look in looks] == ["idle", "idle"] and not facts.workers:
+            self._last_idle_ns = time.time_ns()
+        sighting = last_sighting(pool, slot) if lease else None
+        if sighting and sighting.idle_ns:
+            self._last_idle_ns = max(self._last_idle_ns, sighting.idle_ns)
+        facts = replace(facts, sighting=sighting, last_idle_ns=self._last_idle_ns or None)
+        if lease is None:
+            return slot_status(replace(facts, budget_left=budget_left(pool)))
+        return slot_status(
+            replace(facts, quarantine=quarantine_of(lease), batch_runner=job_runner(lease))
+        )
+
+
+class QueueSource:
+    name = "queue"
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+
+    async def read(self) -> Part:
+        tickets = queue.waiters(self._pool)
+        return Part(
+            queue=tuple(Waiter(it.owner, it.slot, it.since_ns, it.reason) for it in tickets)
+        )
+
+    async def close(self) -> None:
+        return None

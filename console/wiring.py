@@ -1,0 +1,157 @@
+"""Hands the sampler its sources, and verify and the supervisor their suite.
+
+Every start-up imports this module, so each function imports what it alone needs.
+"""
+
+import pkgutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from console.base.documents import convert
+from console.base.errors import BadInput
+from console.evidence.judges import Verification
+from console.evidence.verdict import Judge
+from console.lab.actions import action, query
+from console.lab.context import Lab
+from console.runs.options import SuiteForms, checked_options, form_of
+from console.runs.summary import Order, RunResult, new_run_id
+from console.watch.origin import Origin
+
+if TYPE_CHECKING:
+    from console.runs.run import Run
+    from console.runs.suite import Suite
+    from console.watch.sampler import Sampler
+
+SUITE_ENTRY_POINTS = "labdeck.suites"
+_OWN_SUITES = {
+    "command": "console.suites.command.suite:CommandSuite",
+    "capture": "console.suites.capture.suite:CaptureSuite",
+    "scheduler": "console.suites.scheduler.suite:SchedulerSuite",
+    "rules": "console.suites.rules:RulesSuite",
+}
+
+
+def _plugin_suites() -> dict[str, str]:
+    from importlib.metadata import entry_points
+
+    return {entry.name: entry.value for entry in entry_points(group=SUITE_ENTRY_POINTS)}
+
+
+def suite_names() -> list[str]:
+    return list(_OWN_SUITES | _plugin_suites())
+
+
+def suite_class(name: str) -> "type[Suite[Any]]":
+    target = _OWN_SUITES.get(name) or _plugin_suites().get(name)
+    if target is None:
+        raise BadInput(f"no suite {name!r} is installed; these are: {', '.join(suite_names())}")
+    try:
+        found: type[Suite[Any]] = pkgutil.resolve_name(target)
+    except (ImportError, AttributeError) as error:
+        raise BadInput(f"the suite {name!r} cannot be loaded from {target}: {error}") from error
+    return found
+
+
+def _make_suite(name: str, options: dict[str, Any]) -> "Suite[Any]":
+    kind = suite_class(name)
+    return kind(convert(options, kind.options_type, f"the {name} suite's options"))
+
+
+class _Judges:
+    def judge_of(self, suite: str) -> Judge:
+        return suite_class(suite).judge
+
+    def suite_of(self, folder: Path) -> str | None:
+        return next((name for name in _OWN_SUITES if suite_class(name).recognises(folder)), None)
+
+    def summary_entries(self, suite: str, bundle: Path) -> Sequence[Mapping[str, Any]] | None:
+        return suite_class(suite).summary_entries(bundle)
+
+
+JUDGES = _Judges()
+
+
+def lab_sampler(lab: Lab, run: "Run | None" = None) -> "Sampler":
+    """The whole lab; or, for a supervisor, its own slots over its own connections."""
+    from console.runs.source import RunSource
+    from console.watch.attribution import Attribution
+    from console.watch.machine import PoolMachine
+    from console.watch.sampler import Sampler, Source
+    from console.watch.slot_source import QueueSource, SlotSource
+
+    pool, settings = lab.pool, lab.config.watch
+    machine, observers = PoolMachine(pool), run.observers if run else {}
+    sources: list[Source] = [
+        SlotSource(pool, slot, settings, machine, observers.get(slot.id))
+        for slot in (run.slots if run else pool.slots)
+    ]
+    if run is None:
+        sources += [QueueSource(pool), RunSource(pool)]
+    if run is None and lab.config.servers:
+        from console.watch.listed_servers import configured_servers
+
+        sources += configured_servers(lab)
+    if lab.config.rules is not None and (run is None or run.record.status.suite == "rules"):
+        from console.rules import watching
+
+        sources += watching.sources(lab)
+    return Sampler(sources, settings, Attribution(settings, machine))
+
+
+def local_origin(lab: Lab) -> Origin:
+    from console.watch.local import LocalOrigin
+
+    return LocalOrigin(lab, lab_sampler(lab))
+
+
+def remote_origin(lab: Lab, host: str) -> Origin:
+    from console.watch.remote import RemoteOrigin, host_named
+
+    return RemoteOrigin(host_named(lab.config, host), owner=lab.owner, readonly=lab.readonly)
+
+
+@query
+async def list_suites(lab: Lab) -> SuiteForms:
+    return SuiteForms(tuple(form_of(name, suite_class(name)) for name in suite_names()))
+
+
+@action
+async def start_run(
+    lab: Lab,
+    *,
+    suite: str,
+    options: dict[str, Any],
+    output: Path | None = None,
+    slots: tuple[str, ...] = (),
+    token_file: Path | None = None,
+) -> RunResult:
+    """Returns once the run has begun. Option values may be text, as a person typed them."""
+    from console.runs.control import launch
+
+    run, checked = new_run_id(), checked_options(suite, suite_class(suite), options)
+    bundle = (output or lab.output_root / f"{run}-{suite}").resolve()
+    order = Order(run, suite, checked, bundle, slots, token_file)
+    return await launch(lab, run, supervise.request(order=order))
+
+
+@action
+async def supervise(lab: Lab, *, order: Order) -> None:
+    from console.runs.supervisor import supervise_run
+
+    suite = _make_suite(order.suite, order.options)
+    await supervise_run(lab, order, suite, lambda run: lab_sampler(lab, run))
+
+
+@action
+async def stop_run(lab: Lab, *, run: str) -> RunResult:
+    from console.runs.control import stop
+
+    return await stop(lab, run, _make_suite)
+
+
+@query
+async def verify(lab: Lab, *, bundle: Path) -> Verification:
+    from console.evidence.verify import verify_bundle
+
+    return verify_bundle(bundle, JUDGES)
