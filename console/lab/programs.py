@@ -24,19 +24,19 @@ class Package(Record):
 
     folder: str
     conda: tuple[str, ...]
-    debian: str | None
+    debian: tuple[str, ...]
 
 
 # One release of MySQL, because a datadir does not start under every other.
 _MYSQL = ("mysql-server 9.5.*", "mysql-client 9.5.*")
 _JAVA = (f"openjdk >={OLDEST_JAVA},<22", "maven >=3.8,<4")
 PACKAGES: dict[Program, Package] = {
-    "mysqld": Package("mysql-9.5", _MYSQL, "mariadb-server"),
-    "mysql": Package("mysql-9.5", _MYSQL, "mariadb-client"),
-    "java": Package("java", _JAVA, "default-jdk-headless"),
-    "mvn": Package("java", _JAVA, "maven"),
-    "postgres": Package("postgresql", ("postgresql >=15",), "postgresql"),
-    "minio": Package("minio", ("minio-server",), None),
+    "mysqld": Package("mysql-9.5", _MYSQL, ("mariadb-server-core", "mariadb-client-core")),
+    "mysql": Package("mysql-9.5", _MYSQL, ("mariadb-client-core",)),
+    "java": Package("java", _JAVA, ("default-jdk-headless",)),
+    "mvn": Package("java", _JAVA, ("maven",)),
+    "postgres": Package("postgresql", ("postgresql >=15",), ("postgresql",)),
+    "minio": Package("minio", ("minio-server",), ()),
 }
 _OTHER_NAMES: dict[Program, str] = {"mysqld": "mariadbd", "mysql": "mariadb"}
 _answers: dict[tuple[str | Path, ...], str] = {}
@@ -175,7 +175,7 @@ async def _fetch(lab: Lab, name: Program) -> Path:
     async def install() -> None:
         argv = [*python_module("console.lab.conda"), str(prefix), *package.conda]
         if await run_tool(argv, report, seconds=3600) or not program.exists():
-            hint = f" (on Debian: apt install {package.debian})" if package.debian else ""
+            hint = f" (on Debian: {', '.join(package.debian)})" if package.debian else ""
             raise LabError(
                 f"{name} is not on PATH, and conda-forge did not supply it. Install it{hint}, "
                 f"or name it as programs.{name} in the config.\n{last_lines(complaints)}"

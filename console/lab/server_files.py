@@ -37,11 +37,6 @@ def first_start_file(instance: Instance) -> Path:
     return instance.base / "first-start.sql"
 
 
-def account_options() -> list[str]:
-    """Both servers refuse to run as root unless told to."""
-    return ["--user=root"] if os.geteuid() == 0 else []
-
-
 def engine_of_datadir(instance: Instance) -> ServerEngine:
     """Started on the other engine's datadir, a server can ruin it."""
     return "mariadb" if (instance.datadir / "aria_log_control").exists() else "mysql"
@@ -102,7 +97,7 @@ async def _empty_datadir(lab: Lab, mysqld: Path) -> Path:
         lab.progress("Initialising an empty database, once for this server program")
         # MariaDB's installer is a shell script that trips over spaces in a path.
         with tempfile.TemporaryDirectory(prefix="labdeck-") as scratch:
-            options = [f"--datadir={scratch}/data", f"--tmpdir={scratch}", *account_options()]
+            options = [f"--datadir={scratch}/data", f"--tmpdir={scratch}"]
             small = {**_SMALL_LOG, "innodb-use-native-aio": "0", "performance-schema": "OFF"}
             options += [f"--{key}={it}" for key, it in (await _supported(mysqld, small)).items()]
             await output_of([*await _initializer(mysqld), *options], seconds=900)

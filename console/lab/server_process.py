@@ -16,7 +16,6 @@ from console.lab.idle import server_process
 from console.lab.pool import HOST, Instance
 from console.lab.programs import find_server
 from console.lab.server_files import (
-    account_options,
     engine_of_datadir,
     first_start_file,
     log_file,
@@ -42,6 +41,11 @@ def port_is_free(port: int) -> bool:
     return True
 
 
+def check_port(instance: Instance) -> None:
+    if not port_is_free(instance.port):
+        raise Refused(f"port {instance.port} is in use by something that is not this lab's server")
+
+
 async def launch(lab: Lab, instance: Instance) -> ProcessId:
     """Start a server, unless it runs already, and wait until it greets clients."""
     log = log_file(instance)
@@ -65,9 +69,10 @@ async def _spawn(lab: Lab, instance: Instance) -> ProcessId | None:
     for fault in recorded_faults(instance):
         raise BadInput(fault)
     mysqld = await find_server(lab, engine_of_datadir(instance))
-    if not port_is_free(instance.port):
-        raise Refused(f"port {instance.port} is in use by something that is not this lab's server")
-    argv = [str(mysqld), f"--defaults-file={options_file(instance)}", *account_options()]
+    check_port(instance)
+    argv = [str(mysqld), f"--defaults-file={options_file(instance)}"]
+    if os.geteuid() == 0:
+        argv.append("--user=root")  # Both servers refuse to run as root unless told to.
     if first_start_file(instance).exists():
         argv.append(f"--init-file={first_start_file(instance)}")
     with open_private(log_file(instance)) as log:

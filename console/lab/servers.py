@@ -20,7 +20,7 @@ from console.lab.inspection import inspect_slot
 from console.lab.lease_files import Lease, budget_left, read_lease
 from console.lab.pool import ROLES, Role, Slot
 from console.lab.server_files import first_start_file, initialize, is_initialized, recorded_faults
-from console.lab.server_process import end_process, launch
+from console.lab.server_process import check_port, end_process, launch
 from console.lab.settling import settle_all
 from probes.records import ProcessId, Record
 
@@ -140,13 +140,19 @@ async def start(
 
 
 async def _is_running(lab: Lab, slot: Slot, role: Role) -> bool:
+    """It refuses a stranger on the port, beside whom a lease taken now could never end."""
     instance = slot.instance(role)
-    if first_start_file(instance).exists() or not server_process(instance):
+    if not server_process(instance):
+        check_port(instance)
+        return False
+    if first_start_file(instance).exists():
         return False
     lease = read_lease(lab.pool, slot.id)
     if lease and not lease.note.ours:
         return True  # A batch tool would take a visit for a user of its slot.
-    return (await _look(slot, role, lab.config.watch.deadline_seconds)).identified
+    look = await _look(slot, role, lab.config.watch.deadline_seconds)
+    _refuse_a_stranger(slot, look)
+    return look.identified
 
 
 async def _start(lab: Lab, lease: Lease, slot: Slot, role: Role) -> ServerOutcome:

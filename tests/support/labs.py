@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import pymysql
+import pytest
 
+from console.base.errors import LabError
 from console.config import CONFIG_NAME
 from console.lab.context import Lab
 from console.lab.idle import server_process
@@ -49,6 +52,15 @@ def run_labdeck(*arguments, env=None, cwd=None, input="", timeout=600):
     return Finished(done.args, done.returncode, done.stdout, done.stderr)
 
 
+def server_program(engine):
+    try:
+        return finish(find_server(Lab(), engine))
+    except LabError:
+        if engine == "mysql" and platform.machine() != "x86_64":
+            pytest.skip(f"no build of MySQL for {platform.machine()} was found")
+        raise
+
+
 class LabUnderTest:
     """A folder with labdeck.toml and pool.json, and ways into its servers."""
 
@@ -61,7 +73,7 @@ class LabUnderTest:
     @classmethod
     def create(cls, folder, engine="mariadb", slots=1, *, start=True):
         folder.mkdir(parents=True, exist_ok=True)
-        write_config(folder, finish(find_server(Lab(), engine)))
+        write_config(folder, server_program(engine))
         write_pool(folder / POOL_NAME, free_ports(2 * slots) if slots else [])
         made = cls(folder)
         if start:
