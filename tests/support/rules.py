@@ -1,11 +1,8 @@
 """Real PostgreSQL and MinIO servers, one of each for the whole test session."""
 
-import asyncio
 import os
 import secrets
 import subprocess
-import time
-from concurrent.futures import ThreadPoolExecutor
 from urllib.request import ProxyHandler, build_opener
 
 import asyncpg
@@ -13,18 +10,14 @@ import msgspec
 import pytest
 
 from console.lab.context import Lab
+from console.lab.programs import find_program
 from console.rules.ledger.private_server import PrivateServer
-
-
-def finish(coroutine):
-    """Run a coroutine to its end, whether or not the caller is inside an event loop."""
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, coroutine).result()
+from probes import s3
+from tests.support.ports import free_port
+from tests.support.waiting import finish, wait_until
 
 
 def program(name):
-    from console.lab.programs import find_program
-
     return finish(find_program(Lab(), name))
 
 
@@ -33,9 +26,7 @@ class Database:
 
     def __init__(self, address):
         self.address = address
-        self.url = "postgresql://{0.user}:{0.password}@{0.host}:{0.port}/{0.database}".format(
-            address
-        )
+        self.url = f"postgresql://{address.user}:{address.password}@{address.host}:{address.port}/{address.database}"
 
     async def connect(self):
         return await asyncpg.connect(self.url, ssl=False)
@@ -68,10 +59,8 @@ class Minio:
 
     def new_bucket(self):
         """An empty bucket, as a `probes.s3.Bucket`."""
-        from probes.s3 import Bucket
-
         name = f"test-{secrets.token_hex(6)}"
-        bucket = Bucket(self.endpoint, name, self.access_key, self.secret_key)
+        bucket = s3.Bucket(self.endpoint, name, self.access_key, self.secret_key)
         self.call(bucket, "create_bucket")
         return bucket
 
@@ -85,8 +74,6 @@ class Minio:
         return [entry["Key"] for entry in self.call(bucket, "list_objects_v2").get("Contents", [])]
 
     def call(self, bucket, operation, **arguments):
-        from probes import s3
-
         async def call():
             async with s3.connect(bucket) as client:
                 answer = await getattr(client, operation)(Bucket=bucket.name, **arguments)
@@ -109,7 +96,10 @@ def postgres(tmp_path_factory):
     """A `Database`. Take one of your own from it with `new_database()`."""
     server = PrivateServer(tmp_path_factory.mktemp("postgres"))
     try:
-        yield Database(server.start(program("postgres")))
+        database = Database(server.start(program("postgres")))
+        database.execute("ALTER SYSTEM SET fsync = off")  # Each test's database would cost seconds.
+        database.execute("SELECT pg_reload_conf()")
+        yield database
     finally:
         server.stop()
 
@@ -117,8 +107,6 @@ def postgres(tmp_path_factory):
 @pytest.fixture(scope="session")
 def minio(tmp_path_factory):
     """A `Minio`. Take a bucket of your own from it with `new_bucket()`."""
-    from tests.support.ports import free_port
-
     folder = tmp_path_factory.mktemp("minio")
     server = Minio(free_port())
     environment = {
@@ -136,11 +124,17 @@ def minio(tmp_path_factory):
             [*command, folder / "data"], env=environment, stdout=stream, stderr=stream
         )
     try:
-        deadline = time.monotonic() + 120
-        while not server.is_ready():
-            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
-            time.sleep(0.1)
+        wait_until(lambda: server.is_ready() or process.poll() is not None, "MinIO")
+        assert process.poll() is None, log.read_text()
         yield server
     finally:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def rule_lab(postgres, tmp_path):
+    """A `RuleLab` with a ledger of its own, a folder store, and the demo's plans published."""
+    from tests.support.rule_labs import RuleLab
+
+    return RuleLab(tmp_path / "lab", postgres.new_database(), grace_seconds=0).trust()

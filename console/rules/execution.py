@@ -1,0 +1,170 @@
+"""The one way to execute a node. The suite and the service both call `execute_node`."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from console.base.errors import BadInput, LabError, Refused, as_lab_error
+from console.rules.attempt import Attempt, Failed, LeaseLost, stopped
+from console.rules.backends import OnWorker, produce
+from console.rules.flows import PinnedNode
+from console.rules.ledger import registry, runs
+from console.rules.ledger.artifacts import DifferentResult
+from console.rules.ledger.database import LedgerTrouble
+from console.rules.ledger.records import Artifact, RuleRun, Task, binding_hash
+from console.rules.plans.compiled import CompiledPlan
+from console.rules.publishing import plan_of
+from console.rules.settling import settle
+from console.rules.site import Site
+from console.rules.stores.base import StoreTrouble
+
+FIRST_POLL_SECONDS, LAST_POLL_SECONDS = 0.1, 1.0
+
+
+class ForeignInput(Refused):
+    """The reference is not the one that this node's predecessor was issued."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    """What differs between those who ask for a node."""
+
+    name: str
+    admit: Callable[[], AbstractContextManager[object]] = nullcontext
+    """Entered for as long as an attempt lasts. It raises to keep one from starting."""
+    on_claim: Callable[[RuleRun], None] | None = None
+    on_worker: OnWorker | None = None
+    patience_seconds: float = math.inf
+    """How long to wait for an attempt that is somebody else's."""
+    hands_over: bool = False
+    """Whether being interrupted leaves the run to another caller. Otherwise it cancels it."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    run: RuleRun
+    executed: bool
+    """False if the work was done by an earlier or concurrent call."""
+
+
+async def execute_node(site: Site, task: Task, reference: str | None, caller: Caller) -> Answer:
+    """The task's run: the stored one if it is final, else as an attempt leaves it."""
+    node = await _node_of(site, task)
+    deadline, pause = time.monotonic() + caller.patience_seconds, FIRST_POLL_SECONDS
+    while True:
+        run = await runs.find(site.ledger, task)
+        if run and run.binding_hash != binding_hash(task, node.plan_digest, reference):
+            raise _mismatch(run, task)
+        if run and run.final:
+            return Answer(run, executed=False)
+        if run and (run.abandoned or run.state == "commit_unknown"):
+            await settle(site, run)
+        elif run and run.state == "running":
+            if time.monotonic() >= deadline:
+                return Answer(run, executed=False)
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, LAST_POLL_SECONDS)
+        elif await _attempted(site, task, node, reference, caller):
+            run = await runs.find(site.ledger, task)
+            assert run
+            return Answer(run, executed=True)
+
+
+async def _node_of(site: Site, task: Task) -> PinnedNode:
+    flow = await registry.flow_at(site.ledger, site.config.scope, task.flow_version)
+    node = flow.node(task.node) if flow and flow.name == task.flow else None
+    if node is None:
+        raise Refused(f"this ledger has no node {task.node!r} in that version of {task.flow!r}")
+    return node
+
+
+def _mismatch(run: RuleRun, task: Task) -> Refused:
+    if run.flow_version == task.flow_version:
+        return ForeignInput(
+            f"node {task.node} has a run under {task.correlation} with another input"
+        )
+    return Refused(
+        f"the correlation id {task.correlation} was used with another version of the flow "
+        f"{task.flow}, its plans or its datasets; use a new one"
+    )
+
+
+async def _source_of(
+    site: Site, task: Task, node: PinnedNode, reference: str | None
+) -> Artifact | None:
+    """The artifact that a reference stands for, if it is this node's to read."""
+    if node.input.node is None:
+        if reference is not None:
+            raise ForeignInput(f"node {node.id} reads a dataset, and takes no artifact")
+        return None
+    if reference is None:
+        raise BadInput(f"node {node.id} needs the artifact of node {node.input.node}")
+    earlier = await runs.find(site.ledger, replace(task, node=node.input.node))
+    output = earlier.output if earlier and earlier.flow_version == task.flow_version else None
+    if output is None or output.reference != reference:
+        raise ForeignInput(
+            f"that is not the artifact of node {node.input.node} under {task.correlation}"
+        )
+    if output.state != "ready":
+        fate = "has expired" if output.state == "expired" else "was lost"
+        raise Refused(f"the artifact of node {node.input.node} {fate}; use a new correlation id")
+    return output
+
+
+async def _attempted(
+    site: Site, task: Task, node: PinnedNode, reference: str | None, caller: Caller
+) -> bool:
+    """False if the attempt was, or became, somebody else's."""
+    with caller.admit():
+        source = await _source_of(site, task, node, reference)
+        plan = await plan_of(site, node)
+        lease = site.settings.lease_seconds
+        run = await runs.claim(site.ledger, task, node, reference, caller.name, lease)
+        if run and caller.on_claim:
+            caller.on_claim(run)
+        return run is not None and await _carry_out(Attempt(site, run), node, plan, source, caller)
+
+
+async def _carry_out(
+    attempt: Attempt, node: PinnedNode, plan: CompiledPlan, source: Artifact | None, caller: Caller
+) -> bool:
+    work = asyncio.create_task(produce(attempt, node, plan, source, caller.on_worker))
+    lease = asyncio.create_task(attempt.keep_lease())
+    try:
+        await asyncio.wait([work, lease], return_when=asyncio.FIRST_COMPLETED)
+    except asyncio.CancelledError:
+        await stopped(work, lease)
+        with suppress(LedgerTrouble):  # Then its lease runs out.
+            if caller.hands_over:
+                await attempt.give_up("abandoned", "its service shut down")
+            else:
+                await attempt.cancel()
+        raise
+    await stopped(work, lease)
+    if work.cancelled():
+        return lease.result() == "cancel" and await attempt.cancel()
+    return await _conclude(attempt, work.exception())
+
+
+async def _conclude(attempt: Attempt, error: BaseException | None) -> bool:
+    match error:
+        case None:
+            return await attempt.end("succeeded")
+        case LeaseLost():
+            return False
+        case Failed():
+            return await attempt.end("failed", error.failure, str(error))
+        case DifferentResult():
+            return await attempt.end("failed", "conflict", str(error))
+        case StoreTrouble() | LedgerTrouble() | OSError():
+            return await attempt.give_up("store", str(as_lab_error(error)))
+        case LabError():
+            return await attempt.end("failed", "input", str(error))
+    # Its text could quote a cell.
+    await attempt.end("failed", "crash", f"labdeck failed with {type(error).__name__}")
+    raise error

@@ -1,0 +1,164 @@
+"""What the ledger holds, as values."""
+
+import re
+import secrets
+import time
+from typing import Literal
+
+from msgspec.structs import asdict
+
+from console.base.errors import BadInput
+from console.base.files import json_bytes, sha256_bytes
+from console.rules.engine.job import Failure
+from console.rules.tally import Counts, RuleCount, Violation
+from probes.records import Record
+
+RunState = Literal["running", "succeeded", "failed", "cancelled", "commit_unknown"]
+RunFailure = Failure | Literal["store", "conflict", "abandoned"]
+Kind = Literal["output", "quarantine"]
+Backend = Literal["polars", "sql"]
+Medium = Literal["object", "table"]
+
+PASSING_FAILURES: tuple[RunFailure, ...] = ("source", "store", "abandoned")
+"""These say nothing about the rows, so the run may have another attempt."""
+MAX_ATTEMPTS = 5
+_CORRELATION = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+
+
+def digest_of(*values: object) -> str:
+    return sha256_bytes(json_bytes(values))
+
+
+def checked_correlation(text: str) -> str:
+    """It becomes part of artifact keys."""
+    if not _CORRELATION.fullmatch(text):
+        raise BadInput(
+            f"{text[:140]!r} is not a correlation id: use up to 128 ASCII letters, digits, "
+            "'.', '_' and '-', starting with a letter or digit"
+        )
+    return text
+
+
+def new_correlation() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}"
+
+
+class Task(Record):
+    """One node of one flow under one correlation id. It has at most one run."""
+
+    deployment: str
+    environment: str
+    flow: str
+    flow_version: str
+    node: str
+    correlation: str
+
+    @property
+    def task(self) -> "Task":
+        """These fields alone, out of a record that has more."""
+        return Task(*(getattr(self, name) for name in Task.__struct_fields__))
+
+
+class Handoff(Record):
+    """A result as its producer describes it."""
+
+    id: str
+    kind: Kind
+    medium: Medium
+    location: str
+    key: str
+    digest: str
+    schema_hash: str
+    rows: int
+    bytes: int
+
+
+class Artifact(Handoff):
+    run: str
+    attempt: int
+    state: Literal["pending", "ready", "failed", "expired"]
+    """A ready one becomes `failed` if its object is lost."""
+    reference: str
+    """All that a later node is told. Nothing else can be worked out from it."""
+    binding_hash: str
+    expires_ns: int
+
+
+class Report(Record):
+    backend: Backend
+    counts: Counts | None
+    rules: tuple[RuleCount, ...]
+    findings: tuple[str, ...]
+    seconds: dict[str, float]
+    why_not_sql: str | None = None
+
+    @property
+    def summary(self) -> str:
+        text = "In SQL" if self.backend == "sql" else "In Polars"
+        if self.why_not_sql:
+            text += f" (not SQL: {self.why_not_sql})"
+        counts = asdict(self.counts) if self.counts else {}
+        shown = [f"{n} {fate}" for fate, n in counts.items() if n or fate in ("input", "output")]
+        return f"{text}: {', '.join(shown) or 'no rows were counted'}"
+
+
+class RuleRun(Task):
+    id: str
+    number: int
+    plan: str
+    plan_version: int
+    plan_digest: str
+    input: str | None
+    """The reference to an earlier node's output."""
+    binding_hash: str
+    requested_by: str
+    state: RunState
+    final: bool
+    """Its answer will never change."""
+    attempt: int
+    abandoned: bool
+    """Its state is `running`, but its lease has run out."""
+    cancel_requested: bool
+    host: str
+    pid: int | None
+    phase: str
+    rss: int | None
+    peak_rss: int | None
+    memory_limit: int | None
+    started_ns: int
+    finished_ns: int | None
+    failure: RunFailure | None
+    message: str | None
+    report: Report | None
+    evidence_digest: str | None
+    sample: tuple[Violation, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
+
+    @property
+    def ending(self) -> str:
+        """Its state in words, with the cause of any failure."""
+        state = "abandoned" if self.abandoned else self.state.replace("_", " ")
+        return f"{state}: {self.message}" if self.message and self.state != "cancelled" else state
+
+    @property
+    def results(self) -> tuple[Artifact, ...]:
+        """The artifacts of its last attempt."""
+        return tuple(artifact for artifact in self.artifacts if artifact.attempt == self.attempt)
+
+    @property
+    def output(self) -> Artifact | None:
+        outputs = (artifact for artifact in self.results if artifact.kind == "output")
+        return next(outputs, None) if self.state == "succeeded" else None
+
+    @property
+    def evidence(self) -> tuple[object, ...]:
+        """What `evidence_digest` covers: all that stays true when artifacts and samples expire."""
+        results = [
+            (it.kind, it.reference, it.digest, it.schema_hash, it.rows) for it in self.results
+        ]
+        ending = (self.attempt, self.state, self.failure, self.message)
+        return (self.binding_hash, *ending, self.report, results)
+
+
+def binding_hash(task: Task, plan_digest: str, reference: str | None) -> str:
+    return digest_of(task, plan_digest, reference)

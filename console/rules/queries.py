@@ -1,0 +1,116 @@
+"""What the console and the commands ask about rule runs. Light to import."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from console.base.errors import BadInput, Unknown
+from console.lab.actions import action, query
+from console.lab.context import Lab
+from console.rules.bindings import ledger_address
+from console.rules.flows import FLOW_SUFFIX, flow_files, load_flow
+from console.rules.ledger.private_server import PrivateServer
+from console.rules.ledger.records import RuleRun
+from console.rules.settings import RulesConfig
+from probes.records import Record
+
+if TYPE_CHECKING:
+    from console.rules.ledger.database import Ledger
+
+MAX_PAGE = 500
+LEDGER_STOPPED = "the ledger is stopped; the next run starts it, or `labdeck rules ledger start`"
+
+
+class RuleRunPage(Record):
+    runs: list[RuleRun]
+    """Newest first, without samples and artifacts."""
+    before: int | None = None
+    """Asks for the next page, if there is one."""
+    note: str | None = None
+    """Why there may be runs that are not listed."""
+
+
+class FlowChoice(Record):
+    flow: str
+    """What `run rules` takes."""
+    nodes: tuple[str, ...]
+    fault: str | None = None
+
+
+@query
+async def list_flows(lab: Lab) -> list[FlowChoice]:
+    choices = []
+    for path in flow_files(RulesConfig(lab)):
+        name = path.name.removesuffix(FLOW_SUFFIX)
+        try:
+            choices.append(FlowChoice(name, tuple(node.id for node in load_flow(path).nodes)))
+        except BadInput as error:
+            choices.append(FlowChoice(name, (), str(error)))
+    return choices
+
+
+@query
+async def list_rule_runs(lab: Lab, *, before: int | None = None, limit: int = 50) -> RuleRunPage:
+    config, limit = RulesConfig(lab), max(1, min(limit, MAX_PAGE))
+    if ledger_address(config) is None:
+        exists = PrivateServer(config.private_server).exists
+        return RuleRunPage([], note=LEDGER_STOPPED if exists else None)
+    from console.rules.ledger import runs
+
+    async with _reading(config) as ledger:
+        found = await runs.page(ledger, config.scope, before, limit + 1) if ledger else []
+    return RuleRunPage(found[:limit], found[limit - 1].number if len(found) > limit else None)
+
+
+@query
+async def read_rule_run(lab: Lab, *, run: str) -> RuleRun:
+    """With its counts for each rule, its masked sample and its artifacts."""
+    from console.rules.ledger import runs
+
+    config = RulesConfig(lab)
+    async with _reading(config) as ledger:
+        if ledger and (found := await runs.read(ledger, config.scope, run)):
+            return found
+    raise BadInput(f"there is no rule run {run!r}; `labdeck rules runs` lists them")
+
+
+@action
+async def cancel_rule_run(lab: Lab, *, run: str) -> RuleRun:
+    """Stop a node, on whichever host it runs. Its flow goes no further."""
+    from console.rules import settling
+    from console.rules.site import open_site
+
+    found = await read_rule_run(lab, run=run)
+    async with open_site(lab) as site:
+        return await settling.cancel(site, found)
+
+
+@action
+async def start_ledger(lab: Lab) -> str:
+    from console.rules.site import open_site
+
+    async with open_site(lab) as site:
+        return repr(ledger_address(site.config))
+
+
+@action
+async def stop_ledger(lab: Lab) -> bool:
+    """Stop the private PostgreSQL, and say whether it was running. Any other is left alone."""
+    return await asyncio.to_thread(PrivateServer(RulesConfig(lab).private_server).stop)
+
+
+@asynccontextmanager
+async def _reading(config: RulesConfig) -> AsyncIterator["Ledger | None"]:
+    """The ledger as it is; None if nothing was ever written to it."""
+    from console.rules.ledger.database import Ledger
+    from console.rules.ledger.schema import is_in_use
+
+    address = ledger_address(config)
+    if address is None:
+        raise Unknown(LEDGER_STOPPED)
+    ledger = await Ledger.open(address)
+    try:
+        yield ledger if await is_in_use(ledger) else None
+    finally:
+        await ledger.close()

@@ -1,0 +1,149 @@
+"""The rule service's routes. All that it knows of a run is in the ledger."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from aiohttp import web
+
+from console.base.errors import LabError, Unknown
+from console.rules import settling
+from console.rules.attempt import stopped
+from console.rules.execution import Answer, Caller, execute_node
+from console.rules.ledger import runs
+from console.rules.ledger.records import RuleRun
+from console.rules.service import answers
+from console.rules.service.answers import Busy, NotYours, answer, reply, status_of
+from console.rules.service.tokens import BadToken, Claims, Signer
+from console.rules.site import Site
+
+MAX_OPEN_CALLS = 512
+HEALTH_SECONDS = 5
+_CLOSING = "this service is shutting down; ask another"
+
+
+class Service:
+    def __init__(self, site: Site, log: Callable[[str], None]) -> None:
+        self._site = site
+        self._log = log
+        self._signer = Signer(site.config.key_file)
+        self._workers = site.settings.service.workers
+        self._busy = 0
+        self._closing = False
+        self._calls: set[asyncio.Task[Answer]] = set()
+
+    def application(self) -> web.Application:
+        app = web.Application(
+            client_max_size=answers.MAX_BODY_BYTES, middlewares=[answers.errors_as_json]
+        )
+        app.router.add_post("/v1/runs", self._start)
+        app.router.add_get("/v1/runs/{run}", self._read)
+        app.router.add_post("/v1/runs/{run}/cancel", self._cancel)
+        app.router.add_get("/healthz", self._health)
+        return app
+
+    async def drain(self) -> None:
+        """Start nothing more, give running nodes time to finish, and hand the rest over."""
+        self._closing = True
+        deadline = time.monotonic() + self._site.settings.service.shutdown_seconds
+        while self._busy and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
+        if self._calls:
+            await asyncio.wait(self._calls, timeout=1)  # Those that only have an answer to read.
+        await stopped(*self._calls)
+
+    async def _start(self, request: web.Request) -> web.Response:
+        claims = self._claims(request)
+        reference, patience = await answers.reference_in(request), answers.patience_of(request)
+        if self._closing:
+            raise Unknown(_CLOSING)
+        if len(self._calls) >= MAX_OPEN_CALLS:
+            raise Busy(f"{MAX_OPEN_CALLS} requests are already waiting")
+        claimed: asyncio.Future[RuleRun] = asyncio.get_running_loop().create_future()
+        caller = Caller(
+            f"token {claims.jti}",
+            admit=lambda: self._worker_for(claims),
+            on_claim=lambda run: None if claimed.done() else claimed.set_result(run),
+            patience_seconds=patience,
+            hands_over=True,
+        )
+        # A task of its own, so that the node goes on whatever becomes of this request.
+        call = asyncio.create_task(execute_node(self._site, claims.task, reference, caller))
+        self._calls.add(call)
+        call.add_done_callback(self._ended)
+        either: list[asyncio.Future[Any]] = [call, claimed]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([call], timeout=None if math.isinf(patience) else patience)
+        if call.cancelled():
+            raise Unknown(_CLOSING)
+        run = call.result().run if call.done() else claimed.result()
+        return answer(run, status_of(run))
+
+    async def _read(self, request: web.Request) -> web.Response:
+        claims = self._claims(request)
+        run = await settling.settled(self._site, await self._own_run(request, claims))
+        if claims.expired and not run.final:
+            raise BadToken("the token has expired, and its run has no final answer")
+        return answer(run, 200)
+
+    async def _cancel(self, request: web.Request) -> web.Response:
+        claims = self._claims(request)
+        if claims.expired:
+            raise BadToken("the token has expired")
+        run = await settling.cancel(self._site, await self._own_run(request, claims))
+        return answer(run, 200 if run.final else 202)
+
+    async def _health(self, _: web.Request) -> web.Response:
+        if self._closing:
+            raise Unknown(_CLOSING)
+        try:
+            async with asyncio.timeout(HEALTH_SECONDS):
+                await self._site.ledger.values("SELECT 1")
+                await self._site.objects.check_health()
+        except (LabError, TimeoutError) as error:
+            self._log(f"unhealthy: {str(error) or 'no answer in time'}")
+            # Anyone may ask, so the addresses in the cause stay in the log.
+            raise Unknown("the ledger or the artifact store is not answering") from error
+        return reply(200, workers=self._workers, busy=self._busy)
+
+    def _claims(self, request: web.Request) -> Claims:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            raise BadToken("send a task token as `Authorization: Bearer TOKEN`")
+        claims = self._signer.read(token.strip())
+        if (claims.deployment, claims.environment) != self._site.config.scope:
+            raise BadToken("the token is for another deployment or environment")
+        return claims
+
+    async def _own_run(self, request: web.Request, claims: Claims) -> RuleRun:
+        run = await runs.find(self._site.ledger, claims.task)
+        if run is None or (run.id, run.task) != (request.match_info["run"], claims.task):
+            raise NotYours("that is not the run of this token's node")
+        return run
+
+    @contextmanager
+    def _worker_for(self, claims: Claims) -> Iterator[None]:
+        if claims.expired:
+            raise BadToken("the token has expired, so it may start nothing; mint a new one")
+        if self._closing:
+            raise Unknown(_CLOSING)
+        if self._busy >= self._workers:
+            raise Busy(f"all workers are busy (this service has {self._workers})")
+        self._busy += 1
+        try:
+            yield
+        finally:
+            self._busy -= 1
+
+    def _ended(self, call: asyncio.Task[Answer]) -> None:
+        self._calls.discard(call)
+        if call.cancelled():
+            return
+        if isinstance(error := call.exception(), Unknown):
+            self._log(str(error))
+        elif error is None and call.result().executed:
+            run = call.result().run
+            self._log(f"{run.id} {run.flow}/{run.node} {run.correlation}: {run.ending}")

@@ -1,0 +1,114 @@
+"""Short ways to write a plan, and to run it with the worker's code inside the test's process."""
+
+import itertools
+import json
+import math
+from datetime import UTC, datetime
+
+import msgspec
+import polars as pl
+
+from console.rules.engine.job import Job, Limits
+from console.rules.engine.work import work
+from console.rules.plans.compiled import parse_plan
+from console.rules.sources.datasets import LocalFile
+
+MASK_KEY = "a key for tests"
+
+
+def col(name):
+    return {"column": name}
+
+
+def rule(check, on_fail="quarantine", name="rule", **options):
+    return {"op": "assert", "name": name, "check": check, "on_fail": on_fail, **options}
+
+
+def declare(columns):
+    return {name: {"type": it} if isinstance(it, str) else it for name, it in columns.items()}
+
+
+def lookup(dataset, on, columns):
+    return {"op": "lookup", "dataset": dataset, "on": on, "columns": declare(columns)}
+
+
+def plan_of(columns, *steps, **options):
+    main = {"dataset": "main", "columns": declare(columns), **options}
+    return {"version": 1, "name": "test", "input": main, "steps": list(steps)}
+
+
+def compiled(plan):
+    return parse_plan(json.dumps(plan), "plan.json")
+
+
+def comparable(rows):
+    """Rows in which NaN equals NaN, and an instant equals itself in any zone."""
+
+    def value(it):
+        if isinstance(it, datetime) and it.tzinfo:
+            return it.astimezone(UTC)
+        return "NaN" if isinstance(it, float) and math.isnan(it) else it
+
+    return [{name: value(it) for name, it in row.items()} for row in rows]
+
+
+class Ran:
+    def __init__(self, outcome):
+        self.outcome, self.failure, self.findings = outcome, outcome.failure, outcome.findings
+
+    @property
+    def counts(self):
+        return msgspec.structs.asdict(self.outcome.tally.counts)
+
+    @property
+    def rules(self):
+        return {rule.name: (rule.checked, rule.failed) for rule in self.outcome.tally.rules}
+
+    @property
+    def output(self):
+        assert self.failure is None, self.findings
+        return pl.read_parquet(self.outcome.output.path)
+
+    @property
+    def quarantine(self):
+        assert self.failure is None, self.findings
+        return pl.read_parquet(self.outcome.quarantine.path)
+
+    @property
+    def set_aside(self):
+        return self.quarantine.select("_row", "_rules").rows()
+
+    @property
+    def refusal(self):
+        assert self.failure == "input", self.outcome
+        return self.findings[0]
+
+
+class Bench:
+    """A dataset is a dict of columns or a frame (saved as Parquet), CSV text, or a binding."""
+
+    def __init__(self, folder):
+        self._folder, self._numbers = folder, itertools.count()
+
+    def job(self, plan, main, limits=None, **others):
+        folder = self._folder / f"job-{next(self._numbers)}"
+        (folder / "results").mkdir(parents=True)
+        data = {"main": main, **others}
+        datasets = {name: _bound(it, folder / name) for name, it in data.items()}
+        results = str(folder / "results")
+        return Job(compiled(plan).plan, datasets, results, limits or Limits(), MASK_KEY)
+
+    def run(self, plan, main, limits=None, **others):
+        return Ran(work(self.job(plan, main, limits, **others), lambda phase: None))
+
+
+def _bound(data, stem):
+    if isinstance(data, dict | pl.DataFrame):
+        pl.DataFrame(data).write_parquet(path := stem.with_suffix(".parquet"))
+    elif isinstance(data, str | bytes):
+        (path := stem.with_suffix(".csv")).write_bytes(
+            data.encode() if isinstance(data, str) else data
+        )
+    else:
+        return data
+    return LocalFile(str(path))
