@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, dataclass_transform
 from urllib.parse import unquote
 
 import msgspec
@@ -20,6 +20,7 @@ Seconds = Annotated[float, Meta(gt=0, le=366 * 86400)]
 Name = Annotated[str, Meta(min_length=1, max_length=64)]
 
 
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A closed table of the config: a misspelt key is an error."""
 

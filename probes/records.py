@@ -1,7 +1,7 @@
 """What the probes return: frozen records of one moment."""
 
 import re
-from typing import Literal
+from typing import Literal, dataclass_transform
 
 import msgspec
 
@@ -20,6 +20,8 @@ def is_loopback(host: str) -> bool:
     return host in ("localhost", "::1") or re.fullmatch(r"127(\.\d+){3}", host) is not None
 
 
+# Type checkers do not know that msgspec passes `frozen` on to subclasses.
+@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 class Record(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     """An immutable value. In JSON, a field with a default is left out while it has that value."""
 

@@ -142,7 +142,7 @@ def command(name: str, **settings: Any) -> Callable[[Callable[..., int | None]],
             context = click.get_current_context()
             context.exit(function(Invocation(context), **arguments) or 0)
 
-        made = click.command(name, **{"cls": GreedyCommand, **settings})(invoke)
+        made: click.Command = click.command(name, **{"cls": GreedyCommand, **settings})(invoke)
         made.params += common_options()
         return made
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+from collections.abc import Sequence
 from contextlib import ExitStack, aclosing, suppress
 from pathlib import Path
 
@@ -86,7 +87,7 @@ def describe(snapshot: Snapshot) -> str:
         (it.server, it.id, it.user, it.db, it.command, it.seconds, it.pid, (it.info or "")[:80])
         for it in snapshot.sessions
     ]
-    tables = {
+    tables: dict[str, Sequence[Sequence[object]]] = {
         "SLOT STATE OWNER LEASE WHY": slots,
         "WAITING FOR SINCE REASON": queue,
         "RUN SUITE OWNER STATE PHASE": runs,

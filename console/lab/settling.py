@@ -19,9 +19,9 @@ from probes.records import Record
 
 POLL_SECONDS = 0.4
 _CAUSES = {
-    "released": "released",
-    "expired": "expired",
-    "abandoned": "the process that kept it is gone",
+    "released": "",
+    "expired": "its ttl ran out; ",
+    "abandoned": "the process that kept it is gone; ",
 }
 
 
@@ -74,7 +74,7 @@ async def settle(
         lease_files.remove(pool, latest)
         seen = "seen idle" if inspection.idle else inspection.summary
         if ending and not clearing:
-            history.record(lab, ending, f"{_CAUSES[ending]}; {seen}", lease=latest)
+            history.record(lab, ending, f"{_CAUSES[ending]}{seen}", lease=latest)
         else:
             history.record(lab, "cleared", f"{clearing}; {seen}", lease=latest)
     forget_the_dead(pool)

@@ -100,9 +100,7 @@ def _mark_ended(run: Run, manifest: Manifest, judgement: Judgement) -> None:
             state = "done" if case.verdict == "pass" else "failed"
             run.update_case(line.name, state=state, detail=line.detail or "; ".join(case.findings))
     outcome, status = manifest.outcome, run.record.status
-    run.log(
-        f"the run {outcome.ending if outcome.ending != 'error' else 'broke off'}: {manifest.verdict}"
-    )
+    run.log(f"verdict: {manifest.verdict} ({outcome.ending})")
     summary = f"{status.suite}: {manifest.verdict}; bundle {run.bundle}"
     history.record(run.lab, "run ended", summary, run=run.id, owner=status.owner)
     run.record.verdict, run.record.findings = manifest.verdict, manifest.findings

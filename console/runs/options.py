@@ -83,7 +83,8 @@ def _one_value(field: OptionField, typed: Any) -> Any:
 
 
 def _field(field: inspect.Field) -> OptionField:
-    kind, notes, many = field.type, {}, False
+    kind, many = field.type, False
+    notes: dict[str, Any] = {}
     while True:
         if isinstance(kind, inspect.Metadata):
             notes |= {**(kind.extra_json_schema or {}), **(kind.extra or {})}

@@ -11,7 +11,7 @@ from typing import Any
 from console.lab.idle import is_server_command
 from console.runs.records import WorkerOutcome
 from probes import processes
-from probes.records import Process
+from probes.records import Process, ProcessId
 
 RUN_VARIABLE, WORKER_VARIABLE = "LABDECK_RUN", "LABDECK_WORKER"
 TERM_GRACE_SECONDS = 0.5
@@ -103,7 +103,8 @@ async def end_processes(
 async def _signal_and_wait(
     find: Callable[[], list[Process]], remaining: list[Process], name: str, wait_seconds: float
 ) -> list[Process]:
-    give_up, signalled = time.monotonic() + wait_seconds, set()
+    give_up = time.monotonic() + wait_seconds
+    signalled: set[ProcessId] = set()
     while remaining and time.monotonic() < give_up:
         for identity in {process.id for process in remaining} - signalled:
             signalled.add(identity)

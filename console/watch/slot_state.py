@@ -43,16 +43,20 @@ class SlotFacts(Record):
 def slot_status(facts: SlotFacts) -> SlotStatus:
     lease = facts.lease
     state, why = _leased(facts, lease) if lease else _unleased(facts)
-    shown = lease and LeaseStatus(
+    shown = _lease_status(lease, facts.supervisor) if lease else None
+    return SlotStatus(facts.slot, state, why, shown, facts.last_idle_ns)
+
+
+def _lease_status(lease: Lease, supervisor: Registration | None) -> LeaseStatus:
+    return LeaseStatus(
         id=lease.id,
         owner=lease.owner,
         since_ns=lease.file.created_ns,
         reason=lease.note.reason,
         expires_ns=lease.note.expires_ns,
-        run=facts.supervisor.run if facts.supervisor else lease.note.run,
+        run=supervisor.run if supervisor else lease.note.run,
         batch=not lease.note.ours,
     )
-    return SlotStatus(facts.slot, state, why, shown, facts.last_idle_ns)
 
 
 def with_dump_explained(slot: SlotStatus, sessions: Iterable[Session]) -> SlotStatus:
@@ -101,8 +105,8 @@ def _leased(facts: SlotFacts, lease: Lease) -> tuple[SlotState, str]:
             f"A batch runner (process {facts.batch_runner}) is on it, with {_use(facts)}; "
             "it releases the slot when its jobs end."
         )
-    reason = f" for {lease.note.reason}" if lease.note.reason else ""
-    return "leased", f"{lease.owner} holds it{reason} until {_until(lease)}; {_use(facts)}."
+    reason = f" ({lease.note.reason})" if lease.note.reason else ""
+    return "leased", f"Held by {lease.owner}{reason} {_until(lease)}; {_use(facts)}."
 
 
 def _in_a_run(facts: SlotFacts, lease: Lease, supervisor: Registration) -> tuple[SlotState, str]:
@@ -170,8 +174,8 @@ def _some_of(obstacles: list[str]) -> str:
 
 def _until(lease: Lease) -> str:
     if lease.note.expires_ns is None:
-        return "it is released"
-    return f"it expires in {format_duration((lease.note.expires_ns - time.time_ns()) / 1e9)}"
+        return "until released"
+    return f"for another {format_duration((lease.note.expires_ns - time.time_ns()) / 1e9)}"
 
 
 def _ago(moment_ns: int) -> str:

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Collection, Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from console.lab.registry import Registration
@@ -29,7 +30,7 @@ def program_of(words: Sequence[str]) -> Program:
     heap = int(heaps[-1][1]) << 10 * " kmgt".index(heaps[-1][2].lower() or " ") if heaps else None
     mains = (
         _JAVA_CLASS.fullmatch(word)
-        for before, word in zip(words, words[1:], strict=False)
+        for before, word in pairwise(words)
         if before not in ("-cp", "-classpath", "--class-path") and not word.startswith("-")
     )
     return Program("jvm", next((main[1] or main[2] for main in mains if main), name), heap)
@@ -50,7 +51,8 @@ class WorkerMeter:
         """The worker that each pid belongs to."""
         entries = {entry.process.pid: entry for entry in registered}
         trees = self._trees.read(entries, or_else=clients)
-        now, workers = time.monotonic(), {}
+        now = time.monotonic()
+        workers: dict[int, Worker] = {}
         for root, tree in trees.items():
             if tree:
                 worker = self._worker(root, tree, entries.get(root), now - self._measured_at)
