@@ -1,14 +1,20 @@
 """One SSH connection to a host, and the commands that run over it."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
 
 import asyncssh
 
 from probes.records import ProbeError
 from probes.ssh_login import connect, translated
 
+T = TypeVar("T")
+
+_TURN_SECONDS = 60.0
+_NO_MORE_SESSIONS = (asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED, asyncssh.OPEN_CONNECT_FAILED)
 _GOODBYE_SECONDS = 0.2
 _COMPLAINT_BYTES = 2000
 _READ_BYTES = 2 << 20
@@ -36,9 +42,9 @@ class Link:
     @asynccontextmanager
     async def run(self, command_line: str) -> AsyncIterator["Command"]:
         """Start a command on a channel of its own. Leaving closes its pipes, with no signal."""
-        connection = await self.connection()
-        with translated():
-            command = Command(await connection.create_process(command_line, encoding=None))
+        command = Command(
+            await self._channel(lambda it: it.create_process(command_line, encoding=None))
+        )
         try:
             yield command
         finally:
@@ -46,13 +52,25 @@ class Link:
 
     @asynccontextmanager
     async def files(self) -> AsyncIterator["Files"]:
-        connection = await self.connection()
-        with translated():
-            client = await connection.start_sftp_client()
+        client = await self._channel(lambda it: it.start_sftp_client())
         try:
             yield Files(client)
         finally:
             client.exit()
+
+    async def _channel(self, start: Callable[[asyncssh.SSHClientConnection], Awaitable[T]]) -> T:
+        """Wait for a turn where sshd has its fill of sessions. A refused one has run nothing."""
+        connection, give_up = await self.connection(), time.monotonic() + _TURN_SECONDS
+        with translated():
+            while True:
+                try:
+                    return await start(connection)
+                except asyncssh.ChannelOpenError as error:
+                    if connection.is_closed() or error.code not in _NO_MORE_SESSIONS:
+                        raise
+                    if time.monotonic() > give_up:
+                        raise ProbeError("sshd allows no more sessions (MaxSessions)") from error
+                await asyncio.sleep(0.25)
 
     async def close(self) -> None:
         """Say goodbye, without waiting for a host that may be gone."""

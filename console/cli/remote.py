@@ -25,9 +25,12 @@ SHORTEST_INTERVAL_SECONDS = 0.25
 @click.argument("run")
 @click.option("--output", type=PATH, default=".", metavar="DIR", help="Where to put its folder.")
 def fetch(cli: Invocation, run: str, output: Path) -> None:
-    """Copy a run's bundle from --host to this machine, and check it."""
+    """Copy a run's bundle from --host to this machine, and check it.
+
+    RUN is a run's id, or the path of a bundle on the host.
+    """
     from console.evidence.fetching import Fetched, fetch_bundle
-    from console.runs.queries import find_bundle
+    from console.runs.queries import read_run
     from console.watch.remote import RemoteOrigin
 
     origin = cli.host and cli.origin()
@@ -36,8 +39,8 @@ def fetch(cli: Invocation, run: str, output: Path) -> None:
 
     async def copy() -> Fetched:
         async with origin:
-            bundle = await origin.call(find_bundle.request(run=run))
-            return await fetch_bundle(origin, bundle, output, cli.report)
+            bundle = run if "/" in run else (await origin.call(read_run.request(run=run))).bundle
+            return await fetch_bundle(origin, Path(bundle), output, cli.report)
 
     fetched = asyncio.run(copy())
     size = f"{counted(fetched.files, 'file')}, {format_bytes(fetched.bytes)}"

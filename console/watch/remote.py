@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 10.0
-# sshd allows ten sessions on a connection by default. Snapshots and a copy take one each.
-MAX_CALLS_AT_ONCE = 8
 _NOT_RUNNABLE, _NOT_FOUND, _BAD_INPUT = 126, 127, 2
 _SNAPSHOT = msgspec.json.Decoder(Snapshot)
 
@@ -58,7 +56,6 @@ class RemoteOrigin(Origin):
         self.owner, self.readonly = owner, readonly
         self._patient = patient
         self._destination = host.ssh or host.name
-        self._calls = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
 
     @cached_property
     def _link(self) -> "Link":
@@ -94,9 +91,13 @@ class RemoteOrigin(Origin):
 
     async def _watch(self) -> AsyncGenerator[Snapshot]:
         """Ends only by raising: ProbeError where it is worth starting again."""
+        earlier = None
         async with self._link.run(self._command_line(*self._options(), "watch", "--json")) as watch:
             while (line := await watch.read_line()).endswith(b"\n"):
                 if snapshot := self._snapshot_in(line):
+                    if earlier:  # The host's own config sets the pace.
+                        self.interval_seconds = max(1.0, (snapshot.taken_ns - earlier) / 1e9)
+                    earlier = snapshot.taken_ns
                     yield snapshot
             code, complaint = await watch.ending()
         if code is None:
@@ -130,10 +131,7 @@ class RemoteOrigin(Origin):
         )
         # Only starting can fail this way: a later loss reads as the end of the output.
         unsent = f"cannot reach {self.name}, so nothing was sent"
-        async with (
-            self._calls,
-            _worded(self._link.run(self._command_line("call")), unsent) as command,
-        ):
+        async with _worded(self._link.run(self._command_line("call")), unsent) as command:
             command.send(call)
 
             async def read_line() -> bytes:
@@ -158,14 +156,14 @@ class RemoteOrigin(Origin):
 
     def _options(self) -> list[str]:
         options = [f"--owner={self.owner}", *(["--readonly"] if self.readonly else [])]
-        if self.host.config:  # sshd starts a command in the home folder.
+        if self.host.config:  # The command starts in the home folder.
             options.append(f"--config={self.host.config.removeprefix('~/')}")
         return options
 
     def _command_line(self, *arguments: str) -> str:
         """Only the config's `command` is shell text. Every argument is quoted."""
         # uv and pipx install into ~/.local/bin, which a login without a terminal often lacks.
-        script = f'PATH="$PATH:$HOME/.local/bin"; {self.host.command} "$@"'
+        script = f'cd; PATH="$PATH:$HOME/.local/bin"; {self.host.command} "$@"'
         return shlex.join(["sh", "-c", script, "labdeck", *arguments])
 
     def _failure(self, code: int, complaint: str) -> LabError:

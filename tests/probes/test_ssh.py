@@ -59,9 +59,9 @@ async def test_commands_share_one_login_and_report_how_they_ended(sshd, client):
         async with link.run(f"echo trouble {code} >&2; exit {code}") as command:
             return await command.ending()
 
-    endings = await asyncio.gather(ending(0), ending(3))
+    endings = await asyncio.gather(*map(ending, range(15)))  # sshd allows ten at once.
     await link.close()
-    assert endings == [(0, "trouble 0\n"), (3, "trouble 3\n")]
+    assert endings == [(code, f"trouble {code}\n") for code in range(15)]
     assert sshd.logins == logins + 1
 
 
