@@ -1,0 +1,1 @@
+"""The commands that open the console. Each imports only what it needs."""

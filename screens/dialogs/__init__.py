@@ -1,0 +1,1 @@
+"""What lies over a view: forms, the filter prompt and the command palette."""

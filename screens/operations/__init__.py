@@ -1,0 +1,1 @@
+"""What the action keys do: ask in a dialog, call the action, and say how it ended."""

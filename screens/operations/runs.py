@@ -1,0 +1,179 @@
+"""Freeze a candidate, start a suite, follow its log and stop it."""
+
+import shlex
+from pathlib import Path
+
+from console import wiring
+from console.base.errors import BadInput, Refused
+from console.base.text import counted, parse_duration
+from console.lab import freeze as freezing
+from console.lab.candidate_list import CandidateRow, list_candidates
+from console.rules.queries import cancel_rule_run, list_flows
+from console.runs.options import OptionField, SuiteForm
+from screens.dialogs.fields import NO, YES, Field, Form
+from screens.operations.operator import Operator
+from screens.views.run_detail import LogView
+
+# Not names that a suite's own option can have.
+_SLOTS, _OUTPUT = "run slots", "run output"
+_DEFAULT = "(default)"
+
+
+async def freeze(op: Operator) -> None:
+    known = next((row.repo for row in await _candidates(op) if row.repo), "")
+    fields = (
+        Field(
+            "repo", "Project", str(known), "A Maven or sbt project.", required=True, remember=True
+        ),
+        Field("output", "Output", help="A new folder. Empty: a dated one in the output folder."),
+        Field(
+            "classpath",
+            "Classpath",
+            help="Jars and class folders that are already built. Empty: build the project.",
+            check=_words,
+            remember=True,
+        ),
+    )
+    answers = await op.ask(Form("Freeze a candidate", "freeze", fields=fields))
+    request = freezing.freeze.request(
+        repo=Path(answers["repo"]),
+        output=Path(answers["output"]) if answers["output"] else None,
+        classpath=tuple(map(Path, _words(answers["classpath"]))),
+    )
+    frozen = await op.perform(f"Freezing {Path(answers['repo']).name}", request)
+    made = f"{frozen.path.parent.name} ({counted(frozen.jars, 'jar')}, {frozen.sha256[:12]})"
+    op.tell(f"Froze {made}. {op.keys.key('run')} runs it.")
+
+
+async def run(op: Operator) -> None:
+    suite = await _choose_suite(op)
+    offers = await _offers(op, suite)
+    fields = [
+        *(
+            _field(option, offers)
+            for option in sorted(suite.fields, key=lambda it: not it.required)
+        ),
+        Field(_SLOTS, "Slots", help="Like: a b. Empty: those that you hold, else free ones."),
+        Field(_OUTPUT, "Output", help="A new folder. Empty: a dated one in the output folder."),
+    ]
+    if suite.name == "rules":
+        await _offer_flows(op, fields)
+    form = Form(f"Run the {suite.name} suite", f"run {suite.name}", suite.summary, fields)
+    answers = await op.ask(form)
+    request = wiring.start_run.request(
+        suite=suite.name,
+        options={
+            it.name: answers[it.name] == YES if it.kind == "flag" else answers[it.name]
+            for it in suite.fields
+            if answers[it.name] != _DEFAULT
+        },
+        output=Path(answers[_OUTPUT]) if answers[_OUTPUT] else None,
+        slots=tuple(answers[_SLOTS].replace(",", " ").split()),
+    )
+    started = await op.perform(f"Starting the {suite.name} suite", request)
+    op.tell(
+        f"Run {started.run} has started, and goes on if you quit. {op.keys.key('runs')} lists it."
+    )
+
+
+async def _choose_suite(op: Operator) -> SuiteForm:
+    if op.origin not in op.memory.suites:
+        listed = await op.perform("Listing the suites", wiring.list_suites.request())
+        op.memory.suites[op.origin] = {suite.name: suite for suite in listed.suites}
+    suites = op.memory.suites[op.origin]
+    if op.subject.suite in suites:
+        return suites[op.subject.suite]
+    text = "\n".join(f"{name}: {suite.summary}" for name, suite in suites.items())
+    choice = Field("suite", "Suite", choices=list(suites), remember=True)
+    return suites[(await op.ask(Form("Start a suite", "go on", text, [choice])))["suite"]]
+
+
+async def _candidates(op: Operator) -> list[CandidateRow]:
+    """The selected one first, then the newest that have jobs to run."""
+    page = await op.origin.call(list_candidates.request(limit=20))
+    usable = [row for row in page.candidates if not row.fault]
+    return sorted(usable, key=lambda row: (str(row.path) != op.subject.candidate, not row.jobs))
+
+
+async def _offers(op: Operator, suite: SuiteForm) -> dict[str, str]:
+    """A suite whose candidate is optional brings its own, so it is offered none unasked."""
+    needed = any(option.name == "candidate" and option.required for option in suite.fields)
+    offers = {"candidate": op.subject.candidate} if op.subject.candidate else {}
+    if needed and (rows := await _candidates(op)):
+        offers.setdefault("candidate", str(rows[0].path))
+        if rows[0].jobs and offers["candidate"] == str(rows[0].path):
+            offers["jobs"] = str(rows[0].jobs)
+    return offers
+
+
+async def _offer_flows(op: Operator, fields: list[Field]) -> None:
+    if flows := [choice.flow for choice in await op.origin.call(list_flows.request())]:
+        fields[:] = [it._replace(choices=flows) if it.name == "flow" else it for it in fields]
+
+
+def _field(option: OptionField, offers: dict[str, str]) -> Field:
+    field = Field(
+        option.name,
+        option.name.replace("_", " ").capitalize(),
+        offers.get(option.name, "" if option.many else option.default),
+        option.description,
+        required=option.required,
+        # A second run under the same correlation id would execute nothing.
+        remember=option.name not in (*offers, "correlation"),
+    )
+    if option.many:
+        among = f" Any of: {', '.join(option.choices)}." if option.choices else ""
+        return field._replace(help=f"{field.help} (spaces between){among}", check=_words)
+    if option.kind == "flag":
+        return field._replace(value=YES if option.default else NO, choices=(NO, YES))
+    if option.kind == "choice":
+        unset = () if option.default or option.required else (_DEFAULT,)
+        return field._replace(choices=(*unset, *option.choices))
+    return field._replace(check=parse_duration) if option.kind == "duration" else field
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise BadInput(str(error).lower()) from error
+
+
+async def stop(op: Operator) -> None:
+    if op.subject.rule_run:
+        return await _cancel_node(op, op.subject.rule_run)
+    going = {run.id: run for run in op.snapshot.runs if run.state != "ended"}
+    target = going.get(_selected_run(op))
+    if target is None:
+        raise Refused(f"Run {op.subject.run} has ended.")
+    slots = f" on slot {', '.join(target.slots)}" if target.slots else ""
+    text = (
+        f"{target.owner}'s {target.suite} run{slots}.\n"
+        "Its workers are ended, and its bundle is closed with the evidence so far."
+    )
+    await op.ask(Form(f"Stop run {target.id}", "stop", text, destructive=True))
+    await op.perform(f"Stopping run {target.id}", wiring.stop_run.request(run=target.id))
+    return None
+
+
+async def _cancel_node(op: Operator, node_run: str) -> None:
+    work = next((each for each in op.snapshot.rule_work if each.id == node_run), None)
+    if work is None:
+        raise Refused("That node is not running.")
+    name = f"node {work.node} of {work.flow}"
+    text = f"It runs on {work.host} as {work.correlation}. Its flow goes no further."
+    await op.ask(Form(f"Cancel {name}", "cancel it", text, destructive=True))
+    ended = await op.perform(f"Cancelling {name}", cancel_rule_run.request(run=work.id))
+    op.tell(f"The {name} is {ended.ending}.")
+
+
+async def log(op: Operator) -> None:
+    op.tab.open(LogView(op.tab.scene, op.subject._replace(run=_selected_run(op))))
+
+
+def _selected_run(op: Operator) -> str:
+    if op.subject.run:
+        return op.subject.run
+    if op.subject.bundle:
+        raise Refused("A batch tool made this bundle, so labdeck has no run for it.")
+    raise Refused(f"Select a run first; {op.keys.key('runs')} lists them.")

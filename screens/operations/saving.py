@@ -1,0 +1,20 @@
+"""Write the selection to a file, for terminals that cannot copy."""
+
+import time
+from pathlib import Path
+
+from console.base.errors import Refused
+from console.base.files import PRIVATE, publish
+from screens.dialogs.fields import Field, Form
+from screens.operations.operator import Operator
+
+
+async def save(op: Operator) -> None:
+    if not (text := op.tab.selected_text()):
+        raise Refused("Nothing is selected.")
+    name = time.strftime("labdeck-%Y%m%d-%H%M%S.txt")
+    field = Field("path", "File", name, "A new file, where this console runs.", required=True)
+    answers = await op.ask(Form("Save the selection", "save", fields=[field]))
+    path = Path(answers["path"]).expanduser().absolute()
+    publish(path, f"{text}\n".encode(), PRIVATE)
+    op.tell(f"Saved to {path}")

@@ -1,0 +1,62 @@
+"""A Textual driver for terminals that stall or go away, as they do over SSH."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from typing import IO, Any, cast
+
+from textual.drivers.linux_driver import LinuxDriver
+
+STALL_SECONDS = 1
+
+
+class _Output:
+    """Textual's writer thread dies on an error, and its full queue then blocks the event loop."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._pending: list[str] = []
+        self.writing_since: float | None = None
+
+    def write(self, text: str) -> None:
+        self._pending.append(text)
+
+    def flush(self) -> None:
+        data, self._pending = "".join(self._pending).encode(errors="replace"), []
+        self.writing_since = time.monotonic()
+        with suppress(OSError):  # The terminal is gone, which `Terminal.lost` reports.
+            while data:
+                data = data[os.write(self._descriptor, data) :]
+        self.writing_since = None
+
+
+class Terminal(LinuxDriver):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._output = _Output(2)
+        self._file = cast(IO[str], self._output)  # type: ignore[assignment]
+
+    @property
+    def lost(self) -> bool:
+        """True after a hangup, whether or not a signal said so."""
+        return not os.isatty(self.fileno)
+
+    @property
+    def stalled(self) -> bool:
+        """Nothing reads the terminal. Drawing on would stop the sampler, with connections open."""
+        since = self._output.writing_since
+        return since is not None and time.monotonic() - since > STALL_SECONDS
+
+    def run_input_thread(self) -> None:
+        while not self.exit_event.is_set() and not self.lost:
+            with suppress(OSError, UnicodeDecodeError):
+                super().run_input_thread()
+
+
+def forget_terminal() -> None:
+    """After a hangup, let whatever still prints while cleaning up do so without an error."""
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        os.dup2(nowhere, stream.fileno())
+    os.close(nowhere)

@@ -1,0 +1,1 @@
+"""One file for each view. A view turns snapshots and query results into panes."""

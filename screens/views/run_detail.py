@@ -1,0 +1,141 @@
+"""One run: its cases, its suite's live tables, its log and its bundle."""
+
+from collections.abc import Hashable
+from functools import partial
+from operator import itemgetter
+
+from console.base.text import format_moment
+from console.runs.queries import read_log, read_run
+from console.watch.snapshot import LiveTable, RunStatus, Snapshot
+from screens.feed import Frame
+from screens.lines import Span, between, state
+from screens.views.cases import CaseTable
+from screens.views.files import FileTable
+from screens.views.view import Scene, Subject, View
+from screens.widgets.table import Column, Table
+from screens.widgets.text import Facts, Lines
+
+NumberedRow = tuple[int, tuple[str, ...]]
+
+
+def outcome(run: RunStatus) -> Span:
+    if run.state == "ended" and not run.verdict:
+        return "unverified", "faint"
+    return state(run.verdict or run.state)
+
+
+def subject_of(run: RunStatus) -> Subject:
+    """A batch tool's bundle is not a run that labdeck knows by id."""
+    return Subject(run=None if run.owner == "batch" else run.id, bundle=run.bundle)
+
+
+class Log(Lines):
+    def __init__(self, scene: Scene, run: str | None) -> None:
+        super().__init__("Log", follow=True)
+        self._scene, self._run = scene, run
+        self._offset: int | None = None
+
+    async def load(self) -> None:
+        if self._run:
+            request = read_log.request(run=self._run, offset=self._offset)
+            page = await self._scene.origin.call(request)
+            self._offset = page.next_offset
+            self.append(page.text)
+
+
+class LogView(View):
+    title = "log"
+    hints = ("back", "filter", "last", "copy", "save", "stop")
+    reload_seconds = 0.9
+
+    def __init__(self, scene: Scene, subject: Subject) -> None:
+        super().__init__(scene)
+        self._subject = subject
+        self._log = Log(scene, subject.run)
+        self._log.title = f"Log of {subject.run}"
+        self.panes = (self._log,)
+
+    async def load(self) -> None:
+        await self._log.load()
+
+    def subject(self) -> Subject:
+        return self._subject
+
+
+class RunDetail(View):
+    hints = ("back", "next_pane", "log", "files", "stop", "verify", "archive", "report", "fetch")
+
+    def __init__(self, scene: Scene, run: RunStatus) -> None:
+        super().__init__(scene)
+        self.title = run.id
+        self._run = run
+        self._is_live = False
+        self._facts = Facts(f"Run {run.id}")
+        self._cases = self._focus = CaseTable()
+        self._tables: dict[tuple[str, tuple[str, ...]], Table[NumberedRow]] = {}
+        self._log = Log(scene, subject_of(run).run)
+        self._files = FileTable(scene, subject_of(run))
+        self._files_listed_at: Hashable = None
+        self.panes = (self._facts,)
+
+    def reload_key(self, snapshot: Snapshot) -> Hashable:
+        return self._is_live, self._run.state, tuple(case.state for case in self._run.cases)
+
+    def wants_more(self) -> bool:
+        return self._files.pages.wants_more()
+
+    async def load(self) -> None:
+        if not self._is_live and (run := self.subject().run):
+            self._run = await self.scene.origin.call(read_run.request(run=run))
+        await self._log.load()
+        key = self.frame and self.reload_key(self.frame.snapshot)
+        if key != self._files_listed_at or self.wants_more():
+            self._files_listed_at = key
+            await self._files.pages.load()
+
+    def update(self, frame: Frame) -> None:
+        now_ns = frame.snapshot.taken_ns
+        live = next((run for run in frame.snapshot.runs if run.id == self._run.id), None)
+        run = self._run = live or self._run
+        self._is_live = live is not None
+        self.reload_seconds = 0.9 if live else None
+        time = between(run.started_ns, now_ns if live else run.finished_ns)
+        word, tone = outcome(run) if live or run.state == "ended" else ("ended", "")
+        self._facts.tell(
+            [
+                ("State", (": ".join(filter(None, (word, run.phase))), tone)),
+                (
+                    "Started",
+                    f"{format_moment(run.started_ns)} by {run.owner}" + f", {time}" * bool(time),
+                ),
+                ("Bundle", run.bundle),
+            ]
+        )
+        self._cases.update(run, now_ns)
+        self._tables = dict(map(self._filled, run.tables))
+        self._files.show(self._files.pages.rows)
+        self.panes = (self._facts, self._cases, *self._tables.values(), self._log, self._files)
+
+    def _filled(self, live: LiveTable) -> tuple[tuple[str, tuple[str, ...]], Table[NumberedRow]]:
+        key = (live.title, live.columns)
+        table = self._tables.get(key) or Table(
+            live.title,
+            [
+                Column(title, partial(_cell, index), most=40)
+                for index, title in enumerate(live.columns or ("",))
+            ],
+            itemgetter(0),
+            empty="Empty.",
+        )
+        table.show(list(enumerate(live.rows)))
+        return key, table
+
+    def subject(self) -> Subject:
+        return subject_of(self._run)
+
+    def detail(self) -> View | None:
+        return self._files.opened() if self.focus is self._files else None
+
+
+def _cell(index: int, row: NumberedRow) -> str:
+    return row[1][index] if index < len(row[1]) else ""

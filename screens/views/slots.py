@@ -1,0 +1,169 @@
+"""Slots and their servers: the tables, and one slot in detail."""
+
+from collections.abc import Collection, Sequence
+from operator import attrgetter
+
+from console.base.text import format_duration, format_moment
+from console.watch.origin import SessionKey
+from console.watch.snapshot import LeaseStatus, ServerStatus, SlotStatus, Waiter
+from screens.feed import Frame
+from screens.lines import Cell, Line, between, line, state, width_of
+from screens.views.problems import Problems
+from screens.views.sessions import SessionDetail, SessionTable, why_no_sessions
+from screens.views.view import Scene, Subject, View
+from screens.views.workers import WorkerDetail, WorkerTable
+from screens.widgets.graphs import sparkline
+from screens.widgets.table import Column, Table, number
+from screens.widgets.text import Facts
+
+
+class SlotTable(Table[SlotStatus]):
+    def __init__(self) -> None:
+        self._now_ns = 0
+        columns: list[Column[SlotStatus]] = [
+            Column("Slot", lambda slot: (slot.id, "bold")),
+            Column("State", lambda slot: state(slot.state)),
+            Column("Owner", lambda slot: slot.lease.owner if slot.lease else "", most=20),
+            number("Held", self._held, format_duration),
+            number("Expires", self._left, _expiry, optional=True),
+            Column("Reason", lambda s: s.lease.reason if s.lease else "", optional=True, spare=1),
+            Column("Why", attrgetter("why")),
+        ]
+        super().__init__("Slots", columns, attrgetter("id"), note=self._whole_why)
+
+    def update(self, frame: Frame) -> None:
+        self._now_ns = frame.snapshot.taken_ns
+        self.show(frame.snapshot.slots)
+
+    def _held(self, slot: SlotStatus) -> float | None:
+        return (self._now_ns - slot.lease.since_ns) / 1e9 if slot.lease else None
+
+    def _left(self, slot: SlotStatus) -> float | None:
+        expires_ns = slot.lease.expires_ns if slot.lease else None
+        return (expires_ns - self._now_ns) / 1e9 if expires_ns else None
+
+    def _whole_why(self, slot: SlotStatus) -> Line:
+        """The selected slot's sentence, wherever the column cuts any of them short."""
+        cut = any(width_of(each.why) > self.last_column_width for each in self.rows)
+        return line((f"{slot.id}: ", "bold"), slot.why) if cut else ()
+
+
+def _expiry(seconds: float) -> Cell:
+    if seconds <= 0:
+        return "expired", "bad"
+    return f"in {format_duration(seconds)}", "warning" if seconds < 300 else ""
+
+
+class QueueTable(Table[Waiter]):
+    def __init__(self) -> None:
+        self._now_ns = 0
+        columns: list[Column[Waiter]] = [
+            Column("Owner", attrgetter("owner")),
+            Column("Wants", lambda waiter: waiter.slot or "any slot"),
+            number("Waited", lambda w: (self._now_ns - w.since_ns) / 1e9, format_duration),
+            Column("Reason", attrgetter("reason")),
+        ]
+        super().__init__("Queue", columns, attrgetter("owner", "since_ns"))
+
+    def update(self, frame: Frame) -> None:
+        self._now_ns = frame.snapshot.taken_ns
+        self.show(frame.snapshot.queue)
+
+
+class ServerTable(Table[ServerStatus]):
+    def __init__(self) -> None:
+        self._frame: Frame | None = None
+        columns: list[Column[ServerStatus]] = [
+            Column("Server", attrgetter("name")),
+            Column("State", lambda server: state(server.state)),
+            Column("Seen", self._seen, optional=True, right=True),
+            Column("Address", attrgetter("address"), spare=2),
+            number("Conns", lambda s: s.connected if s.state == "watched" else None),
+            number("Trx", lambda s: len(s.transactions) if s.state == "watched" else None),
+            number("Queries/s", _queries_per_second, "{:,.0f}".format),
+            Column("Load", self._load, spare=1),
+            Column("Version", lambda server: (_version(server), "faint"), spare=3),
+        ]
+        super().__init__("Servers", columns, attrgetter("name"))
+
+    def update(self, frame: Frame, servers: Sequence[ServerStatus]) -> None:
+        self._frame = frame
+        self.show(servers)
+
+    def _seen(self, server: ServerStatus) -> Cell:
+        if server.state == "watched" or not self._frame or not server.observed_ns:
+            return ""
+        return f"{between(server.observed_ns, self._frame.snapshot.taken_ns)} ago", "warning"
+
+    def _load(self, server: ServerStatus) -> Cell:
+        values = self._frame.series("queries", server.name) if self._frame else ()
+        return sparkline(values, 20), "accent"
+
+
+def _queries_per_second(server: ServerStatus) -> float | None:
+    return server.queries_per_second if server.state == "watched" else None
+
+
+def _version(server: ServerStatus) -> str:
+    return f"{server.identity.engine} {server.identity.version}" if server.identity else ""
+
+
+class SlotDetail(View):
+    hints = ("back", "acquire", "release", "renew", "sql", "run", "takeover", "clear")
+
+    def __init__(self, scene: Scene, slot_id: str) -> None:
+        super().__init__(scene)
+        self.title = f"slot {slot_id}"
+        self._id = slot_id
+        self._run: str | None = None
+        self._facts = Facts(f"Slot {slot_id}")
+        self._problems = Problems()
+        self._servers = ServerTable()
+        self._sessions = self._focus = SessionTable()
+        self._workers = WorkerTable()
+        self.panes = (self._facts, self._problems, self._sessions, self._workers, self._servers)
+
+    def update(self, frame: Frame) -> None:
+        snapshot = frame.snapshot
+        servers = [server for server in snapshot.servers if server.slot == self._id]
+        names = {self._id, *(server.name for server in servers)}
+        gaps = [gap for gap in snapshot.unknown if gap.source in names]
+        if slot := next((each for each in snapshot.slots if each.id == self._id), None):
+            self._run = slot.lease.run if slot.lease else None
+            self._facts.tell(
+                [
+                    ("State", state(slot.state)),
+                    ("Why", slot.why),
+                    *(_lease_facts(slot.lease) if slot.lease else ()),
+                    ("Last idle", format_moment(slot.last_idle_ns) if slot.last_idle_ns else None),
+                    *(("Prepared XA", (xa, "warning")) for s in servers for xa in s.prepared),
+                ]
+            )
+        self._problems.tell(gaps)
+        self._servers.update(frame, servers)
+        self._sessions.empty = why_no_sessions(servers, partial=bool(gaps))
+        self._sessions.update(snapshot, [s for s in snapshot.sessions if s.server in names])
+        self._workers.update(frame, [w for w in snapshot.workers if w.slot == self._id])
+
+    def subject(self) -> Subject:
+        return Subject(self._id, self._run)
+
+    def detail(self) -> View | None:
+        if self.focus is self._sessions and self._sessions.selected:
+            return SessionDetail(self.scene, self._sessions.selected)
+        if self.focus is self._workers and self._workers.selected:
+            return WorkerDetail(self.scene, self._workers.selected)
+        return None
+
+    def sessions_in_sight(self) -> Collection[SessionKey]:
+        return self._sessions.in_sight()
+
+
+def _lease_facts(lease: LeaseStatus) -> list[tuple[str, str | None]]:
+    until = f"until {format_moment(lease.expires_ns)}" if lease.expires_ns else "with no expiry"
+    return [
+        ("Owner", lease.owner + " (a batch tool)" * lease.batch),
+        ("Lease", f"{lease.id}, since {format_moment(lease.since_ns)}, {until}"),
+        ("Reason", lease.reason),
+        ("Run", lease.run),
+    ]

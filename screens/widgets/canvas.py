@@ -1,0 +1,50 @@
+"""The console's one Textual widget. It repaints only the lines that changed."""
+
+from itertools import groupby
+
+from rich.segment import Segment
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from screens.lines import BLANK, Line, fit_line
+from screens.theme import style_of
+
+
+class Canvas(Widget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[Line] = []
+        self._look = ("dark", 0)
+        self._strips: dict[Line, Strip] = {}
+
+    def paint(self, lines: list[Line], theme: str, width: int) -> None:
+        before, self.lines = self.lines, lines
+        if self._look != (theme, width) or len(before) != len(lines):
+            self._look, self._strips = (theme, width), {}
+            self.refresh()
+        elif changed := [y for y, each in enumerate(lines) if each != before[y]]:
+            # Scrolling moves lines without changing them, so keep the strips still in use.
+            self._strips = {each: self._strips[each] for each in lines if each in self._strips}
+            self.refresh(*(Region(0, y, width, 1) for y in changed))
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Lines come with their final colours, so Textual's styling pass is skipped."""
+        strips = [self._strip(y) for y in crop.line_range]
+        if crop.column_span == (0, self._look[1]):
+            return strips
+        return [strip.crop_extend(*crop.column_span, None) for strip in strips]
+
+    def _strip(self, y: int) -> Strip:
+        spans = self.lines[y] if y < len(self.lines) else BLANK
+        if spans not in self._strips:
+            theme, width = self._look
+            runs = groupby(fit_line(spans, width), key=lambda span: span[1])
+            self._strips[spans] = Strip(
+                [
+                    Segment("".join(text for text, _ in run), style_of(theme, tone))
+                    for tone, run in runs
+                ],
+                width,
+            )
+        return self._strips[spans]

@@ -1,0 +1,83 @@
+"""A pane: one titled band of a view. Views stack them, and share out the height."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from screens.lines import BLANK, Line, fit_line, line, line_width
+
+
+class Pane(ABC):
+    title = ""
+    query = ""
+    """The filter, as typed."""
+    page = 1
+    """How many rows were last on screen."""
+
+    @property
+    def focusable(self) -> bool:
+        return False
+
+    @abstractmethod
+    def wanted(self, width: int) -> int:
+        """The lines that would show all of it, without its title. 0 hides the pane."""
+
+    @abstractmethod
+    def draw(self, width: int, height: int, *, focused: bool) -> list[Line]:
+        """At most `height` lines, formatting nothing that is out of sight."""
+
+    def status(self) -> str:
+        """Counts and position, for the title's line."""
+        return ""
+
+    def move(self, rows: int) -> None:
+        """Move the selection, or scroll."""
+
+    def filter(self, query: str) -> None:
+        self.query = query
+
+    def selected_text(self) -> str:
+        """What the copy key copies."""
+        return ""
+
+
+def stack(panes: Sequence[Pane], focus: Pane | None, width: int, height: int) -> list[Line]:
+    """Exactly `height` lines: the panes that have something to show, top to bottom."""
+    wants = {pane: want + bool(pane.title) for pane in panes if (want := pane.wanted(width))}
+    heights = _shared(wants, focus, height)
+    spare = height - sum(heights.values())
+    lines: list[Line] = []
+    for pane in wants:
+        if not (room := heights.get(pane, 0)):
+            continue
+        if pane.title and lines and spare > 0:
+            lines.append(BLANK)
+            spare -= 1
+        titled = bool(pane.title) and room > 1
+        body = pane.draw(width, room - titled, focused=pane is focus)
+        if titled:
+            lines.append(_title(pane, width, focused=pane is focus))
+        lines += body
+    return (lines + [BLANK] * height)[:height]
+
+
+def _shared(wants: dict[Pane, int], focus: Pane | None, height: int) -> dict[Pane, int]:
+    """Small panes get what they want and large ones share the rest, unless all would be slivers."""
+    panes = list(wants)
+    while len(panes) > 1 and sum(min(wants[pane], 4) for pane in panes) > height:
+        panes.remove(next(pane for pane in reversed(panes) if pane is not focus))
+    heights = {}
+    for served, pane in enumerate(sorted(panes, key=wants.__getitem__)):
+        heights[pane] = min(wants[pane], height // (len(panes) - served))
+        height -= heights[pane]
+    return heights
+
+
+def _title(pane: Pane, width: int, *, focused: bool) -> Line:
+    status = pane.status()
+    words = line(
+        ("━ " if focused else "─ ", "accent" if focused else "rule"),
+        (f"{pane.title} ", "bold accent" if focused else "bold"),
+        (f"{status} " if status else "", "faint"),
+        (f"/{pane.query} " if pane.query else "", "bold warning"),
+    )
+    return fit_line((*words, ("─" * (width - line_width(words)), "rule")), width)
