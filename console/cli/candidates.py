@@ -9,20 +9,7 @@ from console.cli.common import PATH, Invocation, command
 from console.lab.freeze import freeze as freeze_repo
 
 
-class _ClasspathCommand(click.Command):
-    """Lets one `--classpath` take several paths, so that a shell's `lib/*.jar` works."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        words: list[str] = []
-        for word in args:
-            after_a_path = words[-2:-1] == ["--classpath"] or "".join(words[-1:]).startswith(
-                "--classpath="
-            )
-            words += ["--classpath", word] if after_a_path and word[:1] != "-" else [word]
-        return super().parse_args(ctx, words)
-
-
-@command("freeze", cls=_ClasspathCommand)
+@command("freeze")
 @click.option("--repo", type=PATH, default=".", metavar="DIR", help="The project. Default: here.")
 @click.option("--output", type=PATH, metavar="DIR", help="A new folder. Default: a dated one.")
 @click.option(

@@ -7,12 +7,23 @@ import click
 
 from console.base.text import counted
 from console.cli.common import PATH, Invocation, command, table
+from console.lab.actions import Action
 from console.lab.doctor import diagnose
 from console.lab.init import init as init_lab
 from console.lab.pool import ROLES
-from console.lab.servers import ServerOutcome, archive_binlogs, start_servers, stop_servers
+from console.lab.servers import (
+    ServerOutcome,
+    ServerReport,
+    archive_binlogs,
+    start_servers,
+    stop_servers,
+)
 
-_SERVER_ACTIONS = {"start": start_servers, "stop": stop_servers, "archive": archive_binlogs}
+_SERVER_ACTIONS: dict[str, Action[..., ServerReport]] = {
+    "start": start_servers,
+    "stop": stop_servers,
+    "archive": archive_binlogs,
+}
 
 
 @command("init")

@@ -132,11 +132,14 @@ async def build(lab: Lab, project: Project, log_path: Path) -> list[Path]:
     log_path.unlink(missing_ok=True)
     doing = f"Building {project.repo.name}"
     lab.progress(doing)
+    told: set[str] = set()
     with open_private(log_path) as log:
 
         def record(line: str) -> None:
             log.write(f"{SECRETS.text(line)}\n".encode())
-            if step := re.search(r"Downloading|(?i:compiling) \d+ \w+ \w+", line):
+            step = re.search(r"Downloading|(?i:compiling) \d+ \w+ \w+", line)
+            if step and step[0] not in told:
+                told.add(step[0])
                 lab.progress(f"{doing}: {step[0].lower()}")
 
         code = await run_tool(

@@ -91,7 +91,7 @@ def write_files(folder: Path, files: Mapping[str, Path | bytes]) -> None:
 
 def _dated_folder(lab: Lab) -> Path:
     root = lab.output_root if lab.config_path else Path("output")
-    return root / f"{time.strftime('%Y%m%d-%H%M%S')}-candidate-{os.urandom(2).hex()}"
+    return root / f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(2).hex()}-candidate"
 
 
 async def _freeze(lab: Lab, project: Project, output: Path, classpath: Sequence[Path]) -> Path:

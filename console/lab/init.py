@@ -38,7 +38,7 @@ async def init(
     engine: ServerEngine | None = None,
 ) -> NewLab:
     """Write labdeck.toml and pool.json, make the servers and start them. Existing files stay."""
-    folder = _checked_folder(folder)
+    folder = checked_folder(folder)
     config, pool_file = folder / CONFIG_NAME, folder / POOL_NAME
     settings = _settings_for(lab, config)
     if config.exists():
@@ -72,7 +72,7 @@ async def init(
     return NewLab(config, tuple(slot.id for slot in made.pool.slots), engine, report.servers)
 
 
-def _checked_folder(folder: Path) -> Path:
+def checked_folder(folder: Path) -> Path:
     folder = folder.expanduser().resolve()
     check_runnable_folder(folder)
     if not str(folder).isprintable() or max(map(ord, str(folder))) > 0xFFFF:

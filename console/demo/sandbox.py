@@ -1,0 +1,102 @@
+"""The demo's lab: made in a folder of its own, and shut down whole."""
+
+import asyncio
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from console import wiring
+from console.base.errors import BadInput, LabError
+from console.base.files import replace
+from console.config import CONFIG_NAME
+from console.lab.context import Lab
+from console.lab.freeze import freeze, packaged_files, write_files
+from console.lab.idle import server_process
+from console.lab.init import init
+from console.lab.layout import POOL_NAME
+from console.lab.lease_files import read_lease
+from console.lab.pool import ROLES
+from console.lab.programs import ServerEngine, installed_server
+from console.lab.server_process import end_process
+from console.lab.settling import drain
+from console.runs.summary import run_ids
+from console.runs.worker import end_processes, marked_with
+
+EXAMPLE = Path(__file__).with_name("example")
+LOCK_NAME = ".demo-lock"
+OWNER = "demo"
+MARK_VARIABLE = "LABDECK_DEMO"
+"""Every process that the demo or its console starts inherits it."""
+_SETTINGS = """
+[watch]
+named_locks = ["bank.owner"]
+"""
+_STOP_SECONDS = 30.0
+
+
+def check_is_sandbox(folder: Path) -> None:
+    """Quitting stops everything in the lab, whoever holds it, so it must be the demo's own."""
+    if not (folder / LOCK_NAME).exists():
+        for name in (CONFIG_NAME, POOL_NAME, "runtime", "example"):
+            if (folder / name).exists():
+                raise BadInput(f"{folder} holds {name}, which no demo made; name another folder")
+
+
+def lab_in(folder: Path, caller: Lab) -> Lab:
+    return Lab(folder / CONFIG_NAME, owner=OWNER, on_progress=caller.on_progress)
+
+
+async def make_lab(caller: Lab, folder: Path) -> ServerEngine | None:
+    # MySQL where it is at hand, since the capture suite needs it.
+    is_new = not (folder / CONFIG_NAME).exists()
+    engine: ServerEngine | None = None
+    if is_new and await installed_server(caller, "mysql"):
+        engine = "mysql"
+    made = await init(caller, folder=folder, slots=2, engine=engine)
+    if "[watch]" not in (text := made.config.read_text()):
+        replace(made.config, (text + _SETTINGS).encode())
+    return made.engine
+
+
+async def freeze_example(caller: Lab, folder: Path) -> Path:
+    """The project is copied once, so that edits to the copy last."""
+    project = folder / "example"
+    write_files(
+        project,
+        {name: it for name, it in packaged_files(EXAMPLE).items() if not (project / name).exists()},
+    )
+    return (await freeze(lab_in(folder, caller), repo=project)).path
+
+
+async def shut_down(caller: Lab, folder: Path, *, keep_data: bool) -> None:
+    """Runs first, so that their bundles are closed; then all else that the demo started."""
+    if not (folder / POOL_NAME).exists():
+        return
+    # With default settings, so that a config broken meanwhile cannot keep the servers running.
+    lab = Lab(folder / POOL_NAME, owner=OWNER, on_progress=caller.on_progress)
+    instances = [slot.instance(role) for slot in lab.pool.slots for role in ROLES]
+    try:
+        await _stop_runs(lab_in(folder, caller))
+        await end_processes(lambda: marked_with(MARK_VARIABLE, str(folder)), _STOP_SECONDS)
+        await _stop_runs(lab_in(folder, caller))
+    finally:
+        lab.progress("Stopping the demo's servers")
+        running = [process for it in instances if (process := server_process(it))]
+        for crash in (False, True) if keep_data else (True,):
+            await asyncio.gather(
+                *(end_process(it, crash=crash, seconds=_STOP_SECONDS) for it in running)
+            )
+    for slot in lab.pool.slots:
+        if lease := read_lease(lab.pool, slot.id):
+            await drain(lab, lease, 0)
+    for instance in () if keep_data else instances:
+        shutil.rmtree(instance.datadir, ignore_errors=True)
+
+
+async def _stop_runs(lab: Lab) -> None:
+    async def stop(run: str) -> None:
+        with suppress(LabError):  # Its processes are ended next in any case.
+            await wiring.stop_run(lab, run=run)
+
+    with suppress(LabError):
+        await asyncio.gather(*map(stop, run_ids(lab.pool, only_open=True)))

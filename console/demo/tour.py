@@ -1,0 +1,61 @@
+"""The runs that the demo starts by itself. They keep to one slot, and leave the other free."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from console import wiring
+from console.base.documents import read_json
+from console.base.files import PUBLIC, json_bytes, replace
+from console.demo.sandbox import EXAMPLE
+from console.lab.calls import call_detached
+from console.lab.context import Lab
+from console.lab.idle import MIN_PAUSE_SECONDS, SlotObserver
+from console.lab.programs import ServerEngine
+from console.runs.control import follow_run
+from console.runs.queries import read_run
+from console.runs.summary import RunResult
+
+SLOT = "b"
+_CAPTURE = {"keepalive": 3, "cases": ["first-heartbeat-1000"]}
+
+
+class Tour:
+    def __init__(self, lab: Lab, engine: ServerEngine | None) -> None:
+        self._lab = lab
+        self._engine = engine
+
+    async def start_example(self, candidate: Path, stretch: int) -> str:
+        """Start the example's jobs, `stretch` times as long, and wait for signs of life."""
+        jobs = read_json(EXAMPLE / "jobs.json", list[dict[str, Any]])
+        for job in jobs:
+            job["argv"][-1] = str(int(job["argv"][-1]) * stretch)
+        path = self._lab.config_file.folder / "demo-jobs.json"
+        replace(path, json_bytes(jobs), PUBLIC)
+        self._lab.progress(f"Running the example on slot {SLOT}")
+        run = await self._start("command", {"candidate": candidate, "jobs": path})
+        async with SlotObserver(self._lab.pool.slot(SLOT)) as observer:
+            while (await read_run(self._lab, run=run)).state == "running":
+                reading = (await observer.look_at("source")).reading
+                if reading and reading.transactions:
+                    break
+                await asyncio.sleep(2 * MIN_PAUSE_SECONDS)
+        return run
+
+    async def finish(self, example: str) -> list[RunResult]:
+        """See the example to its end, and run the other suites."""
+        results = [await follow_run(self._lab, run=example)]
+        if self._engine == "mysql":
+            results.append(await self._run("capture", _CAPTURE))
+        else:
+            self._lab.progress("The capture suite is left out: it needs MySQL, not MariaDB")
+        return results
+
+    async def _run(self, suite: str, options: dict[str, Any]) -> RunResult:
+        self._lab.progress(f"Running the {suite} suite")
+        return await follow_run(self._lab, run=await self._start(suite, options))
+
+    async def _start(self, suite: str, options: dict[str, Any]) -> str:
+        # In another process, since loading a suite here would stall the console's keys.
+        request = wiring.start_run.request(suite=suite, options=options, slots=(SLOT,))
+        return (await call_detached(self._lab, request, self._lab.on_progress)).run
