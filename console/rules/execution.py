@@ -57,9 +57,9 @@ async def execute_node(site: Site, task: Task, reference: str | None, caller: Ca
     node = await _node_of(site, task)
     deadline, pause = time.monotonic() + caller.patience_seconds, FIRST_POLL_SECONDS
     while True:
-        run = await runs.find(site.ledger, task)
+        run = await run_of(site, task)
         if run and run.binding_hash != binding_hash(task, node.plan_digest, reference):
-            raise _mismatch(run, task)
+            raise ForeignInput(f"node {task.node} has a run under this id, with another input")
         if run and run.final:
             return Answer(run, executed=False)
         if run and (run.abandoned or run.state == "commit_unknown"):
@@ -83,15 +83,15 @@ async def _node_of(site: Site, task: Task) -> PinnedNode:
     return node
 
 
-def _mismatch(run: RuleRun, task: Task) -> Refused:
-    if run.flow_version == task.flow_version:
-        return ForeignInput(
-            f"node {task.node} has a run under {task.correlation} with another input"
+async def run_of(site: Site, task: Task) -> RuleRun | None:
+    """The task's run, if any. Refuses a correlation id that another version of the flow used."""
+    run = await runs.find(site.ledger, task)
+    if run and run.flow_version != task.flow_version:
+        raise Refused(
+            f"the correlation id {task.correlation} was used with another version of the flow "
+            f"{task.flow}, its plans or its datasets; use a new one"
         )
-    return Refused(
-        f"the correlation id {task.correlation} was used with another version of the flow "
-        f"{task.flow}, its plans or its datasets; use a new one"
-    )
+    return run
 
 
 async def _source_of(

@@ -1,5 +1,6 @@
 """Publishing plans, and pinning a flow to what is published."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from console.base.documents import read_text
@@ -11,7 +12,7 @@ from console.rules.engine.examples import examples_path, run_examples
 from console.rules.flows import FAN_IN, Flow, Node, PinnedFlow, PinnedNode
 from console.rules.ledger import registry
 from console.rules.ledger.registry import PublishedPlan
-from console.rules.plans.compiled import MAX_PLAN_BYTES, CompiledPlan, parse_plan
+from console.rules.plans.compiled import MAX_PLAN_BYTES, CompiledPlan, load_plan, parse_plan
 from console.rules.settings import RulesConfig
 from console.rules.site import Site, open_site
 from console.rules.sources.matching import check_feeds
@@ -85,6 +86,17 @@ async def plan_of(site: Site, node: PinnedNode) -> CompiledPlan:
     if name and bindings.binding_digest(site.config, name) != node.source_digest:
         raise Refused(f"the dataset {name!r} is bound otherwise here than where the flow began")
     return _compiled(site.config, published)
+
+
+async def edited_since(site: Site, flow: PinnedFlow) -> list[Path]:
+    """The flow's plans that have a file NAME.json in the rules folder which says something else."""
+    edited = []
+    for node in {node.plan: node for node in flow.nodes}.values():
+        path = site.config.folder / f"{node.plan}.json"
+        with suppress(BadInput):
+            if load_plan(path).digest != (await plan_of(site, node)).digest:
+                edited.append(path)
+    return edited
 
 
 def _compiled(config: RulesConfig, published: PublishedPlan) -> CompiledPlan:

@@ -40,6 +40,14 @@ async def cancel(site: Site, run: RuleRun) -> RuleRun:
     return await settled(site, await _again(site, run))
 
 
+async def disown(site: Site, run: RuleRun) -> RuleRun:
+    """Settle a run whose runner is known to be gone, without waiting out its lease."""
+    await runs.beat(
+        site.ledger, run, runs.Vitals(run.phase, run.pid, None, run.peak_rss, run.memory_limit), 0
+    )
+    return await settled(site, await _again(site, run))
+
+
 async def _again(site: Site, run: RuleRun) -> RuleRun:
     return await runs.read(site.ledger, site.config.scope, run.id) or run
 

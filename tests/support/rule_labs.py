@@ -48,6 +48,19 @@ COUNTS = {
 TOTALS = [("BR", 1, "19.90"), ("JP", 2, "0.30")]
 
 
+def fill_orders(database):
+    """The same rows as PostgreSQL tables."""
+    database.execute("""
+        CREATE TABLE orders (
+            id bigint, region int, email text, qty int, amount numeric(9, 2), seq serial PRIMARY KEY
+        );
+        CREATE TABLE regions (region, country) AS VALUES (1, 'BR'), (5, 'JP')
+    """)
+    rows = (str(tuple(line.split(","))) for line in ORDERS.splitlines()[1:])
+    database.execute(f"INSERT INTO orders VALUES {', '.join(rows)}")
+    return database
+
+
 def bucket_settings(bucket):
     keys = {"access_key": bucket.access_key, "secret_key": bucket.secret_key}
     return {"endpoint": bucket.endpoint, "bucket": bucket.name, **keys}

@@ -154,9 +154,10 @@ class PrivateServer:
                     start_new_session=True,
                     **identity,
                 )
-            except PermissionError as error:
+            except OSError as error:
                 who = f"the account {account.pw_name}" if account else "this account"
-                raise LabError(f"{who} may not run {program}; set programs.postgres") from error
+                cause = f"{who} cannot run {program}: {error.strerror}"
+                raise LabError(f"{cause}; name another as programs.postgres") from error
             finally:
                 os.close(descriptor)
 

@@ -1,0 +1,173 @@
+import asyncio
+import os
+import signal
+
+import polars as pl
+import pytest
+from msgspec.structs import asdict
+
+from console.base.errors import BadInput, Refused
+from console.rules.execution import ForeignInput
+from console.rules.ledger.records import MAX_ATTEMPTS, digest_of
+from console.rules.queries import cancel_rule_run
+from console.rules.stores.base import StoreTrouble
+from console.rules.stores.folder import FolderStore
+from probes.processes import read_process
+from tests.support.ports import free_port
+from tests.support.rule_labs import COUNTS, ORDERS, TOTALS
+
+
+def totals_in(path):
+    return [(country, n, str(total)) for country, n, total in pl.read_parquet(path).rows()]
+
+
+async def store_is_down(*_):
+    raise StoreTrouble("down")
+
+
+def test_a_node_hands_its_artifact_to_the_next(rule_lab):
+    clean = rule_lab.run_node("clean")
+    assert (clean.state, clean.final, clean.attempt) == ("succeeded", True, 1)
+    assert asdict(clean.report.counts) == COUNTS
+    assert 0 < clean.peak_rss < clean.memory_limit and clean.report.seconds
+    assert clean.evidence_digest == digest_of(*clean.evidence)
+    assert [(it.kind, it.state, it.rows) for it in clean.artifacts] == [
+        ("output", "ready", 3),
+        ("quarantine", "ready", 1),
+    ]
+    assert rule_lab.stored() == sorted(f"rules/c1/{it.id}.parquet" for it in clean.artifacts)
+    assert clean.output.id not in clean.output.reference
+
+    totals = rule_lab.run_node("totals", reference=clean.output.reference)
+    assert totals_in(rule_lab.artifacts / totals.output.key) == TOTALS
+    assert not list((rule_lab.folder / "rules-state/work").iterdir())
+    everything = rule_lab.ledger.rows("SELECT r::text FROM labdeck.rule_runs r")
+    assert clean.sample and "hidden.example" not in str(everything)
+
+
+async def test_racing_callers_execute_once(rule_lab):
+    workers = []
+    calls = (rule_lab.execute("clean", on_worker=workers.append) for _ in range(5))
+    answers = await asyncio.gather(*calls)
+    assert len(workers) == sum(answer.executed for answer in answers) == 1
+    assert len({answer.run.output.reference for answer in answers}) == 1
+
+
+def test_a_reference_works_only_for_its_successor_while_it_lasts(rule_lab):
+    clean = rule_lab.run_node("clean")
+    output, quarantine = clean.artifacts
+    for node, correlation, reference in [
+        ("totals", "c2", output.reference),
+        ("totals", "c1", quarantine.reference),
+        ("totals", "c1", output.key),
+        ("totals", "c1", output.id),
+        ("clean", "c2", output.reference),
+    ]:
+        with pytest.raises(ForeignInput):
+            rule_lab.run_node(node, correlation, reference)
+    with pytest.raises(BadInput, match="needs the artifact of node clean"):
+        rule_lab.run_node("totals")
+    rule_lab.ledger.execute("UPDATE labdeck.artifacts SET expires_at = now()")
+    with pytest.raises(Refused, match="has expired"):
+        rule_lab.run_node("totals", reference=output.reference)
+    assert [run.id for run in rule_lab.runs()] == [clean.id]
+
+
+def test_an_altered_artifact_is_not_read(rule_lab):
+    output = rule_lab.run_node("clean").output
+    path = rule_lab.artifacts / output.key
+    altered = path.read_bytes().replace(b"BR", b"XX")
+    path.unlink()
+    path.write_bytes(altered)
+    totals = rule_lab.run_node("totals", reference=output.reference)
+    assert (totals.state, totals.failure, totals.artifacts) == ("failed", "input", ())
+
+
+def test_a_failure_of_the_rules_is_final_and_keeps_its_counts(rule_lab):
+    plan = rule_lab.rules / "clean-orders.json"
+    plan.write_text(plan.read_text().replace('"quarantine"', '"fail"'))
+    failed = rule_lab.trust().run_node("clean")
+    assert (failed.state, failed.failure, failed.final) == ("failed", "rules", True)
+    assert {rule.name: rule.failed for rule in failed.report.rules}["qty-positive"] == 1
+    assert rule_lab.run_node("clean") == failed and rule_lab.stored() == []
+
+
+def test_a_correlation_id_belongs_to_one_version_of_a_flow(rule_lab):
+    rule_lab.run_node("clean")
+    plan = rule_lab.rules / "order-totals.json"
+    plan.write_text(plan.read_text().replace('"total"', '"sum"'))
+    with pytest.raises(Refused, match="used with another version"):
+        rule_lab.trust().run_node("clean")
+
+
+def test_a_retry_reuses_an_equal_result(rule_lab, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(FolderStore, "put", store_is_down)
+        unsure = rule_lab.run_node("clean")
+    assert (unsure.state, unsure.final) == ("commit_unknown", False)
+    retried = rule_lab.run_node("clean")
+    assert (retried.state, retried.attempt) == ("succeeded", 2)
+    assert sorted(it.key for it in unsure.artifacts) == rule_lab.stored()
+
+
+def test_a_retry_with_a_different_result_is_refused(rule_lab, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(FolderStore, "put", store_is_down)
+        rule_lab.run_node("clean")
+    (rule_lab.rules / "orders.csv").write_text(ORDERS.replace("19.90", "19.91"))
+    refused = rule_lab.run_node("clean")
+    assert (refused.state, refused.failure, refused.final) == ("failed", "conflict", True)
+    assert {it.state for it in refused.artifacts} == {"failed"} and rule_lab.stored() == []
+
+
+def test_a_source_out_of_reach_is_tried_a_bounded_number_of_times(rule_lab):
+    rule_lab.bind("regions", url=f"postgresql://u@127.0.0.1:{free_port()}/d", table="t")
+    first = rule_lab.trust().run_node("clean")
+    assert (first.failure, first.final) == ("source", False)
+    rule_lab.ledger.execute(f"UPDATE labdeck.rule_runs SET attempt = {MAX_ATTEMPTS - 1}")
+    last = rule_lab.run_node("clean")
+    assert (last.attempt, last.final) == (MAX_ATTEMPTS, True)
+
+
+async def frozen_worker(rule_lab, **caller):
+    """A node whose worker stands still, so that it lasts until it is stopped."""
+    started = asyncio.get_running_loop().create_future()
+
+    def freeze(pid):
+        if not started.done():
+            os.kill(pid, signal.SIGSTOP)
+            started.set_result(pid)
+
+    call = asyncio.create_task(rule_lab.execute("clean", on_worker=freeze, **caller))
+    return call, await started
+
+
+async def test_a_cancel_from_elsewhere_ends_the_worker(rule_lab):
+    call, pid = await frozen_worker(rule_lab)
+    (running,) = rule_lab.runs()
+    assert running.state == "running"
+    await cancel_rule_run(rule_lab.lab(), run=running.id)
+    run = (await call).run
+    assert (run.state, run.final, run.artifacts) == ("cancelled", True, ())
+    assert read_process(pid) is None
+
+
+@pytest.mark.parametrize(
+    ("hands_over", "ending"), [(False, ("cancelled", True)), (True, ("failed", False))]
+)
+async def test_an_interrupted_caller_ends_its_run(rule_lab, hands_over, ending):
+    call, pid = await frozen_worker(rule_lab, hands_over=hands_over)
+    call.cancel()
+    await asyncio.wait([call])
+    (run,) = rule_lab.runs()
+    assert (run.state, run.final) == ending and read_process(pid) is None
+
+
+async def test_a_runner_that_lost_its_lease_stops_and_changes_nothing(rule_lab):
+    call, pid = await frozen_worker(rule_lab)
+    rule_lab.expire_leases()  # These block the loop, so the first runner sends no heartbeat.
+    taken_over = rule_lab.run_node("clean")
+    assert (taken_over.state, taken_over.attempt) == ("succeeded", 2)
+    late = await call
+    assert (late.run, late.executed) == (taken_over, False) and read_process(pid) is None
+    assert len(rule_lab.stored()) == 2
