@@ -66,7 +66,7 @@ def archive_bundles(
 ) -> Archived:
     if not bundles:
         raise BadInput("name at least one bundle to archive")
-    dated = time.strftime("%Y-%m-%d-%H%M%S-published")
+    dated = time.strftime("%Y%m%d-%H%M%S-published")
     output = (output or (lab.output_root if lab.config_path else Path()) / dated).resolve()
     _check_output(output, bundles)
     pool = _pool_of(lab)

@@ -68,7 +68,7 @@ class _SlotEnd(NamedTuple):
 def choose_candidate(
     sources: Sequence[Source], given: Path | None, folders: Sequence[Path]
 ) -> Candidate | None:
-    """The candidate of the last bundle that passed, since failed attempts often ran earlier ones."""
+    """That of the last bundle that passed, since failed attempts often ran earlier ones."""
     leading = sorted(sources, key=lambda source: source.archive == PASSED_ZIP)[-1]
     if given:
         candidate = load_candidate(given)
@@ -152,6 +152,7 @@ def summary_of(
 ) -> dict[str, Any]:
     """The lab's keys in the lab's order, null where labdeck cannot know; then its own."""
     cases = [entry for source in sources for entry in _entries(source, judges)]
+    witnesses = [case for case in cases if case.get("end_to_end")]
     verdict = worst(source.verification.verdict for source in sources)
     return {
         "status": verdict,
@@ -159,12 +160,12 @@ def summary_of(
         "production_protocol_modified": None,
         "source_sha256": candidate.source_sha256 if candidate else None,
         "production_sha256": candidate.production_sha256 if candidate else None,
-        "verifier_sha256": None,
+        "verifier_sha256": next(filter(None, (it.get("verifier_sha256") for it in cases)), None),
         "cases": cases,
         "cleanup": cleanup,
         "unit_tests_passed": None,
-        "real_journal_sink_witness_cases": sum(bool(case.get("witness_rows")) for case in cases),
-        "required_equal_fields": sum(case.get("witness_fields") or 0 for case in cases),
+        "real_journal_sink_witness_cases": len(witnesses),
+        "required_equal_fields": max((it["witness_fields"] for it in witnesses), default=0),
         "tool_sha256": {
             f"{source.group}/runner": digest
             for source in sources

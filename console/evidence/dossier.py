@@ -22,7 +22,7 @@ from console.evidence.contents import Contents, inside, printable
 from console.evidence.seal import MAX_LIST_BYTES
 from console.lab.candidates import CANDIDATE_FILE, CandidateFile
 from console.watch.replay_tape import is_moment
-from console.watch.snapshot import CaseStatus
+from console.watch.snapshot import CaseState, CaseStatus
 from probes.records import Record
 
 T = TypeVar("T")
@@ -85,10 +85,11 @@ def dossier_of(contents: Contents) -> Dossier:
     candidate_name = f"{CANDIDATE_FOLDER}/{CANDIDATE_FILE}"
     candidate = read_if_sound(folder, candidate_name, CandidateFile)
     digests = _digests_in(read_if_sound(folder, "plan.json", dict[str, Any]) or {})
-    environment, cases = {}, []
+    environment: dict[str, str] = {}
+    cases = []
     for job, result, document in _batch_results(contents):
         digests |= _digests_in(document)
-        state = "done" if result.exit_code == 0 else "failed"
+        state: CaseState = "done" if result.exit_code == 0 else "failed"
         name = result.case_id or printable(job)
         cases.append(CaseStatus(name, state, result.slot, result.started_ns, result.finished_ns))
         environment |= _servers_in(result)

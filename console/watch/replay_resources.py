@@ -98,7 +98,9 @@ def _snapshot(observation: Observation, path: Path, started_ns: int) -> Snapshot
         state, why = "draining", "The worker is gone; the runner waits for its sessions to end."
     else:
         state, why = "leased", "Both servers are idle, under the runner's lease."
-    status = CaseStatus(case, "draining" if pid is None else "running", slot, started_ns)
+    status = CaseStatus(
+        case, "draining" if pid is None else "running", slot=slot, started_ns=started_ns
+    )
     own = sum(session.pid is not None for session in sessions)
     worker = Worker(pid or 0, "jvm", 0, label=case, sessions=own, slot=slot, run=run, case=case)
     return Snapshot(
@@ -132,9 +134,9 @@ def _server(name: str, slot: str, instance: Instance, observed_ns: int) -> Serve
         f"127.0.0.1:{port}",
         "watched",
         slot,
-        observed_ns,
-        ServerIdentity("mysql", version, uuid, "127.0.0.1", int(port), datadir),
-        tuple(
+        observed_ns=observed_ns,
+        identity=ServerIdentity("mysql", version, uuid, "127.0.0.1", int(port), datadir),
+        transactions=tuple(
             Transaction(trx, state, _number(session), 0)
             for trx, state, session in _rows(instance.transactions)
         ),

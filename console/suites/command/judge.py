@@ -8,6 +8,7 @@ import msgspec
 
 from console.base.documents import convert, read_json
 from console.base.errors import BadInput
+from console.evidence.bundle import HEADER_NAME
 from console.evidence.contents import inside, printable, relative_message, subfolders
 from console.evidence.verdict import CaseVerdict, Judgement, Verdict
 from probes.records import Record
@@ -21,7 +22,7 @@ TIMED_OUT = 124
 
 class _Plan(Record):
     assignments: dict[str, list[str]]
-    candidate_sha256: str
+    candidate_sha256: str | None
 
 
 class _Lease(Record):
@@ -29,7 +30,7 @@ class _Lease(Record):
 
 
 class _Index(Record):
-    candidate_sha256: str
+    candidate_sha256: str | None
     results: list[dict[str, Any]]
     leases: dict[str, _Lease] = msgspec.field(default_factory=dict)
 
@@ -45,7 +46,7 @@ class _Admission(Record):
 class _Result(Record):
     case_id: str
     slot: str
-    candidate_sha256: str
+    candidate_sha256: str | None
     started_ns: int
     finished_ns: int
     exit_code: int
@@ -83,7 +84,7 @@ def judge(bundle: Path) -> Judgement:
     for slot, lease in attempt.index.leases.items() if attempt.index else ():
         if lease.status == "quarantined":
             attempt.gaps.append(f"slot {slot} was left quarantined")
-        elif lease.status == "acquired":
+        elif lease.status == "acquired" and not (bundle / HEADER_NAME).exists():
             notes.append(f"the lease on slot {slot} was not released")
     return Judgement(cases, tuple(faults), tuple(attempt.gaps), tuple(notes))
 
@@ -173,4 +174,5 @@ def _outcome(result: _Result) -> tuple[Verdict, list[str]]:
 
 
 def _is_the_jobs_fault(result: _Result, error: str) -> bool:
-    return error == "credential in argv" or (result.argv is not None and error.startswith("[Errno"))
+    launch_failed = result.argv is not None and error.startswith(("[Errno", "cannot start "))
+    return launch_failed or error == "credential in argv"
