@@ -105,8 +105,8 @@ async def next_where(snapshots, condition):
 
 
 def test_acquire_run_fetch_and_release(rig):
-    script = "import os, sys; print('at work'); open(sys.argv[1] + '/a b.bin', 'wb').write(bytes(5 << 20))"
-    arguments = rig.run_arguments(script)
+    write = "open(sys.argv[1] + '/a b.bin', 'wb').write(bytes(5 << 20))"
+    arguments = rig.run_arguments(f"import sys; print('at work'); {write}")
     assert rig.cli("acquire", "b", "--json").json["slot"] == "b"
     assert holders(rig.cli("status", "--json").json) == [None, "ann"]
     assert rig.cli("acquire", "b", "--owner=bob").returncode == 4
