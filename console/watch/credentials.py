@@ -77,7 +77,7 @@ def _client_options(path: Path, depth: int = 0) -> Iterator[tuple[str, str]]:
     if depth > MAX_INCLUDE_DEPTH:
         raise BadInput(f"{path}: !include goes deeper than the limit of {MAX_INCLUDE_DEPTH}")
     group = ""
-    for line in map(str.strip, read_text(path).split("\n")):
+    for line in map(str.strip, read_text(path).splitlines()):
         if included := re.fullmatch(r"!include(dir)?\s+(.+)", line):
             target = path.parent / included[2]
             for other in sorted(target.glob("*.cnf")) if included[1] else [target]:
@@ -112,8 +112,8 @@ def _from_pgpass(url: ServerUrl) -> str | None:
     if not path.is_file():
         return None
     wanted = (url.host, str(url.port), url.database or "postgres", url.user)
-    for line in read_text(path).split("\n"):
-        if line.startswith("#") or not (found := _PGPASS_LINE.fullmatch(line.rstrip("\r"))):
+    for line in read_text(path).splitlines():
+        if line.startswith("#") or not (found := _PGPASS_LINE.fullmatch(line)):
             continue
         *fields, password = (re.sub(r"\\(.)", r"\1", field) for field in found.groups())
         if all(field in ("*", ours) for field, ours in zip(fields, wanted, strict=True)):

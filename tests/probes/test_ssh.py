@@ -116,6 +116,21 @@ async def test_known_hosts_may_be_hashed_damaged_or_use_an_alias(sshd, client):
     assert await output_of("rig") == await output_of("aliased") == b"hello\n"
 
 
+async def test_certificates_stand_for_the_hosts_key_and_the_users(client, tmp_path):
+    authority, server = make_key(tmp_path / "authority"), Sshd(tmp_path / "certified")
+    sign = ["ssh-keygen", "-qs", tmp_path / "authority", "-I", "test", "-n"]
+    subprocess.run([*sign, "127.0.0.1", "-h", server.folder / "host_key.pub"], check=True)
+    subprocess.run([*sign, server.user, f"{server.key}.pub"], check=True)
+    certificate = (server.folder / "client_key-cert.pub").rename(tmp_path / "mine.pub")
+    with (server.folder / "sshd_config").open("a") as config:
+        config.write(f"HostCertificate {server.folder}/host_key-cert.pub\n")
+    server.authorized.write_text(f"cert-authority {authority}\n")
+    client.add("rig", server, known=False, CertificateFile=certificate)
+    client.known_hosts.write_text(f"@cert-authority * {authority}\n")
+    with server:
+        assert await output_of("rig") == b"hello\n"
+
+
 async def test_the_agent_supplies_a_key_unless_the_config_keeps_to_named_ones(sshd, client, agent):
     settings = {"IdentityAgent": None, "IdentityFile": sshd.folder / "absent"}
     client.add("rig", sshd, **settings)

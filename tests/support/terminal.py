@@ -5,7 +5,7 @@ import math
 import os
 import queue
 import random
-import select
+import selectors
 import signal
 import subprocess
 import termios
@@ -89,9 +89,10 @@ class Terminal:
         self.close()
 
     def _read(self):
-        with suppress(OSError):
+        with suppress(OSError), selectors.DefaultSelector() as readable:
+            readable.register(self._fd, selectors.EVENT_READ)
             while not self._hung_up.is_set():
-                if select.select([self._fd], [], [], 0.2)[0]:
+                if readable.select(0.2):
                     if not (data := os.read(self._fd, 65536)):
                         break
                     self.output += data
