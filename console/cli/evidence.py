@@ -8,7 +8,7 @@ import click
 from console import wiring
 from console.base.text import counted, safe_text
 from console.cli.common import PATH, Invocation, command, table
-from console.evidence.diff import Change, Difference, Timing
+from console.evidence.results import Change, Difference, Timing
 from console.evidence.verdict import EXIT_CODES
 
 _bundle = click.argument("bundle", type=PATH)

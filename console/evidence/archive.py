@@ -31,15 +31,15 @@ from console.evidence.published import (
     Archive,
     Index,
 )
+from console.evidence.results import Archived
 from console.evidence.scan import SecretScan
 from console.evidence.seal import sealed_bytes
-from console.evidence.verdict import Verdict, worst
+from console.evidence.verdict import worst
 from console.evidence.verify import verify_bundle
 from console.lab.candidates import CANDIDATE_FILE, SOURCE_ZIP
 from console.lab.context import Lab
 from console.lab.lease_files import read_lease
 from console.lab.pool import Pool
-from probes.records import Record
 
 # These hold account material whether or not today's passwords are in them.
 _NEVER_PUBLISHED = re.compile(
@@ -49,16 +49,6 @@ _NEVER_PUBLISHED = re.compile(
 _COMPRESSED = (".zip", ".jar", ".gz", ".zst", ".xz", ".bz2", ".rec", ".parquet")
 _NOT_SCANNED = "not scanned: no pool was given, so no password or lease token was known"
 _PROGRESS_BYTES = 16 << 20
-
-
-class Archived(Record):
-    output: str
-    verdict: Verdict
-    """The worst of the bundles' verdicts."""
-    files: tuple[str, ...]
-    scan: str
-    """What the credential scan covered, or that there was none."""
-    notes: tuple[str, ...]
 
 
 def archive_bundles(
@@ -155,7 +145,7 @@ def _fill(
     if candidate:
         shutil.copyfile(candidate.path, draft / CANDIDATE_FILE)
         shutil.copyfile(candidate.folder / SOURCE_ZIP, draft / SOURCE_ZIP)
-    elif any("source_sha256" in it.dossier.digests for it in sources):
+    elif any(source.dossier.digests for source in sources):
         notes.append("the candidate was not found, so it is left out; name it with --candidate")
     archives = tuple(
         _write_zip(lab, draft / name, chosen)

@@ -7,41 +7,8 @@ from pathlib import Path
 from console.evidence.contents import contents_of
 from console.evidence.dossier import Dossier, dossier_of
 from console.evidence.judges import Judges, Verification
-from console.evidence.verdict import Verdict
+from console.evidence.results import Change, Difference, Side, Timing
 from console.evidence.verify import verify_bundle
-from probes.records import Record
-
-
-class Change(Record):
-    """None on one side: only the other bundle has it."""
-
-    name: str
-    before: str | None
-    after: str | None
-
-
-class Timing(Record):
-    name: str
-    before_seconds: float | None
-    after_seconds: float | None
-
-
-class Side(Record):
-    bundle: str
-    verdict: Verdict
-    intact: bool
-
-
-class Difference(Record):
-    before: Side
-    after: Side
-    candidate: tuple[Change, ...]
-    sources: tuple[Change, ...] | None
-    """Digests by file. None if the sources differ and a bundle does not list its own."""
-    environment: tuple[Change, ...]
-    options: tuple[Change, ...]
-    verdicts: tuple[Change, ...]
-    timings: tuple[Timing, ...]
 
 
 def diff_bundles(before: Path, after: Path, judges: Judges) -> Difference:

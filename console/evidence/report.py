@@ -13,18 +13,12 @@ from console.evidence.contents import Contents, contents_of, printable, relative
 from console.evidence.dossier import Dossier, dossier_of
 from console.evidence.judges import Judges
 from console.evidence.report_charts import Digest, Span
-from console.evidence.verdict import Verdict
+from console.evidence.results import Reported
 from console.evidence.verify import verify_bundle
 from console.watch.replay import open_tape
-from probes.records import Record
 
 MAX_ROWS = 1000
 _SIGNATURE = b'<meta name="generator" content="labdeck report">'
-
-
-class Reported(Record):
-    report: str
-    verdict: Verdict
 
 
 def write_report(bundle: Path, output: Path | None, judges: Judges) -> Reported:

@@ -29,6 +29,7 @@ _MAX_LABEL_BYTES = 1024
 _MAX_WINDOW_BYTES = 8 << 20
 _MAX_FRAME_HEADER_BYTES = 18
 _RUN_LENGTH_BLOCK = 1
+_HAS_CHECKSUM = 0b100
 _SNAPSHOT = msgspec.json.Decoder(Snapshot)
 _LABEL: msgspec.json.Decoder[ReelLabel | EndLabel] = msgspec.json.Decoder(ReelLabel | EndLabel)
 
@@ -156,7 +157,8 @@ def _pieces(stream: BinaryIO, offset: int) -> Iterator[bytes]:
             return
         yield block
         if bits & 1:
-            yield stream.read(4)
+            if head[4] & _HAS_CHECKSUM:
+                yield stream.read(4)
             return
 
 

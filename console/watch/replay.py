@@ -99,9 +99,12 @@ class ReplayOrigin(Origin):
         if self._changed.is_set():
             return
         # At high speed, skip snapshots rather than draw more than ten a second.
-        clock_ns = max(due_ns, self._clock_ns + int(wait * self.speed * 1e9))
-        stepped_back = due_ns < self.current.taken_ns
-        skip_to = self._tape.position_at(clock_ns) if seconds < wait and not stepped_back else 0
-        self._go(max(self.position + 1, skip_to))
-        if skip_to == self.position:
-            self._clock_ns = clock_ns
+        if 0 <= seconds < wait:
+            clock_ns = self._clock_ns + round(wait * self.speed * 1e9)
+            ahead = self._tape.position_at(clock_ns)
+            # Where the recorder's clock was set back, a search by time may land anywhere.
+            if ahead > self.position and self._tape.at(ahead).taken_ns >= due_ns:
+                self._go(ahead)
+                self._clock_ns = clock_ns
+                return
+        self._go(self.position + 1)
