@@ -21,7 +21,7 @@ from screens.dialogs.palette import provider
 from screens.dialogs.prompt import FilterPrompt
 from screens.feed import Feed
 from screens.keys import Keymap
-from screens.terminal import Terminal
+from screens.terminal import Terminal, run_program
 from screens.theme import NO_COLOUR, dialog_theme
 from screens.widgets.canvas import Canvas
 
@@ -105,12 +105,15 @@ class ConsoleApp(App[None], inherit_bindings=False):
             if not (isinstance(event, events.Key) and await self._run_dialog_binding(event)):
                 await super().on_event(event)
         elif isinstance(event, events.Key):
-            if name := self.desk.keys.command(event.key, event.character):
-                if self._drawing_is_due:
-                    self._draw()
-                self.desk.perform(name)
-                await asyncio.sleep(0)  # Lets an operation open its dialog before the next key.
+            await self._run_command(event)
         return None
+
+    async def _run_command(self, event: events.Key) -> None:
+        if name := self.desk.keys.command(event.key, event.character):
+            if self._drawing_is_due:
+                self._draw()
+            self.desk.perform(name)
+            await asyncio.sleep(0)  # Lets an operation open its dialog before the next key.
 
     async def _run_dialog_binding(self, event: events.Key) -> bool:
         """Textual would run a binding only after the characters typed behind it."""
@@ -147,10 +150,7 @@ class ConsoleApp(App[None], inherit_bindings=False):
         on_interrupt = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the program.
         try:
             with self.batch_update(), self.suspend():
-                try:
-                    return_code = await (await asyncio.create_subprocess_exec(*argv)).wait()
-                except OSError:
-                    return_code = 127
+                return_code = await run_program(argv)
         finally:
             signal.signal(signal.SIGINT, on_interrupt)
             self._handed_over = False

@@ -56,7 +56,9 @@ class Attendant:
         for run in now.runs:
             if run.state == "orphaned" and run.id not in orphans:
                 stop = self._tab.scene.keys.key("stop")
-                text = f"Run {run.id} has lost its supervisor. {stop} on it closes its bundle."
+                text = (
+                    f"Run {run.id} has lost its supervisor. Stop it ({stop}) to close its bundle."
+                )
                 self._voice.tell(text, "bad", ring=run.owner == owner)
         changed = before is None or _holdings(before) != _holdings(now) or self._tab.acted
         if changed or (self._next_reading and time.monotonic() > self._next_reading):
@@ -151,8 +153,10 @@ def _expiring(lease: LeaseStatus, snapshot: Snapshot) -> bool:
 def _ending(owner: str, event: Event) -> tuple[str, Tone] | None:
     if event.kind == "run ended":
         whose = "Run" if event.owner == owner else f"{event.owner}'s run"
-        tone: Tone = "good" if event.detail.startswith("pass") else "bad"
-        return f"{whose} {event.run} ended: {event.detail.rstrip('.')}.", tone
+        outcome = event.detail.partition(";")[0]
+        return f"{whose} {event.run} ended ({outcome}).", "good" if outcome.endswith(
+            "pass"
+        ) else "bad"
     if event.kind in _ENDINGS and event.owner == owner:
         by = f" by {event.by}" if event.kind in ("release forced", "taken over") else ""
         detail = f" ({event.detail})" if event.detail else ""
@@ -184,5 +188,6 @@ def _seen_path(owner: str, snapshot: Snapshot) -> Path:
 
 def _seen_before(path: Path) -> int | None:
     with suppress(LabError, OSError):
-        return (seen := read_state(path, Seen)) and seen.at_ns
+        if seen := read_state(path, Seen):
+            return seen.at_ns
     return None

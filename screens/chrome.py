@@ -105,7 +105,7 @@ def _progress(job: Job, width: int) -> Line:
     bar = ""
     if progress and progress.total and progress.done is not None:
         bar = f"{meter(progress.done, progress.total, 12)} {progress.done / progress.total:.0%} "
-    left = line((f" ▸ {job.label} ", "bold accent"), (progress.text if progress else "", "faint"))
+    left = line((f" ▸ {job.label}  ", "bold accent"), (progress.text if progress else "", "faint"))
     elapsed = format_duration(time.monotonic() - job.started)
     return spread(left, line((f" {bar}", "accent"), (f"{elapsed} ", "faint")), width)
 

@@ -50,7 +50,7 @@ class Desk:
             "previous_pane": lambda: self.tab.view.move_focus(-1),
             "detail": self._detail,
             "back": self._back,
-            "close": lambda: self.tab.back() or window.exit(),
+            "close": self._close,
             "quit": window.exit,
             "filter": self._filter,
             "sort": partial(self._on_table, Table.sort_by_next),
@@ -166,6 +166,10 @@ class Desk:
         elif not self.tab.back():
             self.board.unread.clear()
 
+    def _close(self) -> None:
+        if not self.tab.back():
+            self._window.exit()
+
     def _filter(self) -> None:
         pane = self.tab.view.hold_focus()
 
@@ -195,11 +199,11 @@ class Desk:
         if not text:
             self.board.tell("Nothing is selected.", "warning")
         elif len(text.encode()) > MAX_COPY_LENGTH:
-            self.board.tell(f"Too long for a terminal to copy; {save} saves it.", "warning")
+            self.board.tell(f"Too long for a terminal to copy. Press {save} to save it.", "warning")
         else:
             self._window.copy_to_clipboard(text)
             start = safe_text(text[:40]) + "…" * (len(text) > 40)
-            self.board.tell(f"“{start}” sent to the terminal; {save} saves it to a file instead.")
+            self.board.tell(f"“{start}” sent to the terminal. Press {save} to save it to a file.")
 
 
 _IN_PALETTE = [

@@ -69,6 +69,7 @@ class Feed:
         self._arrived = time.monotonic()
 
     async def follow(self) -> None:
+        self.origin.focus(())  # Else the first sample would trace every session to its process.
         try:
             async with aclosing(self.origin.snapshots()) as snapshots:
                 async for snapshot in snapshots:

@@ -1,12 +1,17 @@
 """A Textual driver for terminals that stall or go away, as they do over SSH."""
 
+import asyncio
 import os
 import sys
+import termios
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import IO, Any, cast
 
 from textual.drivers.linux_driver import LinuxDriver
+
+from console.base.errors import as_lab_error
 
 STALL_SECONDS = 1
 
@@ -52,6 +57,26 @@ class Terminal(LinuxDriver):
         while not self.exit_event.is_set() and not self.lost:
             with suppress(OSError, UnicodeDecodeError):
                 super().run_input_thread()
+
+
+async def run_program(argv: Sequence[str]) -> int:
+    """After a failure, leave its last words on screen until they have been read."""
+    try:
+        code = await (await asyncio.create_subprocess_exec(*argv)).wait()
+    except OSError as error:
+        code = 127
+        print(as_lab_error(error), file=sys.stderr)
+    if code and os.isatty(0):
+        print("Press enter to go back to the console.", file=sys.stderr)
+        loop, typed = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(0, typed.set)
+        try:
+            await typed.wait()
+        finally:
+            loop.remove_reader(0)
+        with suppress(termios.error):
+            termios.tcflush(0, termios.TCIFLUSH)
+    return code
 
 
 def forget_terminal() -> None:

@@ -97,6 +97,7 @@ class FormDialog(ModalScreen[None]):
                     label.styles.width = label_width
                     yield Horizontal(label, entry, classes="field")
             if form.fields:
+                self._help.set_class(not any(field.help for field in form.fields), "unused")
                 yield self._help
             keys = [("enter", form.verb), ("esc", "cancel")]
             keys += [("tab", "next field")] * (len(form.fields) > 1)
@@ -111,6 +112,8 @@ class FormDialog(ModalScreen[None]):
 
     def _enter(self, index: int, fault: str | None = None) -> None:
         self.set_focus(self._entries[index])
+        for position, label in enumerate(self.query(".label")):
+            label.set_class(position == index, "current")
         self._help.update(Content(safe_text(fault or self.form.fields[index].help)))
         self._help.set_class(bool(fault), "fault")
 

@@ -16,7 +16,7 @@ _TONES: dict[str, Tone] = {"pass": "good", "fail": "bad", "evidence_incomplete":
 
 async def files(op: Operator) -> None:
     if not (bundle := await _selected(op)):
-        raise Refused(f"Select a run first; {op.keys.key('runs')} lists them.")
+        raise Refused(f"Select a run first, in the runs view ({op.keys.key('runs')}).")
     op.tab.open(FilesView(op.tab.scene, op.subject._replace(bundle=bundle)))
 
 

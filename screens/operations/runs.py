@@ -42,7 +42,7 @@ async def freeze(op: Operator) -> None:
     )
     frozen = await op.perform(f"Freezing {Path(answers['repo']).name}", request)
     made = f"{frozen.path.parent.name} ({counted(frozen.jars, 'jar')}, {frozen.sha256[:12]})"
-    op.tell(f"Froze {made}. {op.keys.key('run')} runs it.")
+    op.tell(f"Froze {made}. Press {op.keys.key('run')} to run it.")
 
 
 async def run(op: Operator) -> None:
@@ -71,9 +71,7 @@ async def run(op: Operator) -> None:
         slots=tuple(answers[_SLOTS].replace(",", " ").split()),
     )
     started = await op.perform(f"Starting the {suite.name} suite", request)
-    op.tell(
-        f"Run {started.run} has started, and goes on if you quit. {op.keys.key('runs')} lists it."
-    )
+    op.tell(f"Run {started.run} has started. It goes on if you quit.")
 
 
 async def _choose_suite(op: Operator) -> SuiteForm:
@@ -176,4 +174,4 @@ def _selected_run(op: Operator) -> str:
         return op.subject.run
     if op.subject.bundle:
         raise Refused("A batch tool made this bundle, so labdeck has no run for it.")
-    raise Refused(f"Select a run first; {op.keys.key('runs')} lists them.")
+    raise Refused(f"Select a run first, in the runs view ({op.keys.key('runs')}).")

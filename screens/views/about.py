@@ -15,7 +15,7 @@ from screens.widgets.text import Text
 
 class HelpView(View):
     title = "Help"
-    hints = ("back", "filter", "palette")
+    hints = ("back", "filter")
 
     def __init__(self, scene: Scene, offers: Callable[[str], bool]) -> None:
         super().__init__(scene)

@@ -29,7 +29,7 @@ class CandidatesView(View):
             Column("Project", lambda row: row.repo.name if row.repo else ""),
         ]
         self._table = Table("Candidates", columns, attrgetter("path"), note=_fault)
-        empty = f"No candidates yet. {scene.keys.key('freeze')} freezes a project."
+        empty = f"No candidates yet. Press {scene.keys.key('freeze')} to freeze a project."
         self._pages = Pages(self._table, self._fetch, empty)
         self.pages = (self._pages,)
         self.panes = (self._table,)

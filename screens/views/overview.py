@@ -1,11 +1,13 @@
-"""Overview: all slots, runs, workers and servers at a glance."""
+"""Overview: all slots, runs, workers, servers and sessions at a glance."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
+from console.watch.origin import SessionKey
 from console.watch.snapshot import Snapshot
 from screens.feed import Frame
 from screens.views.problems import Problems
 from screens.views.runs import RunTable, runs_key
+from screens.views.sessions import SessionDetail, SessionTable
 from screens.views.slots import QueueTable, ServerTable, SlotDetail, SlotTable
 from screens.views.view import Scene, Subject, View
 from screens.views.workers import WorkerDetail, WorkerTable
@@ -25,14 +27,16 @@ class OverviewView(View):
         self._runs = RunTable(scene, RECENT_RUNS)
         self._workers = WorkerTable()
         self._servers = ServerTable()
+        self._sessions = SessionTable(empty="")
         self.pages = (self._runs.pages,)
         self.panes = (
             self._slots,
-            self._problems,
             self._queue,
             self._runs,
             self._workers,
             self._servers,
+            self._sessions,
+            self._problems,
         )
 
     def reload_key(self, snapshot: Snapshot) -> Hashable:
@@ -45,12 +49,15 @@ class OverviewView(View):
         self._runs.update(frame)
         self._workers.update(frame, frame.snapshot.workers)
         self._servers.update(frame, frame.snapshot.servers)
+        self._sessions.update(frame.snapshot, frame.snapshot.sessions)
 
     def subject(self) -> Subject:
         if self.focus is self._runs:
             return self._runs.subject()
         if self.focus is self._workers:
             return self._workers.subject()
+        if self.focus is self._sessions:
+            return self._sessions.subject()
         if self.focus is self._servers and self._servers.selected:
             return Subject(self._servers.selected.slot)
         if self.focus is self._slots and (slot := self._slots.selected):
@@ -62,5 +69,10 @@ class OverviewView(View):
             return self._runs.opened()
         if self.focus is self._workers and self._workers.selected:
             return WorkerDetail(self.scene, self._workers.selected)
+        if self.focus is self._sessions and self._sessions.selected:
+            return SessionDetail(self.scene, self._sessions.selected)
         slot = self.subject().slot
         return SlotDetail(self.scene, slot) if slot else None
+
+    def sessions_in_sight(self) -> Collection[SessionKey]:
+        return self._sessions.in_sight()

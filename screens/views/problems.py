@@ -8,6 +8,10 @@ from screens.widgets.text import Text
 
 
 class Problems(Text):
+    """It goes last in a view, so that a gap which comes and goes moves nothing else."""
+
+    essential = True
+
     def __init__(self) -> None:
         super().__init__("Unknown", indent=2)
 

@@ -88,7 +88,7 @@ class RuleDetail(View):
         work, run = self._work(frame.snapshot), self._run
         if work:  # The graph stays after the worker has gone, to show how it ended.
             self._graphs.graphs = [memory_graph(frame, work, "RSS")]
-        self._facts.tell([("Phase", work and work.phase), *(_facts(run) if run else ())])
+        self._facts.tell([("Phase", work.phase if work else None), *(_facts(run) if run else ())])
         if run:
             self._rules.show(run.report.rules if run.report else ())
             self._artifacts.show(run.artifacts)

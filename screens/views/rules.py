@@ -67,7 +67,7 @@ class RulesView(View):
         return page.runs, page.before
 
     def reload_key(self, snapshot: Snapshot) -> Hashable:
-        return tuple(each.id for each in (*snapshot.rule_work, *snapshot.runs))
+        return tuple(work.id for work in snapshot.rule_work), len(snapshot.runs)
 
     def update(self, frame: Frame) -> None:
         work = frame.snapshot.rule_work
@@ -95,8 +95,9 @@ class RulesView(View):
         return Subject(suite=_SUITE, rule_run=selected.id if selected else None)
 
     def detail(self) -> View | None:
-        selected = self._selected()
-        return selected and RuleDetail(self.scene, selected.id, f"{selected.flow}/{selected.node}")
+        if not (selected := self._selected()):
+            return None
+        return RuleDetail(self.scene, selected.id, f"{selected.flow}/{selected.node}")
 
 
 def _share(work: RuleWork) -> Cell:

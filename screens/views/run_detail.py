@@ -103,7 +103,7 @@ class RunDetail(View):
         word, tone = outcome(run) if live or run.state == "ended" else ("ended", "")
         self._facts.tell(
             [
-                ("State", (": ".join(filter(None, (word, run.phase))), tone)),
+                ("State", (word + f" ({run.phase})" * bool(run.phase), tone)),
                 (
                     "Started",
                     f"{format_moment(run.started_ns)} by {run.owner}" + f", {time}" * bool(time),

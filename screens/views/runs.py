@@ -35,7 +35,7 @@ class RunTable(Table[RunStatus]):
             Column("Now", self._doing, spare=1),
         ]
         super().__init__("Runs", columns, attrgetter("bundle"))
-        start = "" if scene.origin.readonly else f" {scene.keys.key('run')} starts a suite."
+        start = "" if scene.origin.readonly else f" Press {scene.keys.key('run')} to start a suite."
         self.pages = Pages(self, self._fetch, f"No runs yet.{start}")
         self.empty = "No run is going."
 
@@ -122,7 +122,7 @@ class RunsView(View):
 
     def follow_selection(self, frame: Frame) -> None:
         run = self._list.selected
-        self._cases.title = f"Cases of {run.id}" if run else ""
+        self._cases.title = f"Cases of {run.id}:" if run else ""
         self._cases.update(run, frame.snapshot.taken_ns)
 
     def subject(self) -> Subject:

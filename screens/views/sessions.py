@@ -149,16 +149,17 @@ class SessionsView(View):
         self._load = Graphs()
         self._problems = Problems()
         self._prepared = Text("Prepared transactions")
+        self._prepared.essential = True
         self.table = self._focus = SessionTable()
-        self.panes = (self._load, self._problems, self._prepared, self.table)
+        self.panes = (self._load, self.table, self._prepared, self._problems)
 
     def update(self, frame: Frame) -> None:
         snapshot = frame.snapshot
         self._load.graphs = [
-            _load_graph(frame, "queries", "queries/s", "accent"),
-            _load_graph(frame, "connected", "connected", "special"),
-            _load_graph(frame, "running", "running", "good"),
-            _load_graph(frame, "transactions", "transactions", "warning"),
+            _load_graph(frame, "queries", "queries/s"),
+            _load_graph(frame, "connected", "connected"),
+            _load_graph(frame, "running", "running"),
+            _load_graph(frame, "transactions", "transactions"),
         ]
         self._problems.tell(snapshot.unknown)
         self._prepared.show(
@@ -188,10 +189,10 @@ def why_no_sessions(servers: Sequence[ServerStatus], *, partial: bool) -> str:
     return "No sessions seen, but the list may be partial." if partial else "No sessions."
 
 
-def _load_graph(frame: Frame, name: str, label: str, tone: str) -> Graph:
+def _load_graph(frame: Frame, name: str, label: str) -> Graph:
     values = frame.series(name)
     reading = "unknown" if values[-1] is None else f"{values[-1]:,.0f}"
-    return Graph(label, reading, values, tone=tone)
+    return Graph(label, reading, values)
 
 
 class SessionDetail(View):

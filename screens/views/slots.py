@@ -1,6 +1,8 @@
 """Slots and their servers: the tables, and one slot in detail."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import chain
 from operator import attrgetter
 
 from console.base.text import format_duration, format_moment
@@ -16,6 +18,10 @@ from screens.widgets.graphs import sparkline
 from screens.widgets.table import Column, Table, number
 from screens.widgets.text import Facts
 
+_LOAD_WIDTH = 20
+_QUIET_QUERIES = 50
+"""The least top of a load graph, so that an idle server does not look busy."""
+
 
 class SlotTable(Table[SlotStatus]):
     def __init__(self) -> None:
@@ -27,7 +33,7 @@ class SlotTable(Table[SlotStatus]):
             number("Held", self._held, format_duration),
             number("Expires", self._left, _expiry, optional=True),
             Column("Reason", lambda s: s.lease.reason if s.lease else "", optional=True, spare=1),
-            Column("Why", attrgetter("why")),
+            Column("Why", attrgetter("why"), least=60, most=60),
         ]
         super().__init__("Slots", columns, attrgetter("id"), note=self._whole_why)
 
@@ -73,12 +79,14 @@ class QueueTable(Table[Waiter]):
 class ServerTable(Table[ServerStatus]):
     def __init__(self) -> None:
         self._frame: Frame | None = None
+        self._counts: Counter[str] = Counter()
+        self._busiest = 0.0
         columns: list[Column[ServerStatus]] = [
             Column("Server", attrgetter("name")),
             Column("State", lambda server: state(server.state)),
             Column("Seen", self._seen, optional=True, right=True),
             Column("Address", attrgetter("address"), spare=2),
-            number("Conns", lambda s: s.connected if s.state == "watched" else None),
+            number("Sessions", lambda s: self._counts[s.name] if s.state == "watched" else None),
             number("Trx", lambda s: len(s.transactions) if s.state == "watched" else None),
             number("Queries/s", _queries_per_second, "{:,.0f}".format),
             Column("Load", self._load, spare=1),
@@ -88,6 +96,9 @@ class ServerTable(Table[ServerStatus]):
 
     def update(self, frame: Frame, servers: Sequence[ServerStatus]) -> None:
         self._frame = frame
+        self._counts = Counter(map(attrgetter("server"), frame.snapshot.sessions))
+        recent = (frame.series("queries", server.name)[-_LOAD_WIDTH:] for server in servers)
+        self._busiest = max(filter(None, chain.from_iterable(recent)), default=0)
         self.show(servers)
 
     def _seen(self, server: ServerStatus) -> Cell:
@@ -97,7 +108,7 @@ class ServerTable(Table[ServerStatus]):
 
     def _load(self, server: ServerStatus) -> Cell:
         values = self._frame.series("queries", server.name) if self._frame else ()
-        return sparkline(values, 20), "accent"
+        return sparkline(values, _LOAD_WIDTH, max(self._busiest, _QUIET_QUERIES)), "graph"
 
 
 def _queries_per_second(server: ServerStatus) -> float | None:
@@ -121,7 +132,7 @@ class SlotDetail(View):
         self._servers = ServerTable()
         self._sessions = self._focus = SessionTable()
         self._workers = WorkerTable()
-        self.panes = (self._facts, self._problems, self._sessions, self._workers, self._servers)
+        self.panes = (self._facts, self._sessions, self._workers, self._servers, self._problems)
 
     def update(self, frame: Frame) -> None:
         snapshot = frame.snapshot

@@ -31,20 +31,20 @@ class WorkerTable(Table[Worker]):
             number("Threads", attrgetter("threads"), spare=4),
             number("Sessions", attrgetter("sessions")),
             Column("Run", lambda w: w.run or "", optional=True, spare=5, most=32),
-            Column("Work", lambda w: w.label or w.case or ""),
+            Column("Work", lambda w: w.case or w.label),
         ]
         super().__init__("Workers", columns, key_of, empty=empty)
 
     def update(self, frame: Frame, workers: Sequence[Worker]) -> None:
         self._frame = frame
-        self.show(workers)
+        self.show(sorted(workers, key=lambda worker: worker.kind == "supervisor"))
 
     def subject(self) -> Subject:
         return Subject(self.selected.slot, self.selected.run) if self.selected else Subject()
 
     def _trend(self, worker: Worker) -> Cell:
         values = self._frame.series("rss", *key_of(worker)) if self._frame else ()
-        return sparkline(values, 12), "accent"
+        return sparkline(values, 12), "graph"
 
 
 def _graphs(frame: Frame, worker: Worker) -> list[Graph]:
@@ -52,7 +52,7 @@ def _graphs(frame: Frame, worker: Worker) -> list[Graph]:
     cpu = "unknown" if worker.cpu is None else f"{worker.cpu:.0%}"
     return [
         Graph("RSS", format_bytes(worker.rss) + limit, frame.series("rss", *key_of(worker))),
-        Graph("CPU", cpu, frame.series("cpu", *key_of(worker)), 1, "good"),
+        Graph("CPU", cpu, frame.series("cpu", *key_of(worker)), 1),
     ]
 
 
@@ -101,7 +101,7 @@ class WorkerDetail(View):
             [
                 ("Gone", None if found else ("It has ended; this was the last look.", "bad")),
                 ("Kind", f"{worker.kind}, {worker.threads} threads"),
-                ("Work", worker.label),
+                ("Program", worker.label),
                 ("Run", worker.run),
                 ("Case", worker.case),
                 ("Slot", worker.slot),

@@ -17,7 +17,7 @@ class Graph(NamedTuple):
     reading: str
     values: Sequence[float | None]
     ceiling: float | None = None
-    tone: str = "accent"
+    tone: str = "graph"
 
 
 class Graphs(Pane):

@@ -5,6 +5,10 @@ from collections.abc import Sequence
 
 from screens.lines import BLANK, Line, fit_line, line, line_width
 
+_SLIVER = 4
+_ROOMY = 7
+"""With this many lines for each pane, the blank ones between them are always kept."""
+
 
 class Pane(ABC):
     title = ""
@@ -12,6 +16,8 @@ class Pane(ABC):
     """The filter, as typed."""
     page = 1
     """How many rows were last on screen."""
+    essential = False
+    """It keeps its place on a screen too small for every pane."""
 
     @property
     def focusable(self) -> bool:
@@ -43,7 +49,8 @@ class Pane(ABC):
 def stack(panes: Sequence[Pane], focus: Pane | None, width: int, height: int) -> list[Line]:
     """Exactly `height` lines: the panes that have something to show, top to bottom."""
     wants = {pane: want + bool(pane.title) for pane in panes if (want := pane.wanted(width))}
-    heights = _shared(wants, focus, height)
+    gaps = len(wants) - 1 if height >= _ROOMY * len(wants) > 0 else 0
+    heights = _shared(wants, focus, height - gaps)
     spare = height - sum(heights.values())
     lines: list[Line] = []
     for pane in wants:
@@ -62,13 +69,17 @@ def stack(panes: Sequence[Pane], focus: Pane | None, width: int, height: int) ->
 
 def _shared(wants: dict[Pane, int], focus: Pane | None, height: int) -> dict[Pane, int]:
     """Small panes get what they want and large ones share the rest, unless all would be slivers."""
-    panes = list(wants)
-    while len(panes) > 1 and sum(min(wants[pane], 4) for pane in panes) > height:
-        panes.remove(next(pane for pane in reversed(panes) if pane is not focus))
-    heights = {}
-    for served, pane in enumerate(sorted(panes, key=wants.__getitem__)):
-        heights[pane] = min(wants[pane], height // (len(panes) - served))
-        height -= heights[pane]
+    least = {pane: min(want, _SLIVER) for pane, want in wants.items()}
+    if focus in wants:
+        least[focus] = min(wants[focus], max(_SLIVER, height // 2))
+    for pane in sorted(reversed(wants), key=lambda pane: (pane is focus, pane.essential)):
+        if len(least) > 1 and sum(least.values()) > height:
+            del least[pane]
+    heights = {pane: min(lines, height) for pane, lines in least.items()}
+    for _ in range(height - sum(heights.values())):
+        if not (growing := [pane for pane in heights if heights[pane] < wants[pane]]):
+            break
+        heights[min(growing, key=heights.__getitem__)] += 1
     return heights
 
 

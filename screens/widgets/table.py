@@ -14,8 +14,6 @@ Row = TypeVar("Row")
 
 GAP = 2
 MARGIN = 1
-LAST_COLUMN_WIDTH = 16
-"""The last column takes what is left, and others are dropped to leave it this much."""
 NOTE_LINES = 3
 
 
@@ -28,6 +26,8 @@ class Column(Generic[Row]):
     """What to sort and compare by, where the text will not do."""
     right: bool = False
     most: int = 28
+    least: int = 16
+    """The last column takes what is left, and spare ones are dropped to leave it this much."""
     spare: int = 0
     """On a narrow screen, the column with the highest goes first. 0 stays."""
     optional: bool = False
@@ -207,7 +207,7 @@ class Table(Pane, Generic[Row]):
                     self._widths[index] = max(self._widths[index], widest)
         widths = {index: cells for index, cells in enumerate(self._widths) if cells}
         last = max(widths)
-        widths[last] = min(widths[last], LAST_COLUMN_WIDTH)
+        widths[last] = min(widths[last], self.columns[last].least)
 
         def excess() -> int:
             return MARGIN + sum(widths.values()) + GAP * (len(widths) - 1) - width
