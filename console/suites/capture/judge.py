@@ -1,0 +1,74 @@
+"""The verdict on a capture bundle, labdeck's or the batch runner's, from its files alone."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import field
+
+from console.base.documents import read_json
+from console.evidence.verdict import CaseVerdict, Judgement
+from console.suites.capture.attempt import Attempt, read_attempts
+from console.suites.capture.cases import BATCH_SUITES
+from console.suites.capture.findings import findings_of, verdict_of
+from console.suites.capture.saved import ADMISSION_FILE, BEFORE_FILE, SUMMARY_FILE
+from probes.records import Record
+
+
+class _Listed(Record):
+    case: str
+
+
+class _Summary(Record):
+    cases: list[_Listed]
+    planned: list[str] | None = None
+    not_run: dict[str, str | None] = field(default_factory=dict)
+
+
+def recognises(folder: Path) -> bool:
+    """The batch runner writes this file first, even when it then refuses to start."""
+    return (folder / BEFORE_FILE).is_file()
+
+
+def judge(bundle: Path) -> Judgement:
+    judged = {attempt.result.case: judge_case(attempt) for attempt in read_attempts(bundle)}
+    begun = [path.parent.name for path in sorted(bundle.glob(f"*/{ADMISSION_FILE}"))]
+    has_summary = (bundle / SUMMARY_FILE).exists()
+    summary = read_json(bundle / SUMMARY_FILE, _Summary) if has_summary else _Summary([], [])
+    cases = (
+        judged.get(name) or _without_result(name, summary)
+        for name in dict.fromkeys((*_planned(summary), *judged, *begun))
+    )
+    return Judgement(tuple(cases), gaps=tuple(_gaps(bundle, begun)))
+
+
+def judge_case(attempt: Attempt) -> CaseVerdict:
+    result, findings = attempt.result, findings_of(attempt)
+    start, end = result.started_ns, result.finished_ns
+    seconds = (end - start) / 1e9 if start and end else None
+    return CaseVerdict(result.case, verdict_of(findings), tuple(map(str, findings)), seconds)
+
+
+def _without_result(name: str, summary: _Summary) -> CaseVerdict:
+    why = summary.not_run.get(name) or "it left no result"
+    return CaseVerdict(name, "evidence_incomplete", (why,))
+
+
+def _planned(summary: _Summary) -> list[str]:
+    listed = [each.case for each in summary.cases]
+    if summary.planned is not None:
+        return summary.planned
+    # The batch runner records no plan, and stops without a trace at a refused admission.
+    return next((suite for suite in BATCH_SUITES if listed == suite[: len(listed)]), listed)
+
+
+def _gaps(bundle: Path, begun: list[str]) -> Iterator[str]:
+    if not (bundle / BEFORE_FILE).exists():
+        yield f"there is no {BEFORE_FILE}: the slot was never looked at"
+    elif read_json(bundle / BEFORE_FILE, dict[str, Any]).get("idle") is not True:
+        yield "the slot was not idle before the first case"
+    if not (bundle / SUMMARY_FILE).exists():
+        yield f"there is no {SUMMARY_FILE}: the run did not reach its end"
+    for name in begun:
+        if read_json(bundle / name / ADMISSION_FILE, dict[str, Any]).get("admitted") is not True:
+            yield f"{name}: the servers' identity was not confirmed"

@@ -1,0 +1,46 @@
+"""Predicting, at a worker's close, when the server will let go of its Binlog Dump."""
+
+from collections.abc import Sequence
+
+from console.lab.idle import SlotLook
+from console.suites.capture.measures import is_heartbeat
+from console.suites.capture.saved import Event, of_kind
+from console.suites.capture.verifier import quiet_window
+from console.watch.dumps import seconds_until_noticed, writes_until_noticed
+from probes.records import ProbeError, Session
+from probes.sockets import sockets_on
+
+
+class LingerForecast:
+    """Made once, from the first look at a dump whose client is gone, and never corrected."""
+
+    def __init__(self, port: int, keepalive_seconds: float) -> None:
+        self._port, self._keepalive = port, keepalive_seconds
+        self._connected_ns: dict[int, int] = {}
+        self.idle_ns: int | None = None
+
+    def observe(self, look: SlotLook, events: Sequence[Event], *, closed: bool) -> None:
+        reading = look.source.reading
+        dumps = [it for it in reading.sessions if it.is_dump] if reading else []
+        for dump in dumps:
+            # The server's own age for it counts clock ticks, so it can be a second too high.
+            age_ns = max(0, dump.seconds - 1) * 10**9
+            self._connected_ns.setdefault(dump.id, look.observed_ns - age_ns)
+        if closed and dumps and self.idle_ns is None:
+            self.idle_ns = self._predict(dumps[-1], look.observed_ns, _last_change_ns(events))
+
+    def _predict(self, dump: Session, now_ns: int, last_change_ns: int) -> int | None:
+        try:
+            writes = writes_until_noticed(sockets_on([self._port]), dump, self._port)
+        except ProbeError:
+            return None
+        if writes is None:
+            return None
+        quiet_seconds = (now_ns - max(self._connected_ns[dump.id], last_change_ns)) / 1e9
+        return now_ns + round(seconds_until_noticed(quiet_seconds, self._keepalive, writes) * 1e9)
+
+
+def _last_change_ns(events: Sequence[Event]) -> int:
+    """Any event that the server sends, such as the witness, starts its heartbeat period anew."""
+    later = of_kind(events[len(quiet_window(events)) :], "ORIGINAL_RECORD")
+    return max((it.get("epoch_ns", 0) for it in later if not is_heartbeat(it)), default=0)
