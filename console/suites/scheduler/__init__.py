@@ -1,0 +1,1 @@
+"""What xxl-job really does on retry, misfire, crash and failover."""

@@ -1,0 +1,98 @@
+"""The parts that the judges are made of."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from console.evidence.verdict import CaseVerdict, Verdict
+from console.suites.scheduler.observations import END, PENDING, LogRow, Look, Observed
+from probes.records import Record
+
+Moments = Mapping[str, Look]
+
+
+class Check(Record):
+    """One observation, and what it should have been if it is wrong."""
+
+    name: str
+    seen: object
+    wanted: str | None = None
+
+
+ScenarioJudge = Callable[[Moments], Iterable[Check]]
+
+
+def require(name: str, seen: object, holds: bool, wanted: str) -> Check:
+    return Check(name, seen, None if holds else wanted)
+
+
+def expect(name: str, seen: object, wanted: object) -> Check:
+    return require(name, seen, seen == wanted, repr(wanted))
+
+
+def says(name: str, texts: Sequence[str], wanted: str) -> Check:
+    return require(
+        name, " ".join(texts), any(wanted in text for text in texts), f"{wanted!r} in it"
+    )
+
+
+def story(look: Look, row: LogRow) -> str:
+    """Such as `200/502 started interrupted`: the row's two codes, then its markers."""
+    events = (marker.event for marker in look.markers_of(row))
+    return " ".join((f"{row.trigger_code}/{row.handle_code}", *events))
+
+
+def stories(look: Look, job: str) -> list[str]:
+    return [story(look, row) for row in look.rows_of(job)]
+
+
+def one_after_another(look: Look, rows: Sequence[LogRow]) -> bool:
+    """Whether, by the markers, each row's work began after the one before it had ended."""
+    times = [marker.at_ms for row in rows for marker in look.markers_of(row)]
+    return times == sorted(times)
+
+
+def _stray_markers(look: Look) -> Check:
+    """Work that no row accounts for, or that ran elsewhere than its row says."""
+    rows = {row.id: row for row in look.rows}
+    strays = {
+        marker.log_id
+        for marker in look.markers
+        # Markers are read after the rows, and a row names its executor only once it has answered.
+        if marker.at_ms < look.at_ms
+        and not (
+            (row := rows.get(marker.log_id))
+            and (row.executor == marker.executor or row.trigger_code == PENDING)
+        )
+    }
+    return expect("strayMarkers", sorted(strays), [])
+
+
+class _MissingMoment(Exception):
+    pass
+
+
+class _RequiredMoments(dict[str, Look]):
+    def __missing__(self, name: str) -> Look:
+        raise _MissingMoment(name)
+
+
+def _checks(judge: ScenarioJudge, moments: Moments) -> Iterator[Check]:
+    yield from judge(moments)
+    yield _stray_markers(moments[END])
+
+
+def assess(judge: ScenarioJudge, observed: Observed) -> tuple[CaseVerdict, dict[str, object]]:
+    """A scenario's verdict, and the observations that it rests on."""
+
+    def verdict(word: Verdict, *findings: str) -> CaseVerdict:
+        return CaseVerdict(observed.name, word, findings, observed.seconds)
+
+    if observed.outcome == "interrupted":
+        return verdict("evidence_incomplete", observed.reason), {}
+    if observed.outcome == "timed_out":
+        return verdict("fail", observed.reason), {}
+    try:
+        checks = list(_checks(judge, _RequiredMoments(observed.moments)))
+    except _MissingMoment as missing:
+        return verdict("evidence_incomplete", f"the moment {missing.args[0]!r} is missing"), {}
+    wrong = [f"{it.name} is {it.seen!r}; expected {it.wanted}" for it in checks if it.wanted]
+    return verdict("fail" if wrong else "pass", *wrong), {it.name: it.seen for it in checks}

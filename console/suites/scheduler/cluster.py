@@ -1,0 +1,115 @@
+"""The run's xxl-job: two admins, their login, and groups of executors, started as needed."""
+
+import asyncio
+import random
+import secrets
+import socket
+import time
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+
+from msgspec.structs import replace
+
+from console.base.errors import LabError
+from console.base.files import private_folder
+from console.lab.pool import HOST, PROTECTED_PORTS
+from console.lab.server_process import port_is_free
+from console.suites.scheduler.admin_api import AdminApi
+from console.suites.scheduler.database import Database
+from console.suites.scheduler.jvms import Admin, Executor, Launch
+
+SHARED_GROUP = "shared"
+START_SECONDS = 300
+# Below the range for outgoing connections, one of which could take a stopped JVM's port.
+_PORTS = range(20000, 32000)
+_USER = "labdeck"
+
+
+class Cluster:
+    def __init__(self, launch: Launch, database: Database, dead_port: int) -> None:
+        self.case = launch.case
+        self.database = database
+        self.gates = private_folder(launch.scratch / "gates")
+        self.group_ids: dict[str, int] = {}
+        self.executor_names: dict[str, str] = {}
+        """By address."""
+        self._launch = launch
+        self._dead_port = dead_port
+        lab = self.case.run.lab
+        self._taken_ports = {*PROTECTED_PORTS, *lab.config.protected_ports}
+        for slot in lab.pool.slots:  # A server that is down for now still owns its port.
+            self._taken_ports |= {slot.source.port, slot.state.port}
+        self._password, self._token = (self.case.run.keep_secret(secrets.token_hex()) for _ in "12")
+        self._groups: dict[str, list[Executor]] = {}
+        self._logged_in = False
+        self.admins = [
+            Admin(launch, f"admin-{n}", port) for n, port in enumerate(self._ports(2), 1)
+        ]
+        self.api = AdminApi(self.admins[0].url)
+
+    async def seed(self, groups: Iterable[str]) -> None:
+        await self.database.add_user(_USER, self._password)
+        for group_id, name in enumerate((SHARED_GROUP, *groups), 1):
+            await self.database.add_group(group_id, name, self._token)
+            self.group_ids[name] = group_id
+
+    async def start_admins(
+        self, admins: Sequence[Admin], *, database_port: int | None = None
+    ) -> None:
+        """Start those that are down, and wait until they answer."""
+        server = self.database.address
+        address = replace(server, port=database_port or server.port, database=self.database.name)
+        for admin in admins:
+            if not admin.alive:
+                await admin.start(address, self._dead_port)
+        deadline = time.monotonic() + START_SECONDS
+        for admin in admins:
+            while not await self.api.is_healthy(admin.url):
+                admin.check_alive()
+                if time.monotonic() > deadline:
+                    raise LabError(f"{admin.name} was not healthy after {START_SECONDS} s")
+                await asyncio.sleep(0.5)
+            admin.check_listeners()
+        if not self._logged_in:
+            await self.api.log_in(_USER, self._password)
+            self._logged_in = True
+
+    async def executors(
+        self, group: str, count: int, admin_port: int | None = None
+    ) -> Sequence[Executor]:
+        """A group's executors, which the first to ask starts."""
+        if group not in self._groups:
+            urls = [f"http://{HOST}:{admin_port}/"] if admin_port else [a.url for a in self.admins]
+            settings = {"ADMINS": ",".join(urls), "TOKEN": self._token, "GATES": str(self.gates)}
+            self._groups[group] = [
+                Executor(self._launch, group, f"E{number}", port, settings)
+                for number, port in enumerate(self._ports(count), 1)
+            ]
+            for executor in self._groups[group]:
+                self.executor_names[executor.url] = executor.name
+                await executor.start()
+        return self._groups[group]
+
+    def _ports(self, count: int) -> list[int]:
+        """In ascending order, which is that of the admin's address lists."""
+        ports: list[int] = []
+        for port in random.sample(_PORTS, len(_PORTS)):
+            if port not in self._taken_ports and port_is_free(port):
+                self._taken_ports.add(port)
+                ports.append(port)
+                if len(ports) == count:
+                    return sorted(ports)
+        raise LabError(f"no loopback port is free from {_PORTS[0]} to {_PORTS[-1]}")
+
+
+@asynccontextmanager
+async def cluster_on(launch: Launch, database: Database) -> AsyncIterator[Cluster]:
+    """Its JVMs are the case's workers, so the run's loop ends them."""
+    # Bound but never listening, so that no mail server can come to be there.
+    with socket.socket() as dead_end:
+        dead_end.bind((HOST, 0))
+        cluster = Cluster(launch, database, dead_end.getsockname()[1])
+        try:
+            yield cluster
+        finally:
+            await cluster.api.close()

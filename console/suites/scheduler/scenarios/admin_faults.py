@@ -1,0 +1,92 @@
+"""Admins die, or lose their database, while jobs are on a schedule."""
+
+from collections.abc import Callable, Sequence
+
+from console.suites.scheduler import judges
+from console.suites.scheduler.admin_api import Job
+from console.suites.scheduler.judges import fires_after, window
+from console.suites.scheduler.observations import END, LogRow, Look
+from console.suites.scheduler.relay import relay_to
+from console.suites.scheduler.scenarios.jobs import MISFIRE_POLICIES
+from console.suites.scheduler.scene import Scene
+
+# A write can queue behind one other that is waiting for the pool too.
+_OUTAGE_SECONDS = 2 * judges.POOL_WAIT_SECONDS + 5
+
+
+def _covers(rows: Sequence[LogRow], seconds: int) -> bool:
+    """Whether the window is over, and every fire in it has ended."""
+    inside = window(rows, seconds)
+    return len(inside) < len(rows) and all(row.settled for row in inside)
+
+
+async def two_admins(scene: Scene) -> None:
+    first, second = admins = scene.cluster.admins
+    await scene.cluster.start_admins(admins)
+    await scene.use_shared_executors()
+    await scene.add("tick", Job("record", every_seconds=judges.PERIOD_SECONDS, on_the_clock=True))
+    await scene.operate("start", "tick")
+    await scene.until(
+        "both ran for 22 s", lambda look: _covers(look.rows, judges.STEADY_SECONDS), keep="steady"
+    )
+
+    await first.kill()
+    one_killed = await scene.keep("one killed")
+
+    def survived(look: Look) -> bool:
+        fires = fires_after(look, one_killed, judges.PRE_READ_SECONDS)[: judges.SURVIVOR_FIRES]
+        return sum(row.settled for row in fires) == judges.SURVIVOR_FIRES
+
+    await scene.until("the survivor kept firing", survived, keep="survived")
+    await second.kill()
+    all_killed = await scene.keep("all killed")
+    misfire_ms = all_killed.schedules["tick"].next_ms + judges.PRE_READ_SECONDS * 1000
+    await scene.hold_until("the next fire is a misfire", misfire_ms)
+
+    await scene.cluster.start_admins(admins)
+    await scene.until(
+        "both ran for 15 s more",
+        lambda look: _covers(fires_after(look, all_killed, 1), judges.RESTART_SECONDS),
+        keep=END,
+    )
+    await scene.operate("stop", "tick")
+
+
+async def database_outage(scene: Scene) -> None:
+    cluster = scene.cluster
+    async with relay_to(cluster.database.address.port) as relay:
+        for admin in cluster.admins:
+            await admin.kill()
+        await cluster.start_admins(cluster.admins[:1], database_port=relay.port)
+        await scene.use_own_executors(1)
+        await scene.add("slow", Job("runLong"))
+        await scene.trigger_and_see_start("slow")
+        for policy in MISFIRE_POLICIES:
+            await scene.add(
+                policy, Job("record", every_seconds=10, on_the_clock=True, misfire=policy)
+            )
+        for policy in MISFIRE_POLICIES:
+            await scene.operate("start", policy)
+        await scene.until("both schedules fired", _fired_since(await scene.look()))
+
+        relay.cut()
+        scene.release("slow")
+        cut = await scene.until(
+            "the job ended", lambda it: it.count("slow", "succeeded"), keep="cut"
+        )
+        await scene.hold_until("the pool's wait is over", cut.at_ms + _OUTAGE_SECONDS * 1000)
+        last = await scene.keep("before restoring")
+        relay.restore()
+        await scene.until("both schedules resumed", _fired_since(last), keep=END)
+        await cluster.admins[0].kill()
+
+
+def _fired_since(earlier: Look) -> Callable[[Look], bool]:
+    """Both schedules have had a regular fire since then, and none is under way."""
+
+    def fired(look: Look, job: str) -> bool:
+        rows = look.rows_of(job)[len(earlier.rows_of(job)) :]
+        regular = any(judges.BY_MISFIRE not in row.trigger_cause for row in rows)
+        return regular and all(row.settled for row in rows)
+
+    return lambda look: all(fired(look, job) for job in MISFIRE_POLICIES)
