@@ -12,6 +12,9 @@ from console.suites.scheduler.scene import Scene
 
 # A write can queue behind one other that is waiting for the pool too.
 _OUTAGE_SECONDS = 2 * judges.POOL_WAIT_SECONDS + 5
+# The pool hands out a connection unchecked if it was used within 500 ms. A callback that got one
+# would fail at once, and never show how long the admin keeps trying.
+_UNCHECKED_MS = 2000
 
 
 def _covers(rows: Sequence[LogRow], seconds: int) -> bool:
@@ -70,11 +73,11 @@ async def database_outage(scene: Scene) -> None:
         await scene.until("both schedules fired", _fired_since(await scene.look()))
 
         relay.cut()
+        cut = await scene.keep("cut")
+        await scene.hold_until("the pool trusts no connection", cut.at_ms + _UNCHECKED_MS)
         scene.release("slow")
-        cut = await scene.until(
-            "the job ended", lambda it: it.count("slow", "succeeded"), keep="cut"
-        )
-        await scene.hold_until("the pool's wait is over", cut.at_ms + _OUTAGE_SECONDS * 1000)
+        ended = await scene.until("the job ended", lambda look: look.count("slow", "succeeded"))
+        await scene.hold_until("the pool's wait is over", ended.at_ms + _OUTAGE_SECONDS * 1000)
         last = await scene.keep("before restoring")
         relay.restore()
         await scene.until("both schedules resumed", _fired_since(last), keep=END)
