@@ -280,3 +280,19 @@ def test_the_hosts_own_error_comes_home_with_its_exit_code(rig):
         done = rig.cli(command)
         assert done.returncode == 2
         assert "absent.toml: No such file" in done.stderr
+
+
+def test_the_console_keeps_old_data_without_a_link_and_quits_on_a_silent_one(rig):
+    rig.cli("acquire", "a", "--reason", "before the cut")
+    with Terminal([LABDECK, "--host=rig"], cwd=rig.laptop) as terminal:
+        terminal.wait_for("before the cut")
+        rig.relay.cut()
+        terminal.wait_for("no link to rig")
+        assert "before the cut" in terminal.text()
+        rig.lab.cli("acquire", "b", "--reason", "during the cut")
+        rig.relay.restore()
+        terminal.wait_for(lambda screen: "during the cut" in screen and "no link" not in screen)
+        rig.relay.stall()
+        terminal.send("q")
+        assert terminal.wait_for_exit() == 0
+        assert b"Traceback" not in terminal.output
