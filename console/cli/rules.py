@@ -18,9 +18,9 @@ DEFAULT_PORT = 8470
 
 
 @command("publish")
-@click.argument("plans", nargs=-1, required=True, type=PATH)
+@click.argument("plans", nargs=-1, type=PATH)
 def publish(cli: Invocation, plans: tuple[Path, ...]) -> None:
-    """Compile PLANS, run their examples, and let flows use them."""
+    """Compile PLANS, run their examples, and let flows use them. Default: the rules folder's."""
     from console.rules.publishing import publish_plans
 
     done = cli.call(publish_plans.request(paths=list(plans)))

@@ -77,6 +77,7 @@ async def _in_polars(
         vitals.pid, vitals.phase = pulse.pid, pulse.phase
         vitals.rss, vitals.peak_rss = pulse.rss, pulse.peak_rss
 
+    await site.objects.check_health()  # Before an hour's work, not after it.
     vitals.memory_limit = job.limits.memory_bytes
     outcome = await execute(job, on_start=on_worker, on_pulse=note)
     vitals.phase, vitals.rss, vitals.peak_rss = "publishing", None, outcome.peak_rss

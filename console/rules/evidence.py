@@ -80,7 +80,7 @@ def _contradiction(
         return "its result does not have the digest that the ledger recorded"
     if run.state != "succeeded":
         return None
-    counts = run.report and run.report.counts
+    counts = run.report.counts if run.report else None
     if counts is None or run.output is None:
         return "it is said to have succeeded, with no counts or no output"
     set_aside = sum(it.rows for it in run.results if it.kind == "quarantine")

@@ -1,5 +1,6 @@
 """Flows: plans chained into nodes with one main input each."""
 
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,7 +9,7 @@ from msgspec import Meta
 from console.base.documents import convert, parse_json, read_text
 from console.base.errors import BadInput
 from console.rules.ledger.records import Task, digest_of
-from console.rules.plans.format import Closed, Name
+from console.rules.plans.format import Closed
 from console.rules.settings import RulesConfig
 from probes.records import Record
 
@@ -17,6 +18,7 @@ MAX_FLOW_BYTES = 1 << 20
 MAX_NODES = 200
 FAN_IN = "fan-in is refused: a node has one main input, a dataset or an earlier node"
 Output = Literal["file", "table"]
+Name = Annotated[str, Meta(min_length=1, max_length=100)]
 
 
 class NodeInput(Closed):
@@ -89,6 +91,8 @@ def load_flow(path: Path) -> Flow:
         if _has_several_inputs(node):
             raise BadInput(f"{path}: node {number} ({node.get('id')}): {FAN_IN}")
     flow = convert(document, Flow, str(path))
+    if fault := _misspelling(flow.name):
+        raise BadInput(f"{path}: name: {fault}")
     earlier: list[str] = []
     for number, node in enumerate(flow.nodes, 1):
         if fault := _fault_of(node, earlier):
@@ -112,10 +116,23 @@ def _has_several_inputs(node: Any) -> bool:
 
 
 def _fault_of(node: Node, earlier: list[str]) -> str | None:
+    for name in filter(None, (node.id, node.plan, node.input.dataset, node.input.node)):
+        if fault := _misspelling(name):
+            return fault
     if node.id in earlier:
         return "an earlier node has the same id"
     if node.input.dataset is None and node.input.node is None:
         return "its input names neither a dataset nor a node"
     if node.input.node is not None and node.input.node not in earlier:
         return f"its input {node.input.node!r} is not an earlier node"
+    return None
+
+
+def _misspelling(name: str) -> str | None:
+    """Names reach folder names and Kestra's templates, so they hold no other punctuation."""
+    for place, character in enumerate(name):
+        allowed = "_" if place in (0, len(name) - 1) else "_-. "
+        if unicodedata.category(character)[0] not in "LMN" and character not in allowed:
+            rule = "use letters, digits and _, with spaces, dots or hyphens between them"
+            return f"{name!r} may not have {character!r} there; {rule}"
     return None

@@ -9,7 +9,7 @@ from console.lab.actions import action
 from console.lab.context import Lab
 from console.rules import bindings
 from console.rules.engine.examples import examples_path, run_examples
-from console.rules.flows import FAN_IN, Flow, Node, PinnedFlow, PinnedNode
+from console.rules.flows import FAN_IN, FLOW_SUFFIX, Flow, Node, PinnedFlow, PinnedNode
 from console.rules.ledger import registry
 from console.rules.ledger.registry import PublishedPlan
 from console.rules.plans.compiled import MAX_PLAN_BYTES, CompiledPlan, load_plan, parse_plan
@@ -32,7 +32,7 @@ class Publication(Record):
 async def publish_plans(lab: Lab, *, paths: list[Path]) -> list[Publication]:
     """Compile each plan and run its examples. Only if all of them pass is any published."""
     config = RulesConfig(lab)
-    texts = {path: read_text(path, MAX_PLAN_BYTES) for path in paths}
+    texts = {path: read_text(path, MAX_PLAN_BYTES) for path in _plan_files(config, paths)}
     plans = {path: parse_plan(text, str(path)) for path, text in texts.items()}
     digests = {path: bindings.plan_digest(config, plan) for path, plan in plans.items()}
     names = [plan.plan.name for plan in plans.values()]
@@ -57,6 +57,16 @@ async def publish_plans(lab: Lab, *, paths: list[Path]) -> list[Publication]:
             it, new = await registry.publish(site.ledger, config.scope, name, draft, lab.owner)
             publications.append(Publication(name, it.version, it.digest, cases, new))
         return publications
+
+
+def _plan_files(config: RulesConfig, paths: list[Path]) -> list[Path]:
+    """Those given, else the rules folder's, without the examples and flows that `*.json` brings."""
+    given = paths or sorted(config.folder.glob("[!.]*.json"))
+    plans = [path for path in given if not path.name.endswith((".examples.json", FLOW_SUFFIX))]
+    if not plans:
+        where = "among these files" if paths else f"in {config.folder}"
+        raise BadInput(f"there is no plan {where}; examples and flows are not published")
+    return plans
 
 
 async def pin_flow(site: Site, flow: Flow) -> PinnedFlow:

@@ -1,7 +1,7 @@
 """Making the ledger and the stores agree, and removing what has expired."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import msgspec
 
@@ -58,21 +58,17 @@ class Reconciler:
         self.batch = batch
         self.fresh_seconds = fresh_seconds
         self.done = Reconciled()
+        self._failures = 0
 
     async def run(self) -> Reconciled:
         site = self.site
         self.done.workspaces = remove_abandoned(site.config.work)
         while forgotten := await runs.forget_samples(site.ledger, site.config.scope, self.batch):
             self.done.samples += forgotten
-        try:
-            await self._settle_runs()
-            await self._check_artifacts()
-            for store in filter(None, (site.objects, site.staging)):
-                with self._noting_trouble():
-                    await self._remove_orphans(store)
-        except _GivingUp:
-            pass
-        self.done.troubles = list(dict.fromkeys(self.done.troubles))
+        for part in (self._settle_runs, self._check_artifacts, self._remove_orphans):
+            self._failures = 0
+            with suppress(_GivingUp):
+                await part()
         return self.done
 
     async def _settle_runs(self) -> None:
@@ -116,7 +112,12 @@ class Reconciler:
         self.done.lost += 1
         return True
 
-    async def _remove_orphans(self, store: Store) -> None:
+    async def _remove_orphans(self) -> None:
+        for store in filter(None, (self.site.objects, self.site.staging)):
+            with self._noting_trouble():
+                await self._sweep(store)
+
+    async def _sweep(self, store: Store) -> None:
         async for keys in store.keys(self.site.settings.grace_seconds, self.batch):
             ours = list(filter(self.site.made_key, keys))
             for key in await artifacts.unaccounted(self.site.ledger, ours):
@@ -128,6 +129,8 @@ class Reconciler:
         try:
             yield
         except StoreTrouble as trouble:
-            self.done.troubles.append(str(trouble))
-            if len(self.done.troubles) >= MAX_TROUBLES:
+            if str(trouble) not in self.done.troubles:
+                self.done.troubles.append(str(trouble))
+            self._failures += 1
+            if self._failures >= MAX_TROUBLES:
                 raise _GivingUp from trouble

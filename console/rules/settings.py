@@ -1,27 +1,39 @@
 """The config's `[rules]` table."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, field
 
-from console.config import Seconds, Settings
+from console.config import Name, Seconds, Settings
 from console.lab.context import Lab
 from console.rules.engine.job import Limits
 
-Label = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][\w.-]*$(?!\n)", max_length=64)]
-HttpUrl = Annotated[str, Meta(pattern=r"^https?://[^\s@/?#]+(/[^\s?#]*)?$(?!\n)")]
 Text = Annotated[str, Meta(min_length=1)]
 MAX_TOKEN_SECONDS = 86400
+URL_RULE = "must look like https://host or http://host:port, with no login in it"
+
+
+def is_http_url(text: str) -> bool:
+    host = r"([\w-]{1,63}(\.[\w-]{1,63})*\.?|\[[0-9a-f:]+\])"
+    found = re.fullmatch(rf"https?://{host}(:(?P<port>[0-9]{{1,5}}))?(/[\w./~%-]*)?", text)
+    return found is not None and int(found["port"] or 0) < 65536
 
 
 class InBucket(Settings):
-    endpoint: HttpUrl | None = None
+    endpoint: str | None = None
     bucket: Text | None = None
     region: Text = "us-east-1"
     access_key: Text | None = None
     secret_key: Text | None = None
     tls_ca: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.endpoint is not None and not is_http_url(self.endpoint):
+            raise ValueError(f"endpoint {URL_RULE}")
+        if self.bucket and not re.fullmatch(r"[\w.-]{1,255}", self.bucket, re.ASCII):
+            raise ValueError("bucket is its name alone: letters, digits, dots and hyphens")
 
 
 class StoreSettings(InBucket):
@@ -30,6 +42,7 @@ class StoreSettings(InBucket):
     folder: Path | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.folder and (self.bucket or self.endpoint):
             raise ValueError("a store is a folder or a bucket, not both")
         if bool(self.bucket) != bool(self.endpoint):
@@ -48,6 +61,7 @@ class DatasetSettings(InBucket):
     key: Text | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         of_table = (self.url, self.table, self.password, self.schema, self.order_by)
         of_object = (self.key, self.bucket, self.endpoint, self.access_key, self.secret_key)
         if [bool(self.path), any(of_table), any(of_object)].count(True) != 1:
@@ -64,9 +78,11 @@ class DatabaseSettings(Settings):
 
 
 class StagingSettings(DatabaseSettings):
-    schema: Annotated[str, Meta(pattern=r"^[a-z_][a-z0-9_]*$(?!\n)", max_length=63)] = (
-        "labdeck_staging"
-    )
+    schema: str = "labdeck_staging"
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", self.schema):
+            raise ValueError("schema is up to 63 lower-case letters, digits and underscores")
 
 
 class ServiceSettings(Settings):
@@ -79,8 +95,8 @@ class ServiceSettings(Settings):
 class RulesSettings(Settings):
     folder: Path | None = None
     state: Path | None = None
-    deployment: Label = "labdeck"
-    environment: Label = "lab"
+    deployment: Name = "labdeck"
+    environment: Name = "lab"
     mask_secret: Annotated[str, Meta(min_length=16)] | None = None
     lease_seconds: Annotated[float, Meta(ge=1, le=3600)] = 30.0
     keep_seconds: Seconds = 7 * 86400.0
@@ -91,6 +107,10 @@ class RulesSettings(Settings):
     staging: StagingSettings | None = None
     service: ServiceSettings = ServiceSettings()
     datasets: dict[str, DatasetSettings] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not (self.deployment + self.environment).isprintable():
+            raise ValueError("deployment and environment are printable text")
 
 
 class RulesConfig:

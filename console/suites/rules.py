@@ -10,6 +10,7 @@ from msgspec import Meta, to_builtins
 
 from console.base.documents import convert
 from console.base.errors import BadInput, LabError
+from console.base.text import counted
 from console.config import Settings
 from console.evidence.verdict import Judgement
 from console.lab.context import Lab
@@ -101,8 +102,11 @@ class RulesSuite(Suite[RulesOptions]):
         answer = await execute_node(site, self._task(case.name), reference, caller)
         self._runs[case.name] = ended = answer.run
         case.passed = ended.state == "succeeded"
-        case.detail(ended.report.summary if case.passed and ended.report else ended.ending)
-        for artifact in ended.results if case.passed else ():
+        if not (ended.output and ended.report):
+            case.detail(ended.ending)
+            return
+        case.detail(f"{counted(ended.output.rows, 'row')} out. {ended.report.summary}")
+        for artifact in ended.results:
             case.run.log(f"{case.name}: {artifact.kind} in {artifact.location}/{artifact.key}")
 
     def case_files(self, case: CaseRun, digests: Mapping[str, str]) -> Mapping[str, object]:

@@ -74,7 +74,7 @@ async def claim_due(
                 FROM labdeck.artifacts a JOIN labdeck.rule_runs r ON r.id = a.run
                 WHERE r.deployment = $1 AND r.environment = $2
                     AND NOT a.removed AND a.claimed_until < now() AND a.checked_at < $3
-                    AND r.finished_at < now() - make_interval(secs => $4)
+                    AND (a.state = 'ready' OR r.finished_at < now() - make_interval(secs => $4))
                     AND r.state NOT IN ('running', 'commit_unknown')
                 ORDER BY a.checked_at LIMIT $5 FOR NO KEY UPDATE SKIP LOCKED
             ), claimed AS (

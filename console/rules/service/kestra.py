@@ -6,12 +6,12 @@ from typing import Any
 
 import yaml
 
-from console.base.documents import convert
+from console.base.errors import BadInput
 from console.lab.actions import query
 from console.lab.context import Lab
 from console.rules.flows import Flow, Node, find_flow, load_flow
 from console.rules.ledger.records import digest_of
-from console.rules.settings import HttpUrl, RulesConfig
+from console.rules.settings import URL_RULE, RulesConfig, is_http_url
 from probes.records import Record
 
 TRANSFER_SECONDS = 600
@@ -26,7 +26,8 @@ class Exported(Record):
 async def export_kestra(lab: Lab, *, flow: str, url: str) -> Exported:
     config = RulesConfig(lab)
     given = load_flow(find_flow(config, flow))
-    convert(url, HttpUrl, "--url")
+    if not is_http_url(url):
+        raise BadInput(f"--url {URL_RULE}")
     settings = config.settings
     patience = settings.limits.timeout_seconds + settings.lease_seconds + TRANSFER_SECONDS
     tokens = [

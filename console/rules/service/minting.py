@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -77,7 +78,20 @@ async def mint_tokens(
     if output:
         files.publish(output, content, files.PRIVATE)
     else:
-        name = f"{correlation}-{digest_of(given.name)[:8]}.json"
-        files.replace(output := files.private_folder(config.state / "tokens") / name, content)
+        output = _token_folder(config) / f"{correlation}-{digest_of(given.name)[:8]}.json"
+        files.replace(output, content)
     ids = [node.node for node in nodes]
     return Minted(str(output), given.name, pinned.version, correlation, ids, expires * 10**9)
+
+
+def _token_folder(config: RulesConfig) -> Path:
+    """Without the files of tokens that expired long ago."""
+    folder = files.private_folder(config.state / "tokens")
+    for path in folder.iterdir():
+        with suppress(FileNotFoundError):
+            if (
+                path.stat().st_mtime
+                < time.time() - MAX_TOKEN_SECONDS - config.settings.keep_seconds
+            ):
+                path.unlink()
+    return folder

@@ -8,12 +8,14 @@ from msgspec.structs import asdict
 
 from console.base.errors import BadInput, Refused
 from console.rules.execution import ForeignInput
+from console.rules.ledger.database import LedgerTrouble
 from console.rules.ledger.records import MAX_ATTEMPTS, digest_of
 from console.rules.queries import cancel_rule_run
 from console.rules.stores.base import StoreTrouble
 from console.rules.stores.folder import FolderStore
 from probes.processes import read_process
 from tests.support.ports import free_port
+from tests.support.relay import Relay
 from tests.support.rule_labs import COUNTS, ORDERS, TOTALS
 
 
@@ -171,3 +173,18 @@ async def test_a_runner_that_lost_its_lease_stops_and_changes_nothing(rule_lab):
     late = await call
     assert (late.run, late.executed) == (taken_over, False) and read_process(pid) is None
     assert len(rule_lab.stored()) == 2
+
+
+async def test_a_runner_cut_off_from_its_ledger_stops_its_worker(rule_lab):
+    address = rule_lab.ledger.address
+    with Relay(address.port) as relay:
+        url = rule_lab.ledger.url.replace(f":{address.port}/", f":{relay.port}/")
+        rule_lab.set(ledger={"url": url}, lease_seconds=1)
+        call, pid = await frozen_worker(rule_lab)
+        relay.cut()
+        with pytest.raises(LedgerTrouble):
+            await call
+        assert read_process(pid) is None
+        relay.restore()
+        rule_lab.set(lease_seconds=600)
+        assert rule_lab.run_node("clean").attempt == 2

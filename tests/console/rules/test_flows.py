@@ -22,7 +22,8 @@ FIRST = {"id": "a", "plan": "p", "input": {"dataset": "d"}}
         ({"input": {}}, "neither a dataset nor a node"),
         ({"input": {"node": "b"}}, "'b' is not an earlier node"),
         ({"id": "a", "input": {"node": "a"}}, "the same id"),
-        ({"id": "../b", "input": {"node": "a"}}, r"nodes\[1\].id"),
+        ({"id": "../b", "input": {"node": "a"}}, r"node 2 .*may not have '\.' there"),
+        ({"input": {"node": "a "}}, "may not have ' ' there"),
         ({"input": {"node": "a"}, "ouput": "table"}, "unknown field `ouput`"),
     ],
 )
@@ -48,6 +49,8 @@ def test_a_correlation_id_cannot_shape_a_key(text):
         ('url = "postgresql://u@127.0.0.1"\ntable = "t"', "must end with /DATABASE"),
         ('url = "oracle://u@127.0.0.1/d"\ntable = "t"', r"\[rules.datasets.d\]: a server's URL"),
         ('url = "mysql://u@127.0.0.1/d"\ntable = "t"', "a main input needs order_by"),
+        ('key = "k"\nendpoint = "127.0.0.1:9000"', "endpoint must look like https://"),
+        ('key = "k"\nbucket = "s3://b"', "bucket is its name alone"),
         ('key = "k"\nbucket = "b"', "needs an endpoint"),
         ('key = "k"\nbucket = "b"\nendpoint = "http://127.0.0.1:1"', "give access_key"),
     ],
@@ -57,3 +60,10 @@ def test_a_faulty_binding_is_named(tmp_path, monkeypatch, table, message):
     (tmp_path / "labdeck.toml").write_text(f"[rules.datasets.d]\n{table}\n")
     with pytest.raises(BadInput, match=message):
         bindings.main_dataset(RulesConfig(Lab(tmp_path)), "d")
+
+
+@pytest.mark.parametrize("name", ["Zoe\u0308", "सफ़ाई", "清洗 v1.2"])
+def test_a_name_may_be_in_any_script(tmp_path, name):
+    path = tmp_path / "f.flow.json"
+    path.write_text(json.dumps({"version": 1, "name": name, "nodes": [{**FIRST, "id": name}]}))
+    assert load_flow(path).nodes[0].id == name

@@ -29,7 +29,8 @@ def test_publishing_runs_the_examples_and_numbers_only_real_changes(unpublished)
     clean, totals = (lab.folder / plan for plan in PLANS)
     totals.write_text(json.dumps(json.loads(totals.read_text())))
     edit(clean, "qty-positive", "qty-above-zero")
-    second = lab.cli("rules", "publish", *PLANS, "--json").json["plans"]
+    by_wildcard = sorted(lab.rules.glob("*.json"))
+    second = lab.cli("rules", "publish", *by_wildcard, "--json").json["plans"]
     assert [(it["version"], it["new"]) for it in second] == [(2, True), (1, False)]
     assert second[1]["digest"] == first[1]["digest"] != second[0]["digest"]
     assert lab.run_node("clean").plan_version == 2

@@ -87,7 +87,7 @@ def test_a_row_without_an_object_is_lost_unless_it_is_another_stores(rule_lab):
     (rule_lab.folder / "other/rules").mkdir(parents=True)
     rule_lab.set(store={"folder": "other"})
     assert rule_lab.reconcile().lost == 0
-    rule_lab.set(store={})
+    rule_lab.set(store={}, grace_seconds=600)
     (rule_lab.artifacts / run.output.key).unlink()
     done = rule_lab.reconcile()
     assert (done.lost, done.checked) == (1, 1)
@@ -125,6 +125,8 @@ def test_a_passing_store_error_harms_no_ready_result(rule_lab, minio, monkeypatc
         assert done.troubles and (done.lost, done.removed) == (0, 0)
         waiting = rule_lab.run_node("totals", reference=run.output.reference)
         assert (waiting.failure, waiting.final) == ("store", False)
+        unstarted = rule_lab.run_node("clean", "c2")
+        assert (unstarted.failure, unstarted.final, unstarted.pid) == ("store", False, None)
         relay.restore()
         assert rule_lab.reconcile().checked == 2 and rule_lab.read(run.id) == run
         assert rule_lab.run_node("totals", reference=run.output.reference).state == "succeeded"

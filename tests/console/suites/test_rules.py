@@ -1,14 +1,14 @@
 import io
 import json
-import os
-import signal
 from pathlib import Path
 
 import polars as pl
+import psutil
 import pytest
 
 from console.rules.evidence import judge_flow
 from console.rules.queries import stop_ledger
+from probes.processes import read_process
 from tests.support.rule_labs import COUNTS, TOTALS, RuleLab, bucket_settings, fill_orders
 from tests.support.waiting import finish, wait_until
 
@@ -65,11 +65,10 @@ def test_with_no_servers_named_the_lab_keeps_its_own_ledger(tmp_path):
     try:
         assert lab.cli("rules", "runs").stdout == "No node has run yet.\n"
         assert not (tmp_path / "rules-state").exists()
-        plans = ("rules/clean-orders.json", "rules/order-totals.json")
-        assert lab.cli("rules", "publish", *plans).returncode == 0
+        assert len(lab.cli("rules", "publish", "--json").json["plans"]) == 2
         assert lab.cli("rules", "ledger", "stop", "--json").json == {"stopped": True}
         assert "the ledger is stopped" in lab.cli("rules", "runs").stderr
-        plan = tmp_path / plans[1]
+        plan = lab.rules / "order-totals.json"
         plan.write_text(plan.read_text().replace('"total"', '"sum"'))
 
         done = lab.cli("run", "rules", "rules/nightly.flow.json", "--cases", "totals", "--json")
@@ -115,7 +114,9 @@ def test_a_stopped_flow_leaves_a_bundle(rule_lab, postgres, supervisor_dies):
     workers = wait_until(workers_once_busy, "the worker to show")
     assert workers["rule"]["memory_limit"] == 1 << 30 and workers["rule"]["rss"] > 0
     if supervisor_dies:
-        os.kill(workers["supervisor"]["pid"], signal.SIGKILL)
+        supervisor = psutil.Process(workers["rule"]["pid"]).parent()
+        supervisor.kill()
+        wait_until(lambda: read_process(supervisor.pid) is None, "the supervisor to die")
     rule_lab.cli("stop", started.json["run"])
     verified = rule_lab.cli("verify", started.json["bundle"], "--json")
     assert verified.json["verdict"] == "evidence_incomplete"

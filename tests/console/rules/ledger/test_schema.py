@@ -34,7 +34,8 @@ async def test_a_filled_ledger_is_upgraded_with_nothing_lost(rule_lab, postgres,
     old = postgres.new_database()
     await migrated(old, MIGRATIONS[:2])
     old.execute("TRUNCATE labdeck.identity")
-    for table in (f"labdeck.{it}" for it in ["identity", "plans", "flows", "rule_runs", "artifacts"]):
+    for name in ("identity", "plans", "flows", "rule_runs", "artifacts"):
+        table = f"labdeck.{name}"
         ((rows,),) = rule_lab.ledger.rows(f"SELECT json_agg(it) FROM {table} it")
         fill = f"SELECT * FROM json_populate_recordset(NULL::{table}, $1)"
         old.execute(f"INSERT INTO {table} OVERRIDING SYSTEM VALUE {fill}", rows)
