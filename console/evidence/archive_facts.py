@@ -184,8 +184,8 @@ def _attempt(source: Source) -> Attempt:
 
 def _entries(source: Source, judges: Judges) -> list[dict[str, Any]]:
     found, entries = source.verification, None
-    # A failed attempt may lack the files that its suite's form is made from.
-    with suppress(BadInput):
+    # A failed attempt may hold anything in place of the files that its suite's form is made from.
+    with suppress(BadInput if found.verdict == "pass" else Exception):
         entries = judges.summary_entries(found.suite or "", source.contents.folder)
     if entries is None:
         digest = source.dossier.digests.get("source_sha256")

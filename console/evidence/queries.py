@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from console.base.errors import BadInput
+from console.base.errors import BadInput, LabError
 from console.base.files import is_regular
 from console.base.redaction import SECRETS
 from console.evidence.bundle import HEADER_NAME
@@ -59,7 +59,7 @@ async def read_file(lab: Lab, *, bundle: Path, path: str, offset: int = 0) -> Te
     if not is_regular(file) or offset < 0:
         raise BadInput(f"{bundle} has no file {path!r} to read from byte {offset}")
     if lab.config_path:
-        with suppress(BadInput):
+        with suppress(LabError):
             lab.pool.learn_passwords()
     size = file.stat().st_size
     with file.open("rb") as stream:

@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from console.base.text import format_bytes
+from console.watch.recording_events import fully_read
 from console.watch.snapshot import CaseStatus, Snapshot
 
 WIDTH, HEIGHT = 760, 150
@@ -87,8 +88,7 @@ class Digest:
                 rss[f"{worker.kind} on {worker.slot}" if worker.slot else worker.kind] += worker.rss
         _keep_peaks(self._rss, column, rss)
         counts = Counter(session.server for session in snapshot.sessions)
-        watched = (server.name for server in snapshot.servers if server.state == "watched")
-        _keep_peaks(self._sessions, column, {name: counts[name] for name in watched})
+        _keep_peaks(self._sessions, column, {name: counts[name] for name in fully_read(snapshot)})
         for session in snapshot.sessions:
             if session.info:
                 self._see(session.info[:MAX_STATEMENT_CHARACTERS], session.server, snapshot)

@@ -153,10 +153,15 @@ def _result(
     return Verification(
         "fail" if damage else verdict,
         printable(contents.folder),
-        tuple(findings),
+        tuple(map(printable, findings)),
         kind,
         suite,
         not damage,
-        judged.cases,
+        tuple(map(_printable_case, judged.cases)),
         tuple(printable(name) for name in contents.sizes if name not in covered),
     )
+
+
+def _printable_case(case: CaseVerdict) -> CaseVerdict:
+    findings = tuple(map(printable, case.findings))
+    return msgspec.structs.replace(case, name=printable(case.name), findings=findings)

@@ -23,16 +23,18 @@ def events_between(before: Snapshot, after: Snapshot) -> list[str]:
     return events + [f"slot {slot} goes idle" for slot in sorted(_idle(after) - _idle(before))]
 
 
+def fully_read(snapshot: Snapshot) -> set[str]:
+    """The servers whose lists are fresh and whole. Only theirs can be called empty."""
+    watched = {server.name for server in snapshot.servers if server.state == "watched"}
+    return watched - {gap.source for gap in snapshot.unknown}
+
+
 def _idle(snapshot: Snapshot) -> set[str]:
-    """Slots that were seen idle. A server that was not read keeps its slot out."""
-    in_use = {session.server for session in snapshot.sessions}
+    empty = fully_read(snapshot) - {session.server for session in snapshot.sessions}
     busy = {worker.slot for worker in snapshot.workers if worker.kind != "supervisor"} | {
         server.slot
         for server in snapshot.servers
-        if server.state != "watched"
-        or server.name in in_use
-        or server.transactions
-        or server.prepared
+        if server.name not in empty or server.transactions or server.prepared
     }
     quiet = {server.slot for server in snapshot.servers} - busy
     return {

@@ -3,10 +3,12 @@ import os
 from contextlib import aclosing
 
 import pytest
+from msgspec.structs import replace
 
 from console.base.errors import BadInput
 from console.watch.recording_events import events_between
 from console.watch.replay import ReplayOrigin, open_tape
+from console.watch.snapshot import Gap
 from tests.support.bundles import SECOND, START_NS, record, snapshot
 
 
@@ -43,6 +45,11 @@ def test_an_event_on_the_first_snapshot_of_a_reel_is_found(tmp_path):
 @pytest.mark.parametrize("server", ["unknown", "unwatched", "down"])
 def test_a_server_that_was_not_read_does_not_go_idle(server):
     assert events_between(snapshot(0, statements=["x"]), snapshot(1, server=server)) == []
+
+
+def test_an_empty_list_that_is_partial_is_not_idle():
+    partial = replace(snapshot(1), unknown=(Gap("a/source", "it needs GRANT PROCESS"),))
+    assert events_between(snapshot(0, statements=["x"]), partial) == []
 
 
 async def test_each_control_shows_its_snapshot(replay):
