@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from console.base.documents import convert
 from console.base.errors import BadInput
 from console.evidence.judges import Verification
+from console.evidence.results import Archived, Difference, Reported
 from console.evidence.verdict import Judge
 from console.lab.actions import action, query
 from console.lab.context import Lab
@@ -155,3 +156,30 @@ async def verify(lab: Lab, *, bundle: Path) -> Verification:
     from console.evidence.verify import verify_bundle
 
     return verify_bundle(bundle, JUDGES)
+
+
+@action
+async def archive(
+    lab: Lab,
+    *,
+    bundles: tuple[Path, ...],
+    output: Path | None = None,
+    candidate: Path | None = None,
+) -> Archived:
+    from console.evidence.archive import archive_bundles
+
+    return archive_bundles(lab, bundles, output, candidate, JUDGES)
+
+
+@action
+async def report(lab: Lab, *, bundle: Path, output: Path | None = None) -> Reported:
+    from console.evidence.report import write_report
+
+    return write_report(bundle, output, JUDGES)
+
+
+@query
+async def diff(lab: Lab, *, before: Path, after: Path) -> Difference:
+    from console.evidence.diff import diff_bundles
+
+    return diff_bundles(before, after, JUDGES)

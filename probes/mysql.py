@@ -1,5 +1,6 @@
 """Connections to MySQL and MariaDB, and the observer that reads their sessions."""
 
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -134,20 +135,31 @@ def _text(value: bytes | str) -> str:
 
 
 class Observer:
-    """Reads one server over at most one connection, which stays open until `close`."""
+    """Reads one server over at most one connection, which stays open until `close`.
 
-    def __init__(self, name: str, address: Address) -> None:
+    With `idle_limit_seconds`, the server drops the connection if this process stalls or is
+    suspended for that long.
+    """
+
+    def __init__(self, name: str, address: Address, idle_limit_seconds: int | None = None) -> None:
         self.name = name
         self.address = address
+        self._idle_limit = idle_limit_seconds
+        self._used_at = 0.0
+        self._statements_sent = 0
         self._joined: tuple[Connection, int, ServerIdentity] | None = None
 
     @property
     def connected(self) -> bool:
-        return self._joined is not None
+        is_due = self._idle_limit and time.monotonic() - self._used_at > self._idle_limit - 1
+        return self._joined is not None and not is_due
 
     async def read(self, named_locks: Sequence[str] = ()) -> ServerReading:
         """Raises ProbeError. After that or a cancellation, the next read connects afresh."""
         try:
+            if not self.connected:
+                await self.close()
+            self._used_at = time.monotonic()
             self._joined = self._joined or await self._join()
             return await self._read(*self._joined, named_locks)
         except BaseException:
@@ -165,17 +177,22 @@ class Observer:
     async def close(self) -> None:
         joined, self._joined = self._joined, None
         if joined:
+            self._statements_sent += 1  # The goodbye counts as one.
             await disconnect(joined[0])
+
+    async def _ask(self, connection: Connection, statements: Mapping[str, str]) -> Answers:
+        self._statements_sent += len(statements)
+        return await _ask(connection, statements)
 
     async def _join(self) -> tuple[Connection, int, ServerIdentity]:
         connection = await connect(self.address, raw_text=True)
         try:
-            answers = await _ask(connection, sql.ON_JOINING)
+            answers = await self._ask(connection, sql.on_joining(self._idle_limit))
             own_id, version, host, port, datadir = _required(answers["self"])[0]
             uuid = answers["uuid"]
             is_mariadb = isinstance(uuid, StatementFailed) and uuid.code == _UNKNOWN_VARIABLE
             if is_mariadb:
-                uuid = (await _ask(connection, {"marker": sql.MARKER}))["marker"]
+                uuid = (await self._ask(connection, {"marker": sql.MARKER}))["marker"]
         except BaseException:
             connection.close()
             raise
@@ -192,12 +209,21 @@ class Observer:
     async def _read(
         self, connection: Connection, own_id: int, identity: ServerIdentity, locks: Sequence[str]
     ) -> ServerReading:
-        answers = await _ask(connection, sql.sample([connection.escape(name) for name in locks]))
+        sent_before = self._statements_sent
+        answers = await self._ask(
+            connection, sql.sample([connection.escape(name) for name in locks])
+        )
         gaps = _gaps(answers)
         status = {_text(name): int(value) for name, value in _required(answers["status"])}
         seats = (_text(_required(answers[when])[0][0]) for when in ("seats before", "seats after"))
         observers = {own_id, *(int(holder) for holder in ",".join(seats).split(",") if holder)}
         sessions = self._sessions(_required(answers["sessions"]), observers)
+        own_share = {"queries": sent_before + 1, "connected": len(observers), "running": 1}
+        counters = {
+            ours: max(0, status[name] - own_share[ours])
+            for name, ours in _COUNTERS.items()
+            if name in status
+        }
         open_rows, xa_rows = answers["transactions"], answers["prepared"]
         holders = answers.get("named locks", [()])
         transactions = None if isinstance(open_rows, StatementFailed) else _transactions(open_rows)
@@ -213,7 +239,7 @@ class Observer:
             if isinstance(holders, StatementFailed)
             else dict(zip(locks, holders[0], strict=True)),
             lock_waits=await _lock_waits(connection, sessions, transactions or (), gaps),
-            counters={ours: status[name] for name, ours in _COUNTERS.items() if name in status},
+            counters=counters,
             gaps=gaps,
         )
 
@@ -287,8 +313,11 @@ async def _lock_waits(
     for what, variants in wanted.items():
         for statement in variants:
             with suppress(StatementFailed):
-                if found := await rows(connection, statement):
-                    waits += (LockWait(waiting, blocking, what) for waiting, blocking in found)
+                found = await rows(connection, statement)
+                waits += (LockWait(waiting, blocking, what) for waiting, blocking in found)
+                # Switched off, performance_schema answers with no rows and no error.
+                may_be_off = not found and "performance_schema" in statement
+                if not may_be_off or (await rows(connection, sql.PERFORMANCE_SCHEMA_IS_ON))[0][0]:
                     break
         else:
             gaps["lock waits"] = (

@@ -8,7 +8,7 @@ SEATS = tuple(f"'labdeck.observer.{number}'" for number in range(32))
 _TAKE_A_SEAT = " ".join(f"WHEN GET_LOCK({seat}, 0) THEN 1" for seat in SEATS)
 _WHO_IS_SEATED = f"SELECT CONCAT_WS(',', {', '.join(f'IS_USED_LOCK({seat})' for seat in SEATS)})"
 
-ON_JOINING = {
+_ON_JOINING = {
     "seat": f"SELECT CASE {_TAKE_A_SEAT} END",
     "self": "SELECT CONNECTION_ID(), @@version, @@hostname, @@port, @@datadir",
     "uuid": "SELECT @@server_uuid",
@@ -32,6 +32,12 @@ _SAMPLE = {
 }
 
 
+def on_joining(idle_limit_seconds: int | None) -> dict[str, str]:
+    if idle_limit_seconds is None:
+        return _ON_JOINING
+    return {**_ON_JOINING, "idle limit": f"SET SESSION wait_timeout = {idle_limit_seconds:d}"}
+
+
 def sample(quoted_lock_names: Sequence[str]) -> dict[str, str]:
     if not quoted_lock_names:
         return _SAMPLE
@@ -48,6 +54,8 @@ ROW_LOCK_WAITS = (
     _ROW_LOCK_WAITS.format(table="performance_schema.data_lock_waits", id="engine_transaction_id"),
     _ROW_LOCK_WAITS.format(table="information_schema.INNODB_LOCK_WAITS", id="trx_id"),
 )
+
+PERFORMANCE_SCHEMA_IS_ON = "SELECT @@performance_schema"
 
 METADATA_WAIT_STATES = frozenset({"Waiting for table metadata lock", "User lock"})
 METADATA_LOCK_WAITS = (

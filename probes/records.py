@@ -110,7 +110,7 @@ class ServerReading(Record):
     named_locks: dict[str, int | None]
     lock_waits: tuple[LockWait, ...] | None
     counters: dict[str, int]
-    """`queries` since start; sessions `connected` and `running` now."""
+    """`queries` since start; sessions `connected` and `running` now. Less the observer's own."""
     gaps: dict[str, str]
 
 

@@ -34,7 +34,7 @@ def sockets_on(ports: Collection[int]) -> list[Socket]:
         return []
     try:
         if not processes.HAS_PROC:
-            every = (s for p in processes.own_account_processes() for s in _from_psutil(p.pid))
+            every = (socket for pid in psutil.pids() for socket in _from_psutil(pid))
             return [s for s in every if s.local_port in ports or s.remote_port in ports]
         table = Path("/proc/net/tcp").read_bytes()
         with suppress(FileNotFoundError):  # A kernel without IPv6.

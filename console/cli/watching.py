@@ -29,20 +29,23 @@ def status(cli: Invocation) -> None:
 @command("watch")
 @click.option("--record", type=PATH, metavar="FILE", help="Also write a recording, for replay.")
 @click.option("--max-mb", type=click.IntRange(min=1), help="The recording's size cap.")
-def watch(cli: Invocation, record: Path | None, max_mb: int | None) -> None:
+@click.option("--packed", is_flag=True, hidden=True, help="For a console on another host.")
+def watch(cli: Invocation, record: Path | None, max_mb: int | None, packed: bool) -> None:
     """Show the lab as it changes. With --json, one snapshot a line."""
     with suppress(KeyboardInterrupt, asyncio.CancelledError):
-        asyncio.run(_watch(cli, record, max_mb))
+        asyncio.run(_watch(cli, record, max_mb, packed))
 
 
-async def _watch(cli: Invocation, record: Path | None, max_mb: int | None) -> None:
+async def _watch(cli: Invocation, record: Path | None, max_mb: int | None, packed: bool) -> None:
     from console.watch.recording import DEFAULT_MAX_BYTES, Recorder
+    from console.watch.remote_packing import Packer
 
     watching = asyncio.current_task()
     assert watching is not None
     for number in (signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, watching.cancel)
     shown: object = None
+    packer = Packer() if packed else None
     async with cli.origin() as origin, aclosing(origin.snapshots()) as snapshots:
         with ExitStack() as files:
             cap = max_mb << 20 if max_mb else DEFAULT_MAX_BYTES
@@ -52,7 +55,9 @@ async def _watch(cli: Invocation, record: Path | None, max_mb: int | None) -> No
                     recorder.add(snapshot)
                     if recorder.cut:
                         cli.lab.progress(f"the recording has stopped: {recorder.cut}")
-                if cli.as_json:
+                if packer:
+                    click.echo(packer.line(snapshot))
+                elif cli.as_json:
                     cli.show(snapshot, "")
                 elif shown != (shown := _outline(snapshot)):
                     cli.show(

@@ -22,12 +22,12 @@ from console.base.errors import ERROR_OF_EXIT_CODE, BadInput, LabError, Unknown,
 from console.base.redaction import SECRETS
 from console.lab.actions import Request, request_named
 from console.lab.context import Lab, Progress
+from console.lab.tools import python_module
 from probes.records import Record
 
 R = TypeVar("R")
 
-# -P: a folder named `console` in the working directory must not stand in for labdeck's.
-LABDECK_COMMAND = (sys.executable, "-P", "-m", "console.cli")
+LABDECK_COMMAND = tuple(python_module("console.cli"))
 MAX_REPLY_BYTES = 64 << 20
 
 
@@ -82,7 +82,8 @@ async def read_replies(
         if on_progress:
             on_progress(reply.progress)
     verb = request.action.function.__name__.replace("_", " ")
-    raise Unknown(f"the answer to {verb} was lost, so it may or may not have happened")
+    doubt = ", so it may or may not have happened" if request.action.writes else ""
+    raise Unknown(f"the answer to {verb} was lost{doubt}")
 
 
 async def call_detached(

@@ -18,6 +18,8 @@ from probes.records import ProbeError, ProcessId, Record, ServerReading, Session
 
 # INNODB_TRX is refreshed only after 0.1 s without a reader, so never look faster than this.
 MIN_PAUSE_SECONDS = 0.15
+# The batch tools would count a suspended console as a user for ever.
+_IDLE_LIMIT_SECONDS = 6
 
 
 class ServerLook(Record):
@@ -122,9 +124,8 @@ class SlotObserver:
         instance = self.slot.instance(role)
         try:
             if role not in self._observers:
-                self._observers[role] = Observer(
-                    self.slot.server_name(role), self.slot.address(role)
-                )
+                name, address = self.slot.server_name(role), self.slot.address(role)
+                self._observers[role] = Observer(name, address, _IDLE_LIMIT_SECONDS)
             async with asyncio.timeout(self._deadline):
                 reading = await self._observers[role].read(named_locks)
         except TimeoutError:

@@ -33,6 +33,9 @@ class LeaseFile(Record):
     pid: int
     token: str
 
+    def __repr__(self) -> str:
+        return f"LeaseFile({self.owner})"
+
 
 class Cleanup(Record):
     """What was seen just before a lease ended."""

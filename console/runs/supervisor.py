@@ -3,7 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, aclosing, suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from console.watch.sampler import Sampler
 from console.watch.snapshot import Snapshot
 
 _TICK_SECONDS = 0.25
+_SAMPLE_WAIT_SECONDS = 2.0
 
 
 async def supervise_run(
@@ -47,13 +48,15 @@ async def supervise_run(
             raise
         lab.on_progress = lambda progress: run.phase(progress.text)
         cases = [CaseRun(run, outcome) for outcome in run.record.cases]
-        chores = [asyncio.create_task(it) for it in (_record(run, sampler_of), _keep_house(run))]
+        over = asyncio.Event()
+        recording = asyncio.create_task(_record(run, sampler_of, over))
+        housekeeping = asyncio.create_task(_keep_house(run))
         work = asyncio.create_task(_work(run, suite, cases, candidate))
         await _until_done_or_stopped(run, work, stop_asked)
         await wind_down(run, suite, cases)
-        for chore in chores:
-            chore.cancel()
-        await asyncio.wait(chores)
+        over.set()
+        housekeeping.cancel()
+        await asyncio.wait([recording, housekeeping])
         lab.on_progress = None
         await close(run, suite)
 
@@ -99,15 +102,19 @@ async def _checked_candidate(path: Path) -> Candidate:
     return candidate
 
 
-async def _record(run: Run, sampler_of: Callable[[Run], Sampler]) -> None:
+async def _record(run: Run, sampler_of: Callable[[Run], Sampler], over: asyncio.Event) -> None:
+    """The last snapshot is taken after `over` is set, so a recording shows how the run ended."""
     try:
         with Recorder(run.private / RECORDING_NAME) as recorder:
-            async with aclosing(sampler_of(run).snapshots()) as snapshots:
-                async for snapshot in snapshots:
-                    recorder.add(_about(run, snapshot))
-                    if recorder.cut:
-                        run.note(f"the recording was cut short: {recorder.cut}")
-                        return
+            async with sampler_of(run) as sampler:
+                is_last = False
+                while not (is_last or recorder.cut):
+                    is_last = over.is_set()
+                    recorder.add(_about(run, await sampler.sample(_SAMPLE_WAIT_SECONDS)))
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(over.wait(), sampler.interval_seconds)
+        if recorder.cut:
+            run.note(f"the recording was cut short: {recorder.cut}")
     except Exception as error:
         run.note(f"the recording was cut short: {describe_failure(run, error)}")
 

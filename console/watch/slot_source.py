@@ -108,7 +108,9 @@ class SlotSource:
         if look is None:
             return tracker.unwatched()
         if look.reading and look.identified:
-            return tracker.seen(look.reading)
+            # A pool runs with performance_schema off, so a hidden lock holder is no news.
+            gaps = {part: why for part, why in look.reading.gaps.items() if part != "lock waits"}
+            return tracker.seen(replace(look.reading, gaps=gaps))
         return tracker.lost("down" if look.state == "down" else "unknown", look.reason)
 
     def _status(self, looks: tuple[ServerLook, ...]) -> SlotStatus:

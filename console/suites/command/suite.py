@@ -1,6 +1,7 @@
 """Runs `jobs.json` across slots, and writes what the batch tools' job runner writes."""
 
 import os
+import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +15,7 @@ from console.base.errors import BadInput
 from console.base.files import sha256_file
 from console.evidence.verdict import Judgement
 from console.lab.context import Lab
+from console.lab.programs import installed_program, java_environment
 from console.runs.case import CaseRun
 from console.runs.plan import Plan, PlannedCase
 from console.runs.records import CaseOutcome
@@ -43,6 +45,10 @@ class CommandSuite(Suite[CommandOptions]):
 
     async def plan(self, lab: Lab) -> Plan:
         self._jobs = read_jobs(self.options.jobs)
+        # A job's plain `java` is the one that the config names, or that labdeck fetched.
+        is_off_path = lab.config.programs.java or not shutil.which("java")
+        has_own_java = is_off_path and await installed_program(lab, "java")
+        self._java = await java_environment(lab, any_release=True) if has_own_java else {}
         cases = tuple(PlannedCase(name, "{name}-{slot}") for name in self._jobs)
         return Plan(cases, max_slots=len(cases), candidate=self.options.candidate)
 
@@ -63,6 +69,7 @@ class CommandSuite(Suite[CommandOptions]):
                 for word in job.argv
             ],
             env={
+                **self._java,
                 "BOOTSTRAP_EVIDENCE_RUN": case.staging.name,
                 "BOOTSTRAP_SOURCE_MANIFEST_SHA256": candidate.source_sha256,
                 "CDC_LAB_EVIDENCE_DIR": str(case.staging),
