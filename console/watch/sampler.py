@@ -22,7 +22,10 @@ _CLOSING_SECONDS = 1.0
 
 
 class Source(Protocol):
-    """Reads one thing, and changes nothing. It may raise ProbeError or LabError."""
+    """Reads one thing, and changes nothing. It may raise ProbeError or LabError.
+
+    An attribute `unread`, if it has one, is the Part to show until its first answer.
+    """
 
     name: str
 

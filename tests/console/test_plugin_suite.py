@@ -1,0 +1,23 @@
+import re
+from pathlib import Path
+
+GUIDE = Path(__file__).parents[2] / "CONTRIBUTING.md"
+
+
+def test_the_guides_suite_works_as_a_plugin(mariadb_lab, tmp_path):
+    code = re.search(r"## Add a suite.*?```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)[1]
+    (tmp_path / "labdeck_echo.py").write_text(code)
+    installed = tmp_path / "labdeck_echo-1.0.dist-info"
+    installed.mkdir()
+    (installed / "METADATA").write_text("Name: labdeck-echo\nVersion: 1.0\n")
+    (installed / "entry_points.txt").write_text("[labdeck.suites]\necho = labdeck_echo:EchoSuite\n")
+    with_plugin = {"PYTHONPATH": str(tmp_path)}
+
+    ended = mariadb_lab.cli("run", "echo", "--word", "你好", "--json", env=with_plugin).json
+
+    assert ended["verdict"] == "pass"
+    assert Path(ended["bundle"], "say", "worker.log").read_text() == "你好\n"
+    assert mariadb_lab.cli("verify", ended["bundle"], env=with_plugin).returncode == 0
+    without = mariadb_lab.cli("verify", ended["bundle"])
+    assert without.returncode != 0
+    assert "no suite 'echo' is installed" in without.stdout + without.stderr
