@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from console.base import files
+from console.lab.actions import action
 from console.lab.context import Lab
 from console.rules.publishing import publish_plans
 
@@ -34,6 +35,7 @@ def write_example(lab_folder: Path, orders: int = 300_000) -> None:
                 stream.writelines(map(str.encode, lines))
 
 
+@action
 async def publish_example(lab: Lab) -> None:
     """This starts the private ledger. `console.rules.queries.stop_ledger` stops it."""
     await publish_plans(lab, paths=[lab.config_file.folder / "rules" / name for name in PLANS])

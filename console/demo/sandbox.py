@@ -9,6 +9,7 @@ from console import wiring
 from console.base.errors import BadInput, LabError
 from console.base.files import replace
 from console.config import CONFIG_NAME
+from console.demo import rules
 from console.lab.context import Lab
 from console.lab.freeze import freeze, packaged_files, write_files
 from console.lab.idle import server_process
@@ -19,6 +20,7 @@ from console.lab.pool import ROLES
 from console.lab.programs import ServerEngine, installed_server
 from console.lab.server_process import end_process
 from console.lab.settling import drain
+from console.rules.queries import stop_ledger
 from console.runs.summary import run_ids
 from console.runs.worker import end_processes, marked_with
 
@@ -37,7 +39,7 @@ _STOP_SECONDS = 30.0
 def check_is_sandbox(folder: Path) -> None:
     """Quitting stops everything in the lab, whoever holds it, so it must be the demo's own."""
     if not (folder / LOCK_NAME).exists():
-        for name in (CONFIG_NAME, POOL_NAME, "runtime", "example"):
+        for name in (CONFIG_NAME, POOL_NAME, "runtime", "example", "rules", "rules-state"):
             if (folder / name).exists():
                 raise BadInput(f"{folder} holds {name}, which no demo made; name another folder")
 
@@ -53,8 +55,9 @@ async def make_lab(caller: Lab, folder: Path) -> ServerEngine | None:
     if is_new and await installed_server(caller, "mysql"):
         engine = "mysql"
     made = await init(caller, folder=folder, slots=2, engine=engine)
+    await asyncio.to_thread(rules.write_example, folder)
     if "[watch]" not in (text := made.config.read_text()):
-        replace(made.config, (text + _SETTINGS).encode())
+        replace(made.config, (text + _SETTINGS + rules.CONFIG).encode())
     return made.engine
 
 
@@ -86,6 +89,7 @@ async def shut_down(caller: Lab, folder: Path, *, keep_data: bool) -> None:
             await asyncio.gather(
                 *(end_process(it, crash=crash, seconds=_STOP_SECONDS) for it in running)
             )
+        await stop_ledger(lab)
     for slot in lab.pool.slots:
         if lease := read_lease(lab.pool, slot.id):
             await drain(lab, lease, 0)

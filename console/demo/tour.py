@@ -7,6 +7,7 @@ from typing import Any
 from console import wiring
 from console.base.documents import read_json
 from console.base.files import PUBLIC, json_bytes, replace
+from console.demo import rules
 from console.demo.sandbox import EXAMPLE
 from console.lab.calls import call_detached
 from console.lab.context import Lab
@@ -43,8 +44,10 @@ class Tour:
         return run
 
     async def finish(self, example: str) -> list[RunResult]:
-        """See the example to its end, and run the other suites."""
-        results = [await follow_run(self._lab, run=example)]
+        """Run the rule flow beside the example, since it needs no slot; then the capture suite."""
+        await call_detached(self._lab, rules.publish_example.request(), self._lab.on_progress)
+        flow = await self._run("rules", {"flow": rules.FLOW})
+        results = [await follow_run(self._lab, run=example), flow]
         if self._engine == "mysql":
             results.append(await self._run("capture", _CAPTURE))
         else:

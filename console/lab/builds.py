@@ -146,7 +146,7 @@ async def build(lab: Lab, project: Project, log_path: Path) -> list[Path]:
             argv, record, seconds=BUILD_SECONDS, cwd=project.repo, environment=environment
         )
     if code:
-        ending = end_of_log(log_path, only=r"\[(ERROR|error)\] +\S")
+        ending = end_of_log(log_path, only=r"\[(ERROR|error)\]\s+\S")
         raise LabError(f"the build exited with {code}. From {log_path}:\n{ending}")
     return _built_classpath(project)
 

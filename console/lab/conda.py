@@ -5,11 +5,16 @@ It is a process of its own so that it can be cancelled, and so that the solver's
 
 import asyncio
 import os
+import ssl
 import sys
 import time
 from pathlib import Path
 
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import NoEncryption, pkcs12
 from rattler import Client, Config, Gateway, InstallerReporter, VirtualPackage, install, solve
+
+from console.base.files import PUBLIC, replace
 
 
 class _Downloads(InstallerReporter):
@@ -43,6 +48,19 @@ async def _install(prefix: Path, specs: list[str]) -> None:
     )
     reporter = _Downloads(sum(record.size or 0 for record in records))
     await install(records, prefix, cache_dir=downloads, client=client, reporter=reporter)
+    for keystore in prefix.glob("lib/jvm/lib/security/cacerts"):
+        trust_like_the_system(keystore)
+
+
+def trust_like_the_system(keystore: Path) -> None:
+    """Give a JDK the system's authorities, as distributions do, so Maven works behind a proxy."""
+    authorities = ssl.create_default_context().get_ca_certs(binary_form=True)
+    entries = [
+        pkcs12.PKCS12Certificate(x509.load_der_x509_certificate(it), f"system-{number}".encode())
+        for number, it in enumerate(authorities)
+    ]
+    if entries:
+        replace(keystore, pkcs12.serialize_java_truststore(entries, NoEncryption()), PUBLIC)
 
 
 if __name__ == "__main__":

@@ -81,7 +81,9 @@ def _config(lab: Lab) -> Check:
 async def _program(lab: Lab, name: Program) -> Check:
     try:
         if path := await installed_program(lab, name):
-            return Check(name, "ok", f"{path}: {await version_of(path)}")
+            # Maven cannot tell its version without a JDK, which has a line of its own.
+            version = "" if name == "mvn" else f": {await version_of(path)}"
+            return Check(name, "ok", f"{path}{version}")
     except (LabError, OSError) as error:
         return _problem(name, error)
     return Check(name, "missing", f"fetched from conda-forge when needed for {_NEEDED_FOR[name]}")

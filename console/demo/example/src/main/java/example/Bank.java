@@ -5,7 +5,7 @@ import java.sql.SQLException;
 import java.util.Map;
 import java.util.TreeMap;
 
-/** Accounts in one table. The caller commits, so that it decides what a transaction spans. */
+/** Accounts and a journal. The caller commits, so that it decides what a transaction spans. */
 public final class Bank {
     private final Connection connection;
 
@@ -16,7 +16,8 @@ public final class Bank {
     /** Starts afresh: a slot may still hold an earlier run's tables. */
     public void open(int accounts, long balance) throws SQLException {
         try (var statement = connection.createStatement()) {
-            statement.execute("DROP TABLE IF EXISTS account");
+            statement.execute("DROP TABLE IF EXISTS account, journal");
+            statement.execute("CREATE TABLE journal (amount BIGINT NOT NULL)");
             statement.execute("CREATE TABLE account (id INT PRIMARY KEY, balance BIGINT NOT NULL)");
         }
         try (var insert = connection.prepareStatement("INSERT INTO account VALUES (?, ?)")) {
@@ -25,6 +26,13 @@ public final class Bank {
                 insert.setLong(2, balance);
                 insert.executeUpdate();
             }
+        }
+    }
+
+    public void note(long amount) throws SQLException {
+        try (var insert = connection.prepareStatement("INSERT INTO journal VALUES (?)")) {
+            insert.setLong(1, amount);
+            insert.executeUpdate();
         }
     }
 

@@ -53,7 +53,7 @@ public final class Cases {
         }
     }
 
-    /** Tellers fight over a few rows. Each account must end as their own tallies say. */
+    /** Tellers share a few accounts. Each account must end as their own tallies say. */
     private void transfers(Bank bank) throws Exception {
         var tellers = new ArrayList<Callable<long[]>>();
         for (int teller = 0; teller < TELLERS; teller++) {
@@ -78,12 +78,15 @@ public final class Cases {
         long end = System.nanoTime() + seconds * 1_000_000_000L;
         try (var connection = Slot.source()) {
             connection.setAutoCommit(false);
+            var bank = new Bank(connection);
             do {
                 int from = random.nextInt(ACCOUNTS);
                 int to = (from + 1 + random.nextInt(ACCOUNTS - 1)) % ACCOUNTS;
                 long amount = 1 + random.nextInt(50);
-                new Bank(connection).transfer(from, to, amount);
-                number(connection, "SELECT SLEEP(?)", 0.4); // Long enough for the console to see.
+                bank.note(amount);
+                // Keeps the transaction open for long enough to be seen in the console.
+                number(connection, "SELECT SLEEP(?)", 0.3 + 0.1 * seed);
+                bank.transfer(from, to, amount);
                 connection.commit();
                 tally[from] -= amount;
                 tally[to] += amount;
