@@ -99,7 +99,10 @@ class Bench:
         return Job(compiled(plan).plan, datasets, results, limits or Limits(), MASK_KEY)
 
     def run(self, plan, main, limits=None, **others):
-        return Ran(work(self.job(plan, main, limits, **others), lambda phase: None))
+        return self.run_job(self.job(plan, main, limits, **others))
+
+    def run_job(self, job):
+        return Ran(work(job, lambda phase: None))
 
 
 def _bound(data, stem):

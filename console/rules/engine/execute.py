@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import signal
-import sys
 import tempfile
 import time
 from asyncio.subprocess import PIPE, Process
@@ -20,6 +19,7 @@ from console.base.errors import BadInput
 from console.base.files import private_folder
 from console.base.redaction import SECRETS
 from console.base.text import format_bytes, format_duration
+from console.lab.tools import python_module
 from console.rules.engine.job import (
     OUTPUT_NAME,
     QUARANTINE_NAME,
@@ -75,7 +75,7 @@ async def execute(
     scratch = Path(tempfile.mkdtemp(prefix=".worker-", dir=folder))
     try:
         child = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "console.rules.engine.worker"),
+            *python_module("console.rules.engine.worker"),
             stdin=PIPE,
             stdout=PIPE,
             stderr=PIPE,

@@ -13,14 +13,9 @@ _ROW_SPAN = 1 << 32
 
 
 def repeated_rows(
-    frame: pl.LazyFrame, row_count: int, keys: list[pl.Expr], keep: Keep, among: pl.Expr | None
+    frame: pl.LazyFrame, marks: pl.Series, keys: list[pl.Expr], keep: Keep, among: pl.Expr | None
 ) -> pl.Expr:
-    """Marks the rows of `among` that share a key, but for the `first`, the `last` or `none`.
-
-    A hash table of every key would take 40 bytes a row or more. Sorting short hashes takes 8,
-    and leaves few suspects to compare by their real keys.
-    """
-    marks = _suspects(frame, row_count, keys)
+    """Narrow `suspect_rows` to those of `among` that share a key, less the one to keep."""
     if marks.any():
         suspects = frame.filter(_marked(marks))
         groups = (suspects if among is None else suspects.filter(among)).group_by(keys)
@@ -33,8 +28,12 @@ def repeated_rows(
     return _marked(marks)
 
 
-def _suspects(frame: pl.LazyFrame, row_count: int, keys: list[pl.Expr]) -> pl.Series:
-    """One bit for each row number: whether another row's key has the same 32-bit hash."""
+def suspect_rows(frame: pl.LazyFrame, row_count: int, keys: list[pl.Expr]) -> pl.Series:
+    """One bit for each row number: whether another row's key has the same 32-bit hash.
+
+    A hash table of every key would take 40 bytes a row or more. Sorting short hashes takes 8,
+    and leaves few rows to compare by their real keys.
+    """
     hashed = (pl.struct(keys) if keys[1:] else keys[0]).hash()
     packed = (hashed & pl.lit((_ROW_SPAN - 1) * _ROW_SPAN, pl.UInt64)) | pl.col(ROW).cast(pl.UInt64)
     ordered = frame.select(packed).collect(engine="streaming").to_series().rechunk().sort()

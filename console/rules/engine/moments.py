@@ -1,15 +1,20 @@
 """Dates and timestamps, to the microsecond and within the years 1 to 9999."""
 
 from datetime import datetime, timedelta
+from functools import lru_cache, partial
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from console.rules.engine.texts import each_text
 from console.rules.plans.types import Type
 
 _MICROSECOND = timedelta(microseconds=1)
 _EPOCH = datetime(1970, 1, 1)
 _FIRST, _LAST = ((end - _EPOCH) // _MICROSECOND for end in (datetime.min, datetime.max))
 _YEAR_1000 = datetime(1000, 1, 1)
+# From here on Polars ignores summer time.
+_END_OF_POLARS_ZONES = (datetime(2100, 1, 1) - _EPOCH) // _MICROSECOND
 _DAY = 86_400_000_000
 _NAIVE = pl.Datetime("us")
 _ISO = (
@@ -100,4 +105,15 @@ def _local(micros: pl.Expr, kind: Type) -> pl.Expr:
     if kind.zone is None:
         return _instant(wall + None, kind)
     zoned = wall.cast(_NAIVE).dt.replace_time_zone(kind.zone, ambiguous="null", non_existent="null")
-    return _instant(zoned.to_physical(), kind)
+    is_far = wall >= _END_OF_POLARS_ZONES
+    far = each_text(pl.when(is_far).then(wall).cast(pl.String), partial(_far_instant, kind.zone))
+    return _instant(pl.when(is_far).then(far.cast(pl.Int64)).otherwise(zoned.to_physical()), kind)
+
+
+@lru_cache(maxsize=64)  # Such times are mostly one stand-in for "never".
+def _far_instant(zone: str, micros: str) -> str | None:
+    wall = _EPOCH + int(micros) * _MICROSECOND
+    offset, other = (ZoneInfo(zone).utcoffset(wall.replace(fold=fold)) for fold in (0, 1))
+    if offset is None or offset != other:
+        return None
+    return str(int(micros) - offset // _MICROSECOND)

@@ -3,7 +3,7 @@
 import polars as pl
 
 from console.rules.engine.casts import cast_column
-from console.rules.engine.keys import lookup_table, repeated_rows
+from console.rules.engine.keys import lookup_table, repeated_rows, suspect_rows
 from console.rules.engine.predicates import predicate
 from console.rules.engine.texts import masked_column, normalized
 from console.rules.marking import Keep, Marking, any_of
@@ -23,6 +23,7 @@ class Pipeline(Marking[pl.Expr]):
     ) -> None:
         self._row_count, self._lookups, self._mask_key = rows.count, lookups, mask_key
         self._frame = rows.frame.with_row_index(ROW, offset=1)
+        self._before_joins: list[pl.LazyFrame] = []
         declared, stored = compiled.plan.input.columns, rows.frame.collect_schema().dtypes()
         originals = {name: pl.col(raw_name(at)) for at, name in enumerate(declared)}
         casts = {
@@ -41,7 +42,15 @@ class Pipeline(Marking[pl.Expr]):
         return predicate(test, self.columns, schema).fill_null(False)
 
     def _repeated(self, keys: list[pl.Expr], keep: Keep, among: pl.Expr | None) -> pl.Expr:
-        return repeated_rows(self._frame, self._row_count, keys, keep, among)
+        suspects = suspect_rows(self._shortest_frame(keys), self._row_count, keys)
+        frame = self._shortest_frame(keys if among is None else [*keys, among])
+        return repeated_rows(frame, suspects, keys, keep, among)
+
+    def _shortest_frame(self, columns: list[pl.Expr]) -> pl.LazyFrame:
+        """Polars leaves out the columns that a key check does not need, but not the joins."""
+        names = {name for column in columns for name in column.meta.root_names()}
+        enough = (it for it in self._before_joins if names <= set(it.collect_schema()))
+        return next(enough, self._frame)
 
     def _rewritten(self, column: pl.Expr, step: Normalize | Mask) -> pl.Expr:
         if isinstance(step, Mask):
@@ -50,6 +59,7 @@ class Pipeline(Marking[pl.Expr]):
 
     def _joined(self, stage: Stage, step: Lookup) -> dict[str, pl.Expr]:
         names = {name: self._fresh_name() for name in step.columns}
+        self._before_joins.append(self._frame)
         self._frame = self._frame.join(
             lookup_table(stage, step, self._lookups[stage.number], names).lazy(),
             how="left",

@@ -22,21 +22,22 @@ from console.rules.plans.types import MAX_PRECISION, Schema, Type
 
 
 def predicate(test: Test, columns: Mapping[str, pl.Expr], schema: Schema) -> pl.Expr:
-    def known(name: str) -> pl.Expr:
+    def unless_nan(truth: pl.Expr, name: str) -> pl.Expr:
         # Polars orders NaN above every number, which would let it pass a lower bound.
-        return columns[name].fill_nan(None) if schema[name].family == "float64" else columns[name]
+        is_float = schema[name].family == "float64"
+        return pl.when(columns[name].is_not_nan()).then(truth) if is_float else truth
 
     match test:
         case Compare(comparison, name, value):
-            constant = pl.lit(_series((value,), schema[name])).first()
-            compared: pl.Expr = getattr(operator, comparison)(known(name), constant)
-            return compared
+            constant = pl.lit(value).cast(polars_type(schema[name]))
+            return unless_nan(getattr(operator, comparison)(columns[name], constant), name)
         case CompareColumns(comparison, left, right):
-            return _compared(comparison, known(left), schema[left], known(right), schema[right])
+            sides = columns[left], schema[left], columns[right], schema[right]
+            return unless_nan(unless_nan(_compared(comparison, *sides), left), right)
         case OneOf(name, ()):
-            return pl.when(known(name).is_not_null()).then(False)
+            return pl.when(columns[name].is_not_null()).then(False)
         case OneOf(name, values):
-            return known(name).is_in(_series(values, schema[name]).implode())
+            return unless_nan(columns[name].is_in(_series(values, schema[name]).implode()), name)
         case Matches(name, pattern):
             return columns[name].str.contains(pattern)
         case IsNull(name):

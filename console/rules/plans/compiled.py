@@ -30,6 +30,7 @@ from console.rules.plans.format import (
     Step,
 )
 from console.rules.plans.types import MAX_PRECISION, Schema, Type, type_named, type_of
+from console.rules.tally import null_rule, type_rule
 
 MAX_PLAN_BYTES = 1 << 20
 ROW, RULES = "_row", "_rules"
@@ -174,6 +175,8 @@ def _check_place(step: Step, earlier: tuple[Step, ...]) -> None:
     if not isinstance(step, Mask) and any(isinstance(other, Aggregate) for other in earlier):
         raise BadInput("only masks may follow an aggregate; put this step in a flow's next node")
     if isinstance(step, Assert):
+        if not step.name.isprintable() or step.name.startswith((type_rule(""), null_rule(""))):
+            raise BadInput("a name is printable, and does not start with type: or not-null:")
         if any(isinstance(other, Assert) and other.name == step.name for other in earlier):
             raise BadInput("an earlier assert has the same name")
         if step.on_fail == "fail" and step.fail_above_percent is not None:

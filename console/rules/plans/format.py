@@ -88,7 +88,7 @@ class Lookup(Closed, tag_field="op", tag="lookup"):
 class Assert(Closed, tag_field="op", tag="assert"):
     """A named rule. It holds only where its check is true."""
 
-    name: Name
+    name: Annotated[str, Meta(min_length=1, max_length=100)]
     check: Condition
     on_fail: OnFail = "fail"
     fail_above_percent: Annotated[float, Meta(ge=0, le=100)] | None = None

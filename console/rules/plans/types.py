@@ -2,8 +2,9 @@
 
 import re
 from decimal import Context, Decimal
+from functools import cache
 from typing import Literal, cast
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import available_timezones
 
 from console.base.errors import BadInput
 from console.rules.plans.format import Column
@@ -82,18 +83,16 @@ def type_of(column: Column) -> Type:
     for option, given, families in options:
         if given and kind.family not in families:
             raise BadInput(f"{option} is for {', '.join(families)} columns, not {kind.name}")
-    if column.zone is not None:
-        _check_zone(column.zone)
+    if column.zone is not None and column.zone not in _zones():
+        raise BadInput(f"{column.zone!r} is not a time zone; name one like Europe/Paris")
     if column.format is not None:
         _check_format(column.format)
     return kind
 
 
-def _check_zone(zone: str) -> None:
-    try:
-        ZoneInfo(zone)
-    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
-        raise BadInput(f"{zone!r} is not a time zone; name one like Europe/Paris") from error
+@cache
+def _zones() -> set[str]:
+    return available_timezones() - {"localtime", "Factory"}  # Polars knows neither.
 
 
 def _check_format(spelling: str) -> None:

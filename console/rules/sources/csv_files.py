@@ -5,9 +5,9 @@ proved regular, and the `csv` module reads the others and names the line of a fa
 """
 
 import csv
-import re
 from collections.abc import Iterator
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -15,12 +15,15 @@ import polars as pl
 
 from console.base.errors import BadInput
 from console.base.text import counted
-from console.rules.sources.matching import check_present
+from console.rules.sources.matching import missing_columns
 from console.rules.sources.rows import BATCH_BYTES, Rows, Spool, Wanted, raw_name
 
 DELIMITERS = ",;\t|"
 MAX_LINES_ABOVE_HEADER = 20
 MAX_FIELD_CHARACTERS = 16 << 20
+MAX_HEADER_CHARACTERS = 1 << 20
+_MAX_HEADER_LINES = 16
+_NOT_UTF8 = "it is not UTF-8 text; save it as CSV in UTF-8"
 _MAX_PROVABLE_COLUMNS = 500  # Past this, the pattern that proves a block regular is too slow.
 
 
@@ -30,13 +33,14 @@ def read_csv(path: Path, wanted: Wanted) -> Rows:
         with path.open(encoding="utf-8-sig", newline="") as stream:
             return _Reader(stream, wanted).read()
     except UnicodeDecodeError as error:
-        raise BadInput("it is not UTF-8 text; save it as CSV in UTF-8") from error
+        raise BadInput(_NOT_UTF8) from error
 
 
 class _Reader:
     def __init__(self, stream: TextIO, wanted: Wanted) -> None:
         self._stream, self._wanted = stream, wanted
-        self._lines_read, self._delimiter, header = self._find_header()
+        self._lines_read = 0
+        self._lines_above, self._delimiter, header = self._find_header()
         self._width = len(header)
         self._named_width = max(at for at, name in enumerate(header, 1) if name)
         self._positions = [header.index(name) for name in wanted.columns]
@@ -44,34 +48,41 @@ class _Reader:
             raise BadInput(f"the header has the column {twice!r} twice")
 
     def _find_header(self) -> tuple[int, str, list[str]]:
-        """The first line, and the delimiter, that give every column of the plan."""
+        """The first record, and the delimiter, that give every column of the plan."""
         names = self._wanted.columns.keys()
         loosely = {name.strip().casefold() for name in names}
         closest: list[str] = []
         closest_score = 0
-        for number in range(1, MAX_LINES_ABOVE_HEADER + 2):
-            line = self._stream.readline(MAX_FIELD_CHARACTERS)
+        for above, delimiter, fields, height in self._possible_headers():
+            if names <= set(fields):
+                self._lines_read = above + height
+                return above, delimiter, fields
+            score = len(loosely & {field.strip().casefold() for field in fields})
+            if score > closest_score:
+                closest, closest_score = fields, score
+        raise BadInput(f"in the header {missing_columns(names, closest)}")
+
+    def _possible_headers(self) -> Iterator[tuple[int, str, list[str], int]]:
+        """Each leaves the stream just after itself. A name may hold line breaks."""
+        for above in range(MAX_LINES_ABOVE_HEADER + 1):
+            start = self._stream.tell()
+            line = self._stream.readline(MAX_HEADER_CHARACTERS)
             if "\0" in line:
-                raise BadInput("it is not UTF-8 text; save it as CSV in UTF-8")
-            if number == 1 and not line:
+                raise BadInput(_NOT_UTF8)
+            if not line and not above:
                 raise BadInput("the file is empty; a CSV file starts with a header")
-            splits = [(it, next(csv.reader([line], delimiter=it), [])) for it in DELIMITERS]
-            for delimiter, fields in splits:
-                if names <= set(fields):
-                    return number, delimiter, fields
-                score = len(loosely & {field.strip().casefold() for field in fields})
-                if score > closest_score:
-                    closest, closest_score = fields, score
-            if closest_score * 2 > len(names):  # This was the header, and below it is data.
-                break
-        try:
-            check_present(names, closest)
-        except BadInput as error:
-            raise BadInput(f"in the header {error}") from error
-        raise AssertionError
+            if len(line) == MAX_HEADER_CHARACTERS:
+                raise BadInput(f"line {above + 1} is too long to be a header")
+            after = self._stream.tell()
+            for delimiter in DELIMITERS:
+                self._stream.seek(start)
+                lines = iter(partial(self._stream.readline, MAX_HEADER_CHARACTERS), "")
+                reader = csv.reader(islice(lines, _MAX_HEADER_LINES), delimiter=delimiter)
+                yield above, delimiter, next(reader, []), reader.line_num
+            self._stream.seek(after)
 
     def read(self) -> Rows:
-        spool, above, empty_rows = Spool(self._wanted), self._lines_read - 1, 0
+        spool, above, empty_rows = Spool(self._wanted), self._lines_above, 0
         # Programs that quote every field write NULL as "", which only text can mean otherwise.
         emptied = [
             pl.col(raw_name(at)).replace("", None)
@@ -159,6 +170,6 @@ def _with_nulls(fields: list[str], text: str) -> list[str | None]:
 
 
 def _explained(error: csv.Error) -> str:
-    if re.search("field limit", str(error)):
+    if "field limit" in str(error):
         return f"a field is longer than the limit of {MAX_FIELD_CHARACTERS} characters"
     return 'a quoted field is not closed properly; inside one, write a quote as ""'

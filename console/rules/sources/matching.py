@@ -33,23 +33,24 @@ _READABLE_AS: dict[Family, tuple[Stored, ...]] = {
 }
 
 
-def check_present(wanted: Iterable[str], present: Collection[str]) -> None:
-    if missing := [name for name in wanted if name not in present]:
-        alike = {name.strip().casefold(): name for name in present}
-        listed = ", ".join(
-            f"{name!r} (it has {alike[key]!r}, and names must match exactly)"
-            if (key := name.strip().casefold()) in alike
-            else repr(name)
-            for name in missing[:10]
-        )
-        raise BadInput(f"there is no column {listed}")
+def missing_columns(wanted: Iterable[str], present: Collection[str]) -> str | None:
+    alike = {name.strip().casefold(): name for name in present}
+    missing = [
+        f"{name!r} (it has {alike[key]!r}, and names must match exactly)"
+        if (key := name.strip().casefold()) in alike
+        else repr(name)
+        for name in wanted
+        if name not in present
+    ]
+    return f"there is no column {', '.join(missing[:10])}" if missing else None
 
 
 def typed_columns(
     wanted: Mapping[str, Column], stored: Mapping[str, tuple[Stored, str]]
 ) -> frozenset[str]:
     """Check a source's kinds and type names against the plan. Gives the columns not of text."""
-    check_present(wanted, stored)
+    if missing := missing_columns(wanted, stored):
+        raise BadInput(missing)
     for name, column in wanted.items():
         (kind, spelled), declared = stored[name], type_of(column)
         if kind != "text" and kind not in _READABLE_AS[declared.family]:
@@ -63,10 +64,8 @@ def typed_columns(
 def check_order(order_by: tuple[str, ...], present: Collection[str]) -> None:
     if not order_by:
         raise BadInput("a table needs order_by: columns that are unique together")
-    try:
-        check_present(order_by, present)
-    except BadInput as error:
-        raise BadInput(f"order_by: {error}") from error
+    if missing := missing_columns(order_by, present):
+        raise BadInput(f"order_by: {missing}")
 
 
 def order_not_unique(order_by: tuple[str, ...]) -> BadInput:

@@ -1,5 +1,7 @@
 """MySQL and MariaDB tables, streamed as text in one snapshot. No driver gets to convert a value."""
 
+import asyncio
+
 import polars as pl
 from asyncmy.connection import Connection
 from asyncmy.cursors import SSCursor
@@ -12,6 +14,7 @@ from console.rules.sources.rows import BATCH_BYTES, Rows, Spool, Wanted
 from probes import mysql
 from probes.records import ProbeError
 
+_LOGIN_SECONDS = 60
 _FETCH_ROWS = 500
 _NO_SUCH_TABLE = (1046, 1049, 1146)
 _SETTINGS = (
@@ -40,7 +43,10 @@ _SPELLED = {
 
 
 async def read_mysql(table: Table, wanted: Wanted) -> Rows:
-    connection = await mysql.connect(table.address)
+    try:
+        connection = await asyncio.wait_for(mysql.connect(table.address), _LOGIN_SECONDS)
+    except TimeoutError as error:
+        raise ProbeError(f"no answer within {_LOGIN_SECONDS} s") from error
     try:
         rows = await _stream(connection, table, wanted)
         await mysql.disconnect(connection)

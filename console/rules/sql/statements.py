@@ -13,6 +13,7 @@ from console.rules.sql.terms import Arguments, Inexact, Sql, cast, condition, ma
 from console.rules.tally import MAX_SAMPLE_ROWS
 
 MAX_NAME_BYTES = 63
+_MAX_DEPTH = 24  # Planning time grows with the cube of the layers between two stored ones.
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 # Unicode's White_Space, which is what Polars trims.
 _SPACES = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
@@ -109,7 +110,10 @@ class Statements(Marking[Sql]):
     def marked(self) -> str:
         """Every input row with all its marks. It takes `arguments`."""
         # OFFSET 0 keeps the planner from pasting each column's expression into every use of it.
-        layers = (f"{_layer_name(at)} AS ({it} OFFSET 0)" for at, it in enumerate(self._layers))
+        layers = (
+            f"{_layer_name(at)} AS {'' if (at + 1) % _MAX_DEPTH else 'MATERIALIZED'} ({it} OFFSET 0)"
+            for at, it in enumerate(self._layers)
+        )
         return f"WITH {', '.join(layers)} SELECT * FROM {self._last_layer}"
 
     def beyond_ascii(self, marked: str) -> str:

@@ -1,0 +1,156 @@
+"""What plans mean, by small cases with their right results written out."""
+
+import math
+import random
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import msgspec
+import polars as pl
+import pytest
+
+from console.rules.tally import MAX_SAMPLE_ROWS, Violation, masked
+from tests.support.rule_plans import col, lookup, plan_of, rule
+
+
+def totals(by, **values):
+    return {"op": "aggregate", "by": by, "values": values}
+
+
+def test_every_row_has_one_fate_counted_before_the_aggregate(bench):
+    plan = plan_of(
+        {"id": {"type": "int64", "nullable": False}, "qty": "int64"},
+        {"op": "filter", "where": {"ne": [col("id"), 0]}},
+        rule({"gt": [col("qty"), 0]}, "reject"),
+        {"op": "deduplicate", "keys": ["id"]},
+        totals([], qty={"sum": "qty"}),
+    )
+    ran = bench.run(plan, "id,qty\n0,1\n1,-1\n1,2\n1,4\n,8\n2,x\n2,16\n")
+    fates = {"output": 2, "filtered": 1, "rejected": 1, "quarantined": 2, "deduplicated": 1}
+    assert ran.counts == {"input": 7, **fates}
+    assert ran.output.rows() == [(18,)]
+
+
+@pytest.mark.parametrize(
+    ("check", "passing"),
+    [
+        ({"ne": [col("x"), 0]}, [1]),
+        ({"not": {"lt": [col("x"), 0]}}, [1]),
+        ({"not": {"in": [col("x"), [0]]}}, [1]),
+        ({"eq": [col("x"), col("x")]}, [1]),
+        ({"or": [{"gt": [col("x"), 0]}, {"is_null": [col("x")]}]}, [1, 2]),
+    ],
+)
+def test_an_assert_holds_only_where_it_is_true(bench, check, passing):
+    plan = plan_of({"id": "int64", "x": "float64"}, rule(check))
+    ran = bench.run(plan, {"id": [1, 2, 3], "x": [1.0, None, math.nan]})
+    assert ran.output["id"].to_list() == passing
+
+
+def test_a_quarantined_row_keeps_its_original_values_and_names_every_rule(bench):
+    plan = plan_of(
+        {"email": "text", "qty": "int8"},
+        {"op": "normalize", "column": "email", "apply": ["trim", "lower"]},
+        rule({"matches": [col("email"), "@"]}, name="has-at"),
+        {"op": "mask", "column": "email", "policy": "redact"},
+        rule({"gt": [col("qty"), 0]}, name="positive"),
+        rule({"gt": [col("qty"), 0]}, "fail", name="never-meets-it"),
+    )
+    ran = bench.run(plan, "email,qty\n Nobody ,-01\na@b,1\n")
+    assert ran.quarantine.rows() == [(" Nobody ", "-01", 1, ["has-at", "positive"])]
+    assert ran.output.rows() == [("***", 1)]
+
+
+def test_a_failing_rule_fails_the_run_and_still_counts(bench):
+    ran = bench.run(plan_of({"n": "int64"}, rule({"gt": [col("n"), 0]}, "fail")), {"n": [1, 0]})
+    assert (ran.failure, ran.outcome.output, ran.rules) == ("rules", None, {"rule": (2, 1)})
+    assert ran.findings == ("rule: 1 of 2 rows broke it (first at row 2), which fails the run",)
+
+
+def test_column_names_match_exactly(bench):
+    refusal = bench.run(plan_of({"id": "int64"}), {"ID": [1]}).refusal
+    assert "no column 'id' (it has 'ID'" in refusal
+
+
+def test_a_lookup_keeps_every_row_and_null_keys_match_nothing(bench):
+    plan = plan_of({"k": "int8"}, lookup("names", ["k"], {"k": "int64", "v": "text"}))
+    names = {"k": [None, None, 1, 256, 257], "v": ["x", "y", "one", "wraps to 0", "wraps to 1"]}
+    ran = bench.run(plan, {"k": [1, None, 0, 1]}, names=names)
+    assert ran.output.rows() == [(1, "one"), (None, None), (0, None), (1, "one")]
+
+
+def test_a_lookup_matches_instants_across_zones(bench):
+    there = {"t": {"type": "timestamptz", "zone": "Asia/Tokyo"}, "v": "text"}
+    plan = plan_of({"t": "timestamptz"}, lookup("names", ["t"], there))
+    ran = bench.run(
+        plan, {"t": [datetime(2024, 1, 1, tzinfo=UTC)]}, names="t,v\n2024-01-01 09:00,x\n"
+    )
+    assert ran.output["v"].to_list() == ["x"]
+
+
+def test_a_lookups_unfit_value_fails_the_run(bench):
+    plan = plan_of({"k": "int64"}, lookup("names", ["k"], {"k": "int64", "v": "date"}))
+    ran = bench.run(plan, {"k": [1]}, names="k,v\n1,soon\n")
+    assert ran.findings == (
+        "step 1 (lookup names): the column 'v' has 1 value that cannot be date",
+    )
+
+
+def test_keys_whose_hashes_collide_are_not_duplicates(bench):
+    # Among this many keys, about ten pairs share a 32-bit hash.
+    keys = pl.int_range(300_000, eager=True)
+    assert (keys.hash() // 2**32).is_duplicated().any()
+    plan = plan_of({"k": "int64"}, {"op": "deduplicate", "keys": ["k"], "keep": "last"})
+    ran = bench.run(plan, {"k": pl.concat([keys, keys[:2]])})
+    assert ran.output["k"].to_list() == [*range(2, 300_000), 0, 1]
+
+
+def test_float_sums_add_in_row_order(bench):
+    generator = random.Random(1)
+    values = [generator.uniform(-1, 1) * 10 ** generator.randrange(16) for _ in range(200_000)]
+    sums = [0.0, 0.0]
+    for at, value in enumerate(values):
+        sums[at % 2] += value
+    data = {"k": [0, 1] * 100_000, "x": values}
+    ran = bench.run(plan_of({"k": "int8", "x": "float64"}, totals(["k"], x={"sum": "x"})), data)
+    assert ran.output["x"].to_list() == sums
+
+
+@pytest.mark.parametrize(("kind", "largest"), [("int64", 2**63 - 1), ("decimal(38,0)", 10**38 - 1)])
+def test_a_sum_that_overflows_fails_the_run(bench, kind, largest):
+    ran = bench.run(plan_of({"n": kind}, totals([], n={"sum": "n"})), f"n\n{largest}\n1\n")
+    assert ran.failure == "rules" and "a sum" in ran.findings[0]
+
+
+def test_constants_are_never_rounded_to_the_column(bench):
+    plan = plan_of({"x": "decimal(30,18)"}, rule({"gt": [col("x"), "0.1234567890123456785"]}))
+    ran = bench.run(plan, "x\n0.123456789012345678\n0.123456789012345679\n")
+    assert ran.output["x"].to_list() == [Decimal("0.123456789012345679")]
+
+
+def test_masks(bench):
+    plan = plan_of(
+        {"a": "date", "b": "int64", "c": "text"},
+        {"op": "mask", "column": "a", "policy": "redact"},
+        {"op": "mask", "column": "b", "policy": "keep_last", "keep": 4},
+        {"op": "mask", "column": "c", "policy": "hash"},
+    )
+    job = bench.job(plan, "a,b,c\n2024-01-01,5551234,what do ya want for nothing?\n,1234,\n")
+    ran = bench.run_job(msgspec.structs.replace(job, mask_key="Jefe"))
+    from_rfc_4231 = "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843"
+    assert ran.output.rows() == [("***", "***1234", from_rfc_4231), (None, "***", None)]
+    assert "no mask key" in bench.run_job(msgspec.structs.replace(job, mask_key=None)).refusal
+
+
+def test_the_sample_is_bounded_and_holds_no_value(bench):
+    plan = plan_of({"secret": "int64", "other": "text"})
+    ran = bench.run(plan, "secret,other\n" + "swordfish,\n" * 150)
+    sample = ran.outcome.tally.sample
+    assert len(sample) == MAX_SAMPLE_ROWS
+    assert sample[0] == Violation(1, ("type:secret",), {"secret": "***", "other": None})
+    assert b"swordfish" not in msgspec.json.encode(ran.outcome)
+
+
+def test_a_sample_is_masked_again_for_evidence():
+    leaky = (Violation(1, ("rule",), {"a": "swordfish", "b": None}),) * 150
+    assert masked(leaky) == (Violation(1, ("rule",), {"a": "***", "b": None}),) * MAX_SAMPLE_ROWS
