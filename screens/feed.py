@@ -64,23 +64,33 @@ class Feed:
         self.player = origin if isinstance(origin, Player) else None
         self.frame: Frame | None = None
         self.failure: LabError | None = None
-        """Why no snapshot will ever come again."""
+        """What ended the snapshots, or stopped a replay."""
         self.on_change: Callable[[], None] = lambda: None
         self._arrived = time.monotonic()
 
     async def follow(self) -> None:
         self.origin.focus(())  # Else the first sample would trace every session to its process.
-        try:
-            async with aclosing(self.origin.snapshots()) as snapshots:
-                async for snapshot in snapshots:
-                    if self._late:
-                        self.break_history()
-                    self.frame = next_frame(self.frame, snapshot)
-                    self._arrived = time.monotonic()
-                    self.on_change()
-        except (LabError, OSError) as error:
-            self.failure = as_lab_error(error)
-            self.on_change()
+        while True:
+            try:
+                async with aclosing(self.origin.snapshots()) as snapshots:
+                    async for snapshot in snapshots:
+                        self._take(snapshot)
+                return
+            except (LabError, OSError) as error:
+                self.failure = as_lab_error(error)
+                self.on_change()
+                if not (self.player and self.player.playing):
+                    return
+                self.player.toggle()  # Pause before the damage; the operator can seek past it.
+
+    def _take(self, snapshot: Snapshot) -> None:
+        if self._late:
+            self.break_history()
+        if self.frame and self.frame.snapshot.taken_ns != snapshot.taken_ns:
+            self.failure = None
+        self.frame = next_frame(self.frame, snapshot)
+        self._arrived = time.monotonic()
+        self.on_change()
 
     def break_history(self) -> None:
         """Mark a gap in every graph: the next snapshot does not follow on from the last."""

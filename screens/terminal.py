@@ -53,6 +53,10 @@ class Terminal(LinuxDriver):
         since = self._output.writing_since
         return since is not None and time.monotonic() - since > STALL_SECONDS
 
+    def close(self) -> None:
+        if not self.stalled:  # Closing waits for the writer.
+            super().close()
+
     def run_input_thread(self) -> None:
         while not self.exit_event.is_set() and not self.lost:
             with suppress(OSError, UnicodeDecodeError):

@@ -5,7 +5,7 @@ from functools import partial
 from operator import itemgetter
 
 from console.base.text import format_moment
-from console.runs.queries import read_log, read_run
+from console.runs.queries import LOG_PAGE_BYTES, read_log, read_run
 from console.watch.snapshot import LiveTable, RunStatus, Snapshot
 from screens.feed import Frame
 from screens.lines import Span, between, state
@@ -14,6 +14,8 @@ from screens.views.files import FileTable
 from screens.views.view import Scene, Subject, View
 from screens.widgets.table import Column, Table
 from screens.widgets.text import Facts, Lines
+
+MAX_LOG_PAGES = 4
 
 NumberedRow = tuple[int, tuple[str, ...]]
 
@@ -36,11 +38,20 @@ class Log(Lines):
         self._offset: int | None = None
 
     async def load(self) -> None:
-        if self._run:
+        """Catch up; with a log that grows faster than that, skip to its end."""
+        if not self._run:
+            return
+        for _ in range(MAX_LOG_PAGES):
             request = read_log.request(run=self._run, offset=self._offset)
             page = await self._scene.origin.call(request)
             self._offset = page.next_offset
             self.append(page.text)
+            if len(page.text.encode()) < LOG_PAGE_BYTES:
+                return
+        tail = await self._scene.origin.call(read_log.request(run=self._run))
+        if tail.next_offset - len(tail.text.encode()) >= page.next_offset:
+            self._offset = tail.next_offset
+            self.append(f"… lines left out here are in the bundle\n{tail.text}")
 
 
 class LogView(View):

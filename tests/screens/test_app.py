@@ -155,13 +155,13 @@ async def test_the_selection_can_be_saved_and_a_file_is_never_overwritten(tmp_pa
     path = tmp_path / "语句 one.sql"
     async with console_on(sessions_only(session(1, "SELECT\t7"))) as seat:
         await seat.opens_form("w")
-        seat.app.post_message(events.Paste(str(path)))
+        await seat.type(path)
         await seat.press("enter")
         await seat.sees("Saved to")
         assert path.read_text() == "SELECT\t7\n"
         path.write_text("mine")
         await seat.opens_form("w")
-        seat.app.post_message(events.Paste(str(path)))
+        await seat.type(path)
         await seat.press("enter")
         await seat.sees("File exists")
         assert path.read_text() == "mine"

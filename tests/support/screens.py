@@ -4,7 +4,9 @@ import asyncio
 from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
+from textual import events
 
+from console import wiring
 from console.config import Appearance
 from console.watch.origin import Origin
 from console.watch.snapshot import (
@@ -25,7 +27,7 @@ from screens.app import ConsoleApp
 from screens.dialogs.form import FormDialog
 from screens.feed import Feed
 from screens.keys import Keymap
-from screens.lines import fit_line, plain
+from screens.lines import plain
 from tests.support.waiting import eventually
 
 SECOND = 10**9
@@ -42,8 +44,10 @@ def session(number, info=None, **fields):
 
 def server(name="a/source", **fields):
     identity = ServerIdentity("mysql", "9.5.0", None, "rig", 23306, "/srv/lab")
-    made = ServerStatus(name, "127.0.0.1:23306", "watched", name.split("/")[0], NOON, identity)
-    return replace(made, **{"connected": 3, "running": 1, "queries_per_second": 12.0} | fields)
+    made = ServerStatus(name, "127.0.0.1:23306", "watched", observed_ns=NOON, identity=identity)
+    return replace(
+        made, **{"slot": name[0], "connected": 3, "running": 1, "queries_per_second": 12.0} | fields
+    )
 
 
 def snapshot(second=0, **fields):
@@ -126,12 +130,9 @@ def busy_lab(second=0):
                 "running",
                 "/srv/out/1",
                 began,
-                None,
-                None,
-                "",
-                ("a",),
-                cases,
-                (registry,),
+                slots=("a",),
+                cases=cases,
+                tables=(registry,),
             ),
         ),
         queue=(Waiter("grace", None, NOON - 30 * SECOND, "nightly"),),
@@ -173,11 +174,8 @@ class Seat:
 
     def __init__(self, app, pilot):
         self.app, self.pilot, self.desk = app, pilot, app.desk
-
-    def lines(self):
-        return [
-            plain(fit_line(each, self.app.size.width)).rstrip() for each in self.app.canvas.lines
-        ]
+        self.rings = []
+        app.bell = lambda: self.rings.append(True)
 
     def text(self):
         """All that is on screen, with any dialog."""
@@ -191,13 +189,14 @@ class Seat:
         await self.pilot.press(*keys)
 
     async def type(self, text):
-        await self.press(*text)
+        self.app.post_message(events.Paste(str(text)))
+        await self.pilot.pause()
 
     async def sees(self, *wanted):
         """Wait until each text is on screen, wherever lines were wrapped."""
         try:
             await eventually(
-                lambda: all(it in " ".join(self.text().split()) for it in wanted), seconds=90
+                lambda: all(it in " ".join(self.text().split()) for it in wanted),
             )
         except AssertionError:
             raise AssertionError(f"{wanted} is not on screen:\n{self.text()}") from None
@@ -207,6 +206,13 @@ class Seat:
         await eventually(lambda: isinstance(self.app.screen, FormDialog), self.text())
         await self.pilot.pause()
         return self.app.screen.form
+
+
+def lab_console(lab, size=(160, 48), **options):
+    """The console on a real lab, sampling as fast as it may."""
+    if "[watch]" not in lab.config.read_text():
+        lab.configure("[watch]\ninterval_seconds = 0.25")
+    return console_on(wiring.local_origin(lab.lab(**options)), size=size)
 
 
 @asynccontextmanager
