@@ -96,7 +96,7 @@ async def _log_in(
                 client_keys=keys or None,
                 agent_path=None,
                 gss_host=None,
-                # Snapshots repeat themselves, so this cuts the stream to a few percent.
+                # Logs, answers and tunnelled results are text that shrinks well.
                 compression_algs=["zlib@openssh.com", "zlib", "none"],
                 keepalive_interval=KEEPALIVE_SECONDS,
                 **_allowed_algorithms(route),

@@ -18,8 +18,8 @@ from console.lab.actions import Request
 from console.lab.calls import encode_call, read_replies
 from console.lab.context import Lab, Progress
 from console.watch.origin import Origin
-from console.watch.snapshot import SNAPSHOT_VERSION, Snapshot
-from probes.records import ProbeError, Record
+from console.watch.snapshot import Snapshot
+from probes.records import ProbeError
 from probes.ssh_config import SshRefusal, ssh_command
 
 if TYPE_CHECKING:
@@ -30,10 +30,6 @@ R = TypeVar("R")
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 10.0
 _NOT_RUNNABLE, _NOT_FOUND, _BAD_INPUT = 126, 127, 2
 _SNAPSHOT = msgspec.json.Decoder(Snapshot)
-
-
-class _Versioned(Record):
-    version: int
 
 
 def host_named(config: Config, name: str) -> Host:
@@ -91,10 +87,14 @@ class RemoteOrigin(Origin):
 
     async def _watch(self) -> AsyncGenerator[Snapshot]:
         """Ends only by raising: ProbeError where it is worth starting again."""
-        earlier = None
-        async with self._link.run(self._command_line(*self._options(), "watch", "--json")) as watch:
+        from console.watch.remote_packing import Unpacker
+
+        unpacker, earlier = Unpacker(), None
+        command_line = self._command_line(*self._options(), "watch", "--json", "--packed")
+        async with self._link.run(command_line) as watch:
             while (line := await watch.read_line()).endswith(b"\n"):
-                if snapshot := self._snapshot_in(line):
+                if document := unpacker.json_in(line):
+                    snapshot = self._snapshot_in(document)
                     if earlier:  # The host's own config sets the pace.
                         self.interval_seconds = max(1.0, (snapshot.taken_ns - earlier) / 1e9)
                     earlier = snapshot.taken_ns
@@ -107,17 +107,12 @@ class RemoteOrigin(Origin):
             raise ProbeError(str(failure))
         raise failure
 
-    def _snapshot_in(self, line: bytes) -> Snapshot | None:
+    def _snapshot_in(self, document: bytes) -> Snapshot:
         try:
-            return _SNAPSHOT.decode(line)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            try:
-                version = msgspec.json.decode(line, type=_Versioned).version
-            except (msgspec.DecodeError, UnicodeDecodeError):
-                return None  # A login script's greeting, or the error that stderr repeats.
-            cause = f"format {version}" if version != SNAPSHOT_VERSION else error
+            return _SNAPSHOT.decode(document)
+        except msgspec.DecodeError as error:
             raise LabError(
-                f"the labdeck on {self.name} sends snapshots that this one cannot read ({cause}); "
+                f"the labdeck on {self.name} sends snapshots that this one cannot read ({error}); "
                 f"install labdeck {VERSION} there"
             ) from error
 

@@ -16,6 +16,7 @@ from console.config import Host
 from console.lab.history import read_history
 from console.lab.leases import acquire, release
 from console.watch.remote import RemoteOrigin
+from console.watch.remote_packing import Packer
 from tests.support.labs import LABDECK, run_labdeck
 from tests.support.relay import Relay
 from tests.support.sshd import SshClient, Sshd
@@ -269,8 +270,8 @@ async def test_another_version_says_what_to_install_and_does_nothing(rig):
     async with rig.origin(command=shlex.join([sys.executable, "-c", later])) as origin:
         with pytest.raises(LabError, match=rf"has labdeck 99\.0; install {VERSION} there"):
             await origin.call(acquire.request())
-    rig.sshd.install("""echo '{"version": 2, "slots": {}}'""")
-    with pytest.raises(LabError, match=rf"\(format 2\); install labdeck {VERSION} there"):
+    rig.sshd.install(f"echo {Packer().line({'version': 2}).decode()}")
+    with pytest.raises(LabError, match=rf"version`\); install labdeck {VERSION} there"):
         await anext(rig.origin().snapshots())
 
 
