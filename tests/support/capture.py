@@ -1,9 +1,18 @@
 """For the capture suite's tests: an invented passing case, and real runs with short waits."""
 
 import json
+import os
+import subprocess
+from functools import cache
 
+from console.lab.candidates import load_candidate
+from console.lab.context import Lab
+from console.lab.freeze import freeze_packaged
+from console.lab.programs import find_program
 from console.suites.capture.attempt import Attempt, Result
+from console.suites.capture.launcher import WORKER_PROJECT
 from console.suites.capture.saved import first
+from tests.support.waiting import finish
 
 KEEPALIVE = 2
 # The JVMs live for seconds, so the optimising compiler would only take CPU from other tests.
@@ -114,6 +123,7 @@ class InventedCase:
 
 def run_capture(lab, folder, *arguments):
     """`labdeck run capture` with a short keepalive. Gives the finished command and its bundle."""
+    lab.configure("[watch]\ndeadline_seconds = 60")  # One late reading leaves a case unknown.
     bundle = folder / "bundle"
     options = ("--keepalive", KEEPALIVE, "--output", bundle, "--json")
     return lab.cli("run", "capture", *options, *arguments, env=QUICK_JVM), bundle
@@ -121,3 +131,20 @@ def run_capture(lab, folder, *arguments):
 
 def saved(bundle, *path):
     return json.loads(bundle.joinpath(*path).read_text())
+
+
+@cache
+def java():
+    return finish(find_program(Lab(), "java"))
+
+
+@cache
+def worker_classpath():
+    candidate = load_candidate(finish(freeze_packaged(Lab(), WORKER_PROJECT, "capture-worker")))
+    return os.pathsep.join(map(str, candidate.classpath))
+
+
+def compile_java(source, classes, classpath="."):
+    javac = java().resolve().with_name("javac")
+    argv = [javac, "-proc:none", "-cp", classpath, "-d", classes, source]
+    subprocess.run(argv, check=True, env=os.environ | QUICK_JVM)

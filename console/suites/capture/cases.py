@@ -16,6 +16,7 @@ Fault = Literal["kill", "hold-close", "restart", "blind"]
 
 LAB_KEEPALIVE_SECONDS = 60
 LAB_QUIET_SECONDS = 10
+_LONGEST_QUIET_SECONDS = 90
 _DELIVERY_SECONDS = 3
 _ROUND = "-round-"
 
@@ -34,6 +35,8 @@ class Case(Record):
 
     def quiet_seconds(self, keepalive: float) -> int:
         """The lab's 10 and 60 s, or less where a short keepalive brings the server's heartbeat."""
+        if self.fault == "kill":
+            return _LONGEST_QUIET_SECONDS  # The kill ends it, and must not come too late.
         outlasting = math.ceil(max(keepalive, heartbeat_period(keepalive) + _DELIVERY_SECONDS))
         return outlasting if self.resumes else min(LAB_QUIET_SECONDS, outlasting)
 

@@ -32,7 +32,7 @@ class CaseDriver:
         self._tail = EventTail(case.staging / EVENTS_FILE)
         self._forecast = LingerForecast(case.slot.source.port, launcher.keepalive_seconds)
         self._on_record = case.observer
-        """Whose looks are the case's evidence."""
+        """The observer whose looks are the case's evidence."""
         self._worker: WorkerProcess | None = None
         self.samples: list[Sample] = []
 
@@ -82,9 +82,7 @@ class CaseDriver:
     async def _record(self, look: SlotLook) -> None:
         """`look` is the run's own. It decides when the slot is free, whatever the evidence says."""
         lock = self._namespace.owner_lock
-        seen = (
-            look if self._on_record is self._case.observer else await self._on_record.look([lock])
-        )
+        seen = await self._on_record.look([lock]) if self._spec.fault == "blind" else look
         self.samples.append(await sample_of(self._on_record, seen, lock, self._worker))
         events = self._tail.read()
         exited = self._worker is not None and not self._worker.running

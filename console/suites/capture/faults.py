@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from console.base.errors import Unknown
 from console.base.files import PRIVATE, json_bytes, publish
 from console.lab import history
-from console.lab.idle import SlotObserver
+from console.lab.idle import SlotObserver, server_process
 from console.lab.pool import Login
-from console.lab.server_process import end_process, launch, server_process
+from console.lab.server_process import end_process, launch
 from console.lab.servers import STOP_SECONDS
 from console.runs.case import CaseRun
 from console.suites.capture.namespaces import Namespace, on_both_servers

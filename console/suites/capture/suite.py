@@ -64,7 +64,8 @@ class CaptureSuite(Suite[CaptureOptions]):
     def __init__(self, options: CaptureOptions) -> None:
         super().__init__(options)
         self._launcher = Launcher(options.main_class or OWN_MAIN_CLASS, options.keepalive)
-        self._drivers: dict[str, CaseDriver] = {}
+        self._drivers: dict[str | None, CaseDriver] = {}
+        """Each slot's latest. A case is published before the next one starts there."""
         self._scoreboard = Scoreboard(options.keepalive, repeats=options.repeat > 1)
         self._spoiled_by: dict[str, str] = {}
         """For a namespace whose later cases have nothing to build on, the case that failed."""
@@ -93,9 +94,9 @@ class CaptureSuite(Suite[CaptureOptions]):
         spec = self._specs[case.name]
         if cause := self._spoiled_by.get(spec.namespace):
             raise LabError(f"not run, because {cause} did not pass")
-        self._drivers[case.name] = CaseDriver(case, spec, self._launcher)
+        driver = self._drivers[case.outcome.slot] = CaseDriver(case, spec, self._launcher)
         try:
-            await self._drivers[case.name].drive()
+            await driver.drive()
             self._scoreboard.add(case, self._attempt(case))
         finally:
             if not (case.passed or spec.resumes):
@@ -116,7 +117,7 @@ class CaptureSuite(Suite[CaptureOptions]):
 
     def _attempt(self, case: CaseRun) -> Attempt:
         """After a crash there is no driver, and its samples are lost."""
-        events, driver = [], self._drivers.get(case.name)
+        events, driver = [], self._drivers.get(case.outcome.slot)
         with suppress(BadInput):  # The judge names the line, and the file must still be published.
             events = saved.read_events(case.staging / saved.EVENTS_FILE)
         return attempt_of(self._result(case), events, driver.samples if driver else [])

@@ -76,14 +76,14 @@ class Scoreboard:
 
 
 def _row(summary: CaseSummary) -> Sequence[object]:
-    it = summary.measures
+    it, heartbeat = summary.measures, summary.measures.first_heartbeat_after_connect_seconds
     return (
         summary.case,
         summary.verdict,
         "end to end" if it.ready and it.end_to_end else "yes" if it.ready else "no",
         {True: "yes", False: "none", None: "unknown"}[it.source_written],
         it.quiet_callback_records,
-        _seconds(it.first_heartbeat_after_connect_seconds, "none"),
+        "before connect" if heartbeat and heartbeat < 0 else _seconds(heartbeat, "none"),
         _seconds(it.predicted_idle_after_local_end_seconds, "none"),
         _seconds(it.first_idle_observation_after_local_end_seconds, "unknown"),
         _target(it),
