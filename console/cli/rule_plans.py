@@ -74,7 +74,7 @@ def _files(bindings: tuple[str, ...]) -> dict[str, Path]:
 
 
 def _described(trial: actions.Trial) -> str:
-    parts = [trial.verdict]
+    parts: list[str] = [trial.verdict]
     if trial.counts:
         parts[0] += ": " + ", ".join(f"{it} {name}" for name, it in asdict(trial.counts).items())
     if trial.rules:

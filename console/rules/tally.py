@@ -133,7 +133,8 @@ def _advice(plan: Plan, name: str) -> str:
     elif column.type == "bool":
         wanted = "as true/false, t/f, yes/no or 1/0"
     else:
-        wanted = f"without grouping or units, and with {column.decimal_mark!r} as decimal_mark"
+        mark = column.decimal_mark or "."
+        wanted = f"without grouping or units, and with {mark!r} as decimal_mark"
         if column.type != "float64" and not column.round:
             wanted += "; it must be in range, and extra decimal places need round"
     return f"; this {column.type} column is written {wanted}"

@@ -25,8 +25,12 @@ LIMITS = Limits()
 COLUMNS = {
     **dict.fromkeys(("id", "customer"), "int64"),
     **dict.fromkeys(("email", "status"), "text"),
-    "qty": "int64", "price": "float64", "discount": "float64",
-    "placed": "date", "sku": "text", "gift": "bool",
+    "qty": "int64",
+    "price": "float64",
+    "discount": "float64",
+    "placed": "date",
+    "sku": "text",
+    "gift": "bool",
 }
 CHECKS = {
     "customer": {"not": {"is_null": col("country")}},

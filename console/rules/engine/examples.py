@@ -13,7 +13,7 @@ from console.base.files import sha256_bytes
 from console.rules.engine.execute import execute
 from console.rules.engine.job import Job, Limits, Outcome
 from console.rules.plans.compiled import CompiledPlan
-from console.rules.plans.format import Closed, Lookup
+from console.rules.plans.format import Closed
 from console.rules.sources.datasets import Dataset, LocalFile
 from probes.records import Record
 
@@ -75,9 +75,8 @@ async def run_examples(
 
 
 def _columns(compiled: CompiledPlan, dataset: str) -> list[str]:
-    plan = compiled.plan
-    readers = [plan.input, *(step for step in plan.steps if isinstance(step, Lookup))]
-    return list({name: 0 for it in readers if it.dataset == dataset for name in it.columns})
+    readers = (reader for reader in compiled.readers if reader.dataset == dataset)
+    return list(dict.fromkeys(name for reader in readers for name in reader.columns))
 
 
 def _problem(case: Case, compiled: CompiledPlan) -> str | None:
@@ -95,7 +94,8 @@ def _problem(case: Case, compiled: CompiledPlan) -> str | None:
 def _job(case: Case, compiled: CompiledPlan, folder: Path, limits: Limits) -> Job:
     def written(number: int, rows: tuple[Row, ...], columns: list[str]) -> str:
         path = folder / f"{number}.csv"
-        lines = [list(columns), *([row.get(column) for column in columns] for row in rows)]
+        header: Row = {column: column for column in columns}
+        lines = ([row.get(column) for column in columns] for row in (header, *rows))
         path.write_text("".join(",".join(map(_field, it)) + "\n" for it in lines), "utf-8")
         return str(path)
 

@@ -23,6 +23,16 @@ _ISO = (
     r"(?::(?<second>[0-5][0-9])(?:[.,](?<fraction>[0-9]{1,6})0*)?)?"
     r" ?(?<offset>Z|UTC|[+-](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?)?)?$"
 )
+_PLAIN_DAY = "^[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_PLAIN_CLOCK = r"[0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{1,6})?"
+_PLAIN_SHAPES = {
+    f"{_PLAIN_DAY}$": "%Y-%m-%d",
+    **{
+        f"{_PLAIN_DAY}{gap}{_PLAIN_CLOCK}{offset}$": f"%Y-%m-%d{gap}%H:%M:%S%.f{spelling}"
+        for gap in " T"
+        for offset, spelling in (("", ""), (r"(Z|\+00(:?00)?)", "%#z"))
+    },
+}
 
 
 def cast_moment(raw: pl.Expr, stored: pl.DataType, kind: Type, spelling: str | None) -> pl.Expr:
@@ -36,13 +46,19 @@ def cast_moment(raw: pl.Expr, stored: pl.DataType, kind: Type, spelling: str | N
     text = raw.cast(pl.String).str.strip_chars()
     if spelling:
         return _local(_formatted(text, spelling), kind)
-    # One function of the parts, so that the pattern is matched once.
-    parts = text.str.extract_groups(_ISO)
-    result = _from_parts(kind)
     dtype = pl.Date if kind.family == "date" else pl.Datetime("us", _zone_of(kind))
-    return parts.map_batches(
-        lambda batch: batch.struct.unnest().select(result).to_series(), dtype, is_elementwise=True
-    )
+    return text.map_batches(partial(_from_iso, kind), dtype, is_elementwise=True)
+
+
+def _from_iso(kind: Type, texts: pl.Series) -> pl.Series:
+    """Most batches have one plain shape throughout, which is read several times faster."""
+    for shape, spelling in _PLAIN_SHAPES.items():
+        is_utc = spelling.endswith("z")
+        if (kind.family == "timestamptz" or not is_utc) and texts.str.contains(shape).all():
+            parsed = texts.str.to_datetime(spelling, time_unit="us", strict=False).to_physical()
+            typed = (_instant if is_utc else _local)(pl.col("micros"), kind)
+            return parsed.to_frame("micros").select(typed).to_series()
+    return texts.str.extract_groups(_ISO).struct.unnest().select(_from_parts(kind)).to_series()
 
 
 def _zone_of(kind: Type) -> str | None:

@@ -9,6 +9,7 @@ from decimal import Decimal
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
+from unicodedata import category
 
 import msgspec
 
@@ -23,6 +24,7 @@ from console.rules.plans.format import (
     Deduplicate,
     Filter,
     Function,
+    Input,
     Lookup,
     Mask,
     Normalize,
@@ -80,14 +82,18 @@ class CompiledPlan:
         return sha256_bytes(msgspec.json.encode(self.plan))
 
     @property
+    def readers(self) -> tuple[Input | Lookup, ...]:
+        """The parts that read a dataset, the main input first."""
+        return (self.plan.input, *(step for step in self.plan.steps if isinstance(step, Lookup)))
+
+    @property
     def lookups(self) -> tuple[str, ...]:
-        steps = self.plan.steps
-        return tuple(dict.fromkeys(step.dataset for step in steps if isinstance(step, Lookup)))
+        return tuple(dict.fromkeys(reader.dataset for reader in self.readers[1:]))
 
     @property
     def datasets(self) -> tuple[str, ...]:
         """Every name that needs a binding, the main input first."""
-        return tuple(dict.fromkeys((self.plan.input.dataset, *self.lookups)))
+        return tuple(dict.fromkeys(reader.dataset for reader in self.readers))
 
     @property
     def needs_mask_key(self) -> bool:
@@ -119,7 +125,9 @@ def parse_plan(text: str, source: str) -> CompiledPlan:
 
 
 def compile_plan(plan: Plan) -> CompiledPlan:
+    _check_name(plan.name)
     with _within("input"):
+        _check_name(plan.input.dataset)
         schema = first = declared(plan.input.columns)
     stages: list[Stage] = []
     for number, step in enumerate(plan.steps, 1):
@@ -171,6 +179,13 @@ def _label(number: int, step: Step) -> str:
     return f"step {number} ({f'{step.__struct_config__.tag} {subject}'.strip()})"
 
 
+def _check_name(name: str) -> None:
+    """Plans and datasets are named in keys, folders and `--data NAME=FILE`."""
+    plain = all(category(it)[0] in "LMN" or it in "_-. " for it in name)
+    if not plain or name[0] in "-. " or name[-1] == " ":
+        raise BadInput(f"{name!r} is not a name: use letters and digits, with _ - . or a space")
+
+
 def _check_place(step: Step, earlier: tuple[Step, ...]) -> None:
     if not isinstance(step, Mask) and any(isinstance(other, Aggregate) for other in earlier):
         raise BadInput("only masks may follow an aggregate; put this step in a flow's next node")
@@ -200,6 +215,7 @@ def _after(step: Step, schema: Schema) -> Schema:
         case Assert() if step.check.unique:
             _key_types(step.check.unique, schema)
         case Lookup():
+            _check_name(step.dataset)
             return schema | _looked_up(step, schema)
         case Mask():
             _check_mask(step, column_type(step.column, schema))

@@ -1,6 +1,6 @@
 """A plan as it is written. These closed types also make the format's JSON Schema."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, dataclass_transform
 
 import msgspec
 from msgspec import Meta, field
@@ -8,7 +8,7 @@ from msgspec import Meta, field
 MAX_COLUMNS = 1000
 MAX_STEPS = 200
 
-Name = Annotated[str, Meta(pattern=r"^\w[\w .-]*$(?!\n)", max_length=100)]
+Name = Annotated[str, Meta(min_length=1, max_length=100)]
 ColumnName = Annotated[str, Meta(min_length=1, max_length=200)]
 Keys = Annotated[tuple[ColumnName, ...], Meta(min_length=1)]
 Normalizer = Literal["trim", "lower", "upper", "collapse_spaces", "nfc", "empty_to_null"]
@@ -16,6 +16,7 @@ Rounding = Literal["half_away_from_zero", "half_even", "toward_zero"]
 OnFail = Literal["fail", "reject", "quarantine"]
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Closed(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     pass
 
@@ -28,7 +29,7 @@ class Column(Closed):
     zone: str | None = None
     round: Rounding | None = None
     format: str | None = None
-    decimal_mark: Literal[".", ","] = "."
+    decimal_mark: Literal[".", ","] | None = None
 
 
 Columns = Annotated[dict[ColumnName, Column], Meta(min_length=1, max_length=MAX_COLUMNS)]
@@ -88,7 +89,7 @@ class Lookup(Closed, tag_field="op", tag="lookup"):
 class Assert(Closed, tag_field="op", tag="assert"):
     """A named rule. It holds only where its check is true."""
 
-    name: Annotated[str, Meta(min_length=1, max_length=100)]
+    name: Name
     check: Condition
     on_fail: OnFail = "fail"
     fail_above_percent: Annotated[float, Meta(ge=0, le=100)] | None = None

@@ -78,7 +78,7 @@ def type_of(column: Column) -> Type:
         ("zone", column.zone is not None, ("timestamptz",)),
         ("round", column.round is not None, ("integer", "decimal")),
         ("format", column.format is not None, ("date", "timestamp", "timestamptz")),
-        ("decimal_mark", column.decimal_mark != ".", ("integer", "decimal", "float64")),
+        ("decimal_mark", column.decimal_mark is not None, ("integer", "decimal", "float64")),
     )
     for option, given, families in options:
         if given and kind.family not in families:

@@ -6,6 +6,7 @@ proved regular, and the `csv` module reads the others and names the line of a fa
 
 import csv
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -15,6 +16,7 @@ import polars as pl
 
 from console.base.errors import BadInput
 from console.base.text import counted
+from console.rules.plans.types import type_of
 from console.rules.sources.matching import missing_columns
 from console.rules.sources.rows import BATCH_BYTES, Rows, Spool, Wanted, raw_name
 
@@ -82,7 +84,7 @@ class _Reader:
             self._stream.seek(after)
 
     def read(self) -> Rows:
-        spool, above, empty_rows = Spool(self._wanted), self._lines_above, 0
+        spool = Spool(self._wanted)
         # Programs that quote every field write NULL as "", which only text can mean otherwise.
         emptied = [
             pl.col(raw_name(at)).replace("", None)
@@ -93,13 +95,40 @@ class _Reader:
             batch = self._regular_block(lines)
             if batch is None:
                 batch = pl.DataFrame(list(self._records(lines)), spool.schema, orient="row")
-            batch = batch.with_columns(emptied)
-            empty_rows += batch.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
-            spool.add(batch)
-        notes = [f"skipped {counted(above, 'line')} above the header"] if above else []
-        if empty_rows:
-            notes.append(f"{counted(empty_rows, 'row')} with only empty fields, read as NULLs")
-        return spool.rows(notes=tuple(notes))
+            spool.add(batch.with_columns(emptied))
+        rows = spool.rows()
+        if self._delimiter == ";":
+            self._check_decimal_marks(rows.frame)
+        return replace(rows, notes=self._notes(rows.frame))
+
+    def _check_decimal_marks(self, frame: pl.LazyFrame) -> None:
+        """Spreadsheets that separate with semicolons write a thousand as 1.000."""
+        for at, (name, column) in enumerate(self._wanted.columns.items()):
+            kind = type_of(column)
+            if column.decimal_mark or not (kind.is_exact_number or kind.family == "float64"):
+                continue
+            text = pl.col(raw_name(at)).str.strip_chars()
+            grouped = text.str.contains(r"^[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+$")
+            proof_of_point = text.str.contains(r"^[+-]?[0-9]*\.[0-9]+$") & ~grouped
+            doubt = frame.select(grouped.any() & ~proof_of_point.any())
+            if doubt.collect(engine="streaming").item():
+                raise BadInput(
+                    f"the column {name!r} has numbers like 1.000, which may mean one or a "
+                    "thousand; give it a decimal_mark, and save it without thousands marks"
+                )
+
+    def _notes(self, frame: pl.LazyFrame) -> tuple[str, ...]:
+        counts = frame.select(
+            empty=pl.all_horizontal(pl.all().is_null()).sum(),
+            quoted=pl.any_horizontal(pl.all() == "").sum(),
+        )
+        empty, quoted = counts.collect(engine="streaming").row(0)
+        notes = (
+            (self._lines_above, "line", "skipped above the header"),
+            (empty, "row", "with only empty fields, read as NULLs"),
+            (quoted, "row", 'with a text field of "", read as empty text and not as NULL'),
+        )
+        return tuple(f"{counted(count, noun)} {what}" for count, noun, what in notes if count)
 
     def _regular_block(self, lines: list[str]) -> pl.DataFrame | None:
         if not 1 < self._named_width <= self._width <= _MAX_PROVABLE_COLUMNS:

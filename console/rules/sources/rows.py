@@ -63,6 +63,6 @@ class Spool:
         self._parts.append(private_folder(self._wanted.scratch) / f"{len(self._parts)}.parquet")
         batch.write_parquet(self._parts[-1], compression="lz4", statistics=False)
 
-    def rows(self, typed: frozenset[str] = frozenset(), notes: tuple[str, ...] = ()) -> Rows:
+    def rows(self, typed: frozenset[str] = frozenset()) -> Rows:
         frame = scan_file(self._parts) if self._parts else pl.LazyFrame(schema=self.schema)
-        return Rows(frame, self.count, typed, notes)
+        return Rows(frame, self.count, typed)

@@ -7,7 +7,6 @@ import asyncpg
 
 from console.base.errors import BadInput
 from console.rules.plans.compiled import CompiledPlan
-from console.rules.plans.format import Lookup
 from console.rules.sources.datasets import Table
 from console.rules.sources.matching import typed_columns
 from console.rules.sources.postgres_tables import Described, checked_order, describe, quoted
@@ -109,7 +108,7 @@ async def _statements(
 ) -> Statements:
     main = compiled.plan.input
     described: dict[str, Described] = {}
-    for reader in (main, *(step for step in compiled.plan.steps if isinstance(step, Lookup))):
+    for reader in compiled.readers:
         name = reader.dataset
         try:
             described[name] = await describe(connection, tables[name])

@@ -109,11 +109,11 @@ class Statements(Marking[Sql]):
 
     def marked(self) -> str:
         """Every input row with all its marks. It takes `arguments`."""
-        # OFFSET 0 keeps the planner from pasting each column's expression into every use of it.
-        layers = (
-            f"{_layer_name(at)} AS {'' if (at + 1) % _MAX_DEPTH else 'MATERIALIZED'} ({it} OFFSET 0)"
-            for at, it in enumerate(self._layers)
-        )
+        layers = []
+        for number, layer in enumerate(self._layers):
+            stored = "" if (number + 1) % _MAX_DEPTH else "MATERIALIZED"
+            # OFFSET 0 keeps the planner from pasting a column's expression into every use of it.
+            layers.append(f"{_layer_name(number)} AS {stored} ({layer} OFFSET 0)")
         return f"WITH {', '.join(layers)} SELECT * FROM {self._last_layer}"
 
     def beyond_ascii(self, marked: str) -> str:

@@ -134,6 +134,17 @@ def test_typed_values(bench, column, stored, expected):
     assert results(bench, column, stored) == expected
 
 
+@pytest.mark.parametrize("kind", ["date", "timestamp", "timestamptz"])
+def test_a_moment_is_read_alike_alone_and_among_other_shapes(kind):
+    days = ["2024-10-27", "0000-01-01", "2023-02-29", "9999-12-31"]
+    clocks = ["", " 02:30:00", "T00:00:00", " 24:00:00", " 23:59:59.5+00", "T01:00:00Z"]
+    texts = pl.DataFrame({"x": [day + clock for day in days for clock in clocks]})
+    column = Column(kind, zone="Europe/Paris" if kind == "timestamptz" else None)
+    cast = cast_column(pl.col("x"), pl.String(), column, typed=False)
+    alone = pl.concat(row.select(cast) for row in texts.iter_slices(1))
+    assert alone.equals(texts.select(cast)) and 0 < alone["x"].null_count() < alone.height
+
+
 @pytest.mark.parametrize(
     ("column", "stored", "cause"),
     [

@@ -1,4 +1,4 @@
-"""Wrong or silent results that users of similar tools have met. Those of drivers are in sources/."""
+"""Wrong or silent results that users of similar tools have met. See sources/ for drivers'."""
 
 import math
 from decimal import Decimal

@@ -17,8 +17,13 @@ from console.rules.sources.matching import check_feeds
 from tests.support.rule_plans import col, compiled, lookup, plan_of, rule
 
 COLUMNS = {
-    "n": "int64", "t": "text", "f": "float64", "d": "decimal(38,30)", "day": "date",
-    "at": {"type": "timestamptz", "zone": "Europe/Paris"}, "utc": "timestamptz",
+    "n": "int64",
+    "t": "text",
+    "f": "float64",
+    "d": "decimal(38,30)",
+    "day": "date",
+    "at": {"type": "timestamptz", "zone": "Europe/Paris"},
+    "utc": "timestamptz",
 }
 FINE = rule({"gt": [col("n"), 0]}, name="fine")
 COUNT = {"op": "aggregate", "by": ["t"], "values": {"rows": {"count": "*"}}}
@@ -85,6 +90,13 @@ def test_a_faulty_step_is_pointed_at(step, cause):
 def test_a_faulty_column_is_pointed_at(columns, cause):
     with pytest.raises(BadInput, match=f"input: column '.*{cause}"):
         compiled(plan_of(columns))
+
+
+def test_names():
+    assert compiled(plan_of(COLUMNS, rule({"gt": [col("n"), 0]}, name="n > 0")) | {"name": "आदेश"})
+    for name in ("../up", "a=b", " a", "a\n"):
+        with pytest.raises(BadInput, match="is not a name"):
+            compiled(plan_of(COLUMNS) | {"name": name})
 
 
 def test_only_masks_follow_an_aggregate():

@@ -71,14 +71,24 @@ def test_in_a_single_column_a_blank_line_is_null(bench):
 
 
 def test_what_was_skipped_or_empty_is_said(bench):
-    assert bench.run(PLAN, "Title\nid,name\n,\n").findings == (
-        "dataset main: skipped 1 line above the header",
+    assert bench.run(PLAN, 'Title\nid,name\n,\n1,""\n').findings == (
+        "dataset main: 1 line skipped above the header",
         "dataset main: 1 row with only empty fields, read as NULLs",
+        'dataset main: 1 row with a text field of "", read as empty text and not as NULL',
     )
 
 
 def test_a_header_with_a_line_break_in_another_columns_name(bench):
     assert bench.run(PLAN, 'id,"unit\nprice",name\n1,2,a\n').output.rows() == [(1, "a")]
+
+
+def test_a_point_among_semicolons_is_not_guessed(bench):
+    doubtful = "id;name\n1.000;a\n"
+    assert "one or a thousand" in bench.run(PLAN, doubtful).refusal
+    assert bench.run(PLAN, doubtful + "2.0;b\n").output["id"].to_list() == [1, 2]
+    for mark, output in ((".", [1]), (",", [])):
+        plan = plan_of({"id": {"type": "int64", "decimal_mark": mark}})
+        assert bench.run(plan, doubtful).output["id"].to_list() == output
 
 
 def test_limits(bench):

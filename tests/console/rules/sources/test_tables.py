@@ -133,7 +133,8 @@ def test_mysql_types_whatever_the_servers_settings(bench, server):
         "dt datetime, span time, latin varchar(9) CHARACTER SET latin1, raw blob",
         "(1, 0, 18446744073709551615, 16777215, b'101', '2024-01-01 08:00:00.000001',"
         " '2024-01-01 08:00:00', '100:00:00', 'é', ''),"
-        "(2, 2, 0, 0, 0, NULL, NULL, NULL, NULL, NULL), (3, -5, 0, 0, 0, NULL, NULL, NULL, NULL, NULL),"
+        "(2, 2, 0, 0, 0, NULL, NULL, NULL, NULL, NULL),"
+        "(3, -5, 0, 0, 0, NULL, NULL, NULL, NULL, NULL),"
         "(4, 0, 0, 0, 0, '0000-00-00', '2024-00-10', NULL, NULL, NULL)",
     )
     columns = {

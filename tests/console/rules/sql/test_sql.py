@@ -104,7 +104,8 @@ async def test_values_past_the_types_are_quarantined_alike(connection, database,
 
 async def test_a_columns_collation_does_not_change_order_or_equality(connection, database, bench):
     await connection.execute(
-        """CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
+        """CREATE COLLATION loose
+            (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
         CREATE TABLE main (place int, t text COLLATE loose);
         INSERT INTO main VALUES (1, 'a'), (2, 'B'), (3, 'A'), (4, 'á')"""
     )
