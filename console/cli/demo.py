@@ -40,7 +40,8 @@ def demo_command(open_console: Callable[[Path], Awaitable[None]]) -> click.Comma
                         f"To go back to it: labdeck demo --dir {shlex.quote(str(session.folder))}"
                     )
         lines = [f"{run.verdict}: {run.bundle}" for run in result.runs]
-        cli.show(result, "\n".join([*lines, *result.findings]))
+        lines += result.findings if result.verdict != "pass" else ()
+        cli.show(result, "\n".join(lines))
         return EXIT_CODES[result.verdict]
 
     return demo

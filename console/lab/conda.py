@@ -8,6 +8,7 @@ import os
 import ssl
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from cryptography import x509
@@ -55,10 +56,11 @@ async def _install(prefix: Path, specs: list[str]) -> None:
 def trust_like_the_system(keystore: Path) -> None:
     """Give a JDK the system's authorities, as distributions do, so Maven works behind a proxy."""
     authorities = ssl.create_default_context().get_ca_certs(binary_form=True)
-    entries = [
-        pkcs12.PKCS12Certificate(x509.load_der_x509_certificate(it), f"system-{number}".encode())
-        for number, it in enumerate(authorities)
-    ]
+    entries = []
+    for number, authority in enumerate(authorities):
+        with suppress(ValueError):  # cryptography is stricter than OpenSSL about some old ones.
+            certificate = x509.load_der_x509_certificate(authority)
+            entries.append(pkcs12.PKCS12Certificate(certificate, f"system-{number}".encode()))
     if entries:
         replace(keystore, pkcs12.serialize_java_truststore(entries, NoEncryption()), PUBLIC)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import uuid
 from collections.abc import Collection
 from itertools import islice, product
@@ -49,8 +50,9 @@ def write_config(folder: Path, mysqld: Path | None) -> None:
     lines.append(f'pool = "{POOL_NAME}"')
     if mysqld:
         lines += ["", "[programs]", f"mysqld = {_toml_path(mysqld)}"]
-        if os.access(client := mysqld.with_name("mysql"), os.X_OK):
-            lines.append(f"mysql = {_toml_path(client)}")
+        beside = os.pathsep.join(map(str, (mysqld.parent, mysqld.resolve().parent.parent / "bin")))
+        if client := shutil.which("mysql", path=beside):
+            lines.append(f"mysql = {_toml_path(Path(client))}")
     publish(folder / CONFIG_NAME, "\n".join([*lines, ""]).encode(), PRIVATE)
 
 

@@ -41,7 +41,7 @@ async def run_tool(
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.STDOUT,
-        process_group=0,
+        start_new_session=True,  # Without a terminal, a tool cannot stop to wait for it.
     )
     assert process.stdout
     try:

@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -28,6 +29,18 @@ from tests.support.waiting import finish, wait_until
 LABDECK = str(Path(sys.executable).with_name("labdeck"))
 _OWN_DATABASES = {"mysql", "sys", "information_schema", "performance_schema", "labdeck"}
 _OWN_USERS = (LAB_USER, "root", "PUBLIC")
+_KILLED_AT = """
+import os, sys
+from screens.main import main
+
+name = sys.argv.pop(1)
+def hook(event, arguments):
+    target = {"os.link": 1, "os.rename": 1, "os.remove": 0}.get(event)
+    if target is not None and f"{event[3:]}:{os.path.basename(arguments[target])}" == name:
+        os.kill(os.getpid(), 9)
+sys.addaudithook(hook)
+main()
+"""
 
 
 class Finished(subprocess.CompletedProcess):
@@ -50,6 +63,13 @@ def run_labdeck(*arguments, env=None, cwd=None, input="", timeout=600):
     )
     assert "Traceback (most recent call last)" not in done.stderr, done.stderr
     return Finished(done.args, done.returncode, done.stdout, done.stderr)
+
+
+def kill_labdeck_at(step, *arguments, cwd=None):
+    """Run the command, and SIGKILL it just before `link:NAME`, `rename:NAME` or `remove:NAME`."""
+    command = [sys.executable, "-c", _KILLED_AT, step, *map(str, arguments)]
+    killed = subprocess.run(command, cwd=cwd, capture_output=True)
+    assert killed.returncode == -signal.SIGKILL, killed.stderr
 
 
 def server_program(engine):

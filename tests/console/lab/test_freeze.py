@@ -19,7 +19,7 @@ from console.lab.candidates import check_candidate, load_candidate
 from console.lab.context import Lab
 from console.lab.freeze import freeze, freeze_packaged, write_files
 from console.lab.programs import find_program
-from tests.support.labs import run_labdeck
+from tests.support.labs import kill_labdeck_at, run_labdeck
 
 EXAMPLE = Path(console.__file__).parent / "demo/example"
 FILES = {
@@ -112,6 +112,15 @@ echo '{":".join(map(str, theirs.classpath))}' > {export}"""
     *tasks, java_home = (tmp_path / "out-build/build.log").read_text().splitlines()
     assert tasks == ["project pekko-server", "Test / compile", "Test / fullClasspath"]
     assert Path(java_home, "bin/javac").exists()
+
+
+@pytest.mark.parametrize("step", ["link:candidate.json", "rename:out"])
+def test_a_killed_freeze_leaves_no_candidate_and_can_be_repeated(repo, step):
+    words = ["freeze", "--classpath", "lib/one.jar", "--output", "out"]
+    kill_labdeck_at(step, *words, cwd=repo)
+    assert not (repo / "out").exists()
+    assert run_labdeck(*words, cwd=repo).returncode == 0
+    check_candidate(load_candidate(repo / "out"))
 
 
 def test_a_copied_candidate_runs_the_jars_that_were_checked(frozen, tmp_path):

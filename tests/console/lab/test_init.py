@@ -1,8 +1,6 @@
 import json
-import signal
 import socket
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,22 +10,8 @@ from console.lab import layout
 from console.lab.context import Lab
 from console.lab.init import init
 from console.lab.pool import ROLES
-from tests.support.labs import LabUnderTest, run_labdeck
+from tests.support.labs import LabUnderTest, kill_labdeck_at, run_labdeck
 from tests.support.ports import free_ports
-
-# Runs labdeck, and kills it just before it first gives a file or folder the name in argv[1].
-KILLED_AT = """
-import os, sys
-from screens.main import main
-
-name = sys.argv.pop(1)
-def hook(event, arguments):
-    target = {"os.link": 1, "os.rename": 1, "os.remove": 0}.get(event)
-    if target is not None and f"{event[3:]}:{os.path.basename(arguments[target])}" == name:
-        os.kill(os.getpid(), 9)
-sys.addaudithook(hook)
-main()
-"""
 
 
 @pytest.fixture
@@ -95,8 +79,7 @@ def test_init_makes_a_lab_in_the_batch_tools_format(request, folder, engine):
 )
 def test_init_can_be_run_again_after_a_kill(folder, step):
     words = arguments(folder)
-    killed = subprocess.run([sys.executable, "-c", KILLED_AT, step, *words], capture_output=True)
-    assert killed.returncode == -signal.SIGKILL, killed.stderr
+    kill_labdeck_at(step, *words)
     again = run_labdeck(*words)
     assert again.returncode == 0, again.stderr
     assert_usable(folder)

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import ssl
 import sys
 
 import psutil
@@ -8,6 +9,7 @@ import pytest
 from console.base.errors import BadInput, LabError
 from console.lab import programs
 from console.lab.cache import made_once
+from console.lab.conda import trust_like_the_system
 from console.lab.context import Lab
 from console.lab.programs import engine_of, find_program, find_server, java_environment
 from console.lab.tools import output_of, run_tool
@@ -122,6 +124,14 @@ async def test_java_home_is_a_real_jdk_whatever_stands_before_it(tmp_path, monke
     assert (await java_environment(Lab()))["JAVA_HOME"] == real["JAVA_HOME"]
     users = await java_environment(Lab(), any_release=True)
     assert users["JAVA_HOME"] == str(old) and users["PATH"].startswith(f"{old}/bin:")
+
+
+@pytest.mark.filterwarnings("ignore:Parsed a serial number")
+async def test_a_fetched_jdk_trusts_the_systems_authorities(tmp_path):
+    trust_like_the_system(tmp_path / "cacerts")
+    keytool = f"{(await java_environment(Lab()))['JAVA_HOME']}/bin/keytool"
+    listing = await output_of([keytool, "-list", "-keystore", tmp_path / "cacerts"])
+    assert listing.count("trustedCertEntry") == len(ssl.create_default_context().get_ca_certs())
 
 
 async def test_a_cancelled_tool_takes_its_children_with_it():
