@@ -105,6 +105,8 @@ def _explained(name: str, attempt: Attempt) -> Finding:
 def _why_release_is_unknown(attempt: Attempt) -> str:
     evidence = attempt.evidence
     here = "ended here" if evidence.local_release_confirmed else "not seen to end here"
+    if not attempt.samples:
+        return f"{here}; no sample of the servers was saved"
     if not evidence.observed_instance_context_consistent:
         return f"{here}; a server restarted, changed or could not be read"
     latest = attempt.samples[-1]

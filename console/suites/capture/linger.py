@@ -1,18 +1,19 @@
 """Predicting, at a worker's close, when the server will let go of its Binlog Dump."""
 
+import time
 from collections.abc import Sequence
 
 from console.lab.idle import SlotLook
 from console.suites.capture.measures import is_heartbeat
 from console.suites.capture.saved import Event, of_kind
 from console.suites.capture.verifier import quiet_window
-from console.watch.dumps import seconds_until_noticed, writes_until_noticed
+from console.watch.dumps import heartbeat_period, seconds_until_noticed, writes_until_noticed
 from probes.records import ProbeError, Session
 from probes.sockets import sockets_on
 
 
 class LingerForecast:
-    """Made once, from the first look at a dump whose client is gone, and never corrected."""
+    """Made once, as soon as a dump's client is gone, and never corrected."""
 
     def __init__(self, port: int, keepalive_seconds: float) -> None:
         self._port, self._keepalive = port, keepalive_seconds
@@ -27,17 +28,25 @@ class LingerForecast:
             age_ns = max(0, dump.seconds - 1) * 10**9
             self._connected_ns.setdefault(dump.id, look.observed_ns - age_ns)
         if closed and dumps and self.idle_ns is None:
-            self.idle_ns = self._predict(dumps[-1], look.observed_ns, _last_change_ns(events))
+            self.idle_ns = self._predict(dumps[-1], _last_change_ns(events))
 
-    def _predict(self, dump: Session, now_ns: int, last_change_ns: int) -> int | None:
+    def _predict(self, dump: Session, last_change_ns: int) -> int | None:
         try:
             writes = writes_until_noticed(sockets_on([self._port]), dump, self._port)
         except ProbeError:
             return None
-        if writes is None:
-            return None
+        now_ns = time.time_ns()
         quiet_seconds = (now_ns - max(self._connected_ns[dump.id], last_change_ns)) / 1e9
+        if writes is None or is_near_a_heartbeat(quiet_seconds, self._keepalive):
+            return None
         return now_ns + round(seconds_until_noticed(quiet_seconds, self._keepalive, writes) * 1e9)
+
+
+def is_near_a_heartbeat(quiet_seconds: float, keepalive_seconds: float) -> bool:
+    """Too near to tell whether it has been sent. A wrong guess would be a whole period off."""
+    period = heartbeat_period(keepalive_seconds)
+    nearest = max(1, round(quiet_seconds / period)) * period
+    return abs(quiet_seconds - nearest) < min(1.0, period / 4)
 
 
 def _last_change_ns(events: Sequence[Event]) -> int:
