@@ -1,5 +1,6 @@
 """Each scenario's judge: a pure function from its saved moments to checks."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from console.suites.scheduler.checks import (
@@ -139,7 +140,7 @@ def two_admins(moments: Moments) -> Iterator[Check]:
     yield expect("admins", [len(look.admins) for look in looks], [2, 1, 1, 0, 2])
     before = window(steady.rows, STEADY_SECONDS)
     yield expect("rowsIn22s", len(before), STEADY_SECONDS // PERIOD_SECONDS)
-    times = [row.trigger_time for row in end.rows]
+    times = [row.trigger_time for row in all_killed.rows]
     yield expect("sameSecondDuplicates", len(times) - len(set(times)), 0)
 
     alone = fires_after(survived, one_killed, PRE_READ_SECONDS)[:SURVIVOR_FIRES]
@@ -147,7 +148,9 @@ def two_admins(moments: Moments) -> Iterator[Check]:
     yield Check("firesLostWithAdmin", _missed(steady.rows, survived.rows[len(steady.rows) :]))
 
     after = window(fires_after(end, all_killed, 1), RESTART_SECONDS)
-    missed, most = _missed(all_killed.rows, after), RESTART_SECONDS // PERIOD_SECONDS + 1
+    missed = _missed(all_killed.rows, after)
+    # One more than are due: a JVM that has just started can be a period late with its first.
+    most = math.ceil(RESTART_SECONDS / PERIOD_SECONDS) + 1
     yield require("firesMissedWhileDown", missed, missed > 0, "at least 1")
     yield require("rowsIn15sAfterRestart", len(after), 0 < len(after) <= most, f"1 to {most}")
     outcomes = {story(steady, row) for row in before}

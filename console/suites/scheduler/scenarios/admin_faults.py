@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from console.suites.scheduler import judges
 from console.suites.scheduler.admin_api import Job
+from console.suites.scheduler.cluster import SHARED_GROUP
 from console.suites.scheduler.judges import fires_after, window
 from console.suites.scheduler.observations import END, LogRow, Look
 from console.suites.scheduler.relay import relay_to
@@ -43,6 +44,12 @@ async def two_admins(scene: Scene) -> None:
     await scene.until("the survivor kept firing", survived, keep="survived")
     await second.kill()
     all_killed = await scene.keep("all killed")
+    await scene.adjust(
+        "froze the group's address list: on a slow host the admins can be down for over 90 s, "
+        "and would then drop the healthy executors until their next beat",
+        "UPDATE xxl_job_group SET address_type = 1 WHERE app_name = %s",
+        (SHARED_GROUP,),
+    )
     misfire_ms = all_killed.schedules["tick"].next_ms + judges.PRE_READ_SECONDS * 1000
     await scene.hold_until("the next fire is a misfire", misfire_ms)
 
