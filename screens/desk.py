@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from console.base.text import safe_text
 from screens import chrome
 from screens.feed import Feed
-from screens.keys import COMMANDS, Keymap
+from screens.keys import COMMANDS, GROUPS, Keymap
 from screens.lines import BLANK, Line, line
 from screens.notices import Board
 from screens.operations.catalogue import OPERATIONS
@@ -208,6 +208,6 @@ class Desk:
 
 _IN_PALETTE = [
     name
-    for name in COMMANDS
+    for name in sorted(COMMANDS, key=lambda name: COMMANDS[name] not in GROUPS["Acting"])
     if name not in ("palette", "close", "detail", "up", "down", "page_up", "page_down")
 ]

@@ -53,6 +53,13 @@ class Terminal(LinuxDriver):
         since = self._output.writing_since
         return since is not None and time.monotonic() - since > STALL_SECONDS
 
+    def _sigcont_application(self, *details: object) -> None:
+        """A hangup comes with a SIGCONT too, and Textual would start a second set of threads."""
+        if self._must_signal_resume and not self.lost:
+            super()._sigcont_application(*details)
+        if not self.lost:
+            self._loop.call_soon_threadsafe(self._app.refresh)
+
     def close(self) -> None:
         if not self.stalled:  # Closing waits for the writer.
             super().close()

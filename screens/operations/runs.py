@@ -162,7 +162,8 @@ async def _cancel_node(op: Operator, node_run: str) -> None:
     text = f"It runs on {work.host} as {work.correlation}. Its flow goes no further."
     await op.ask(Form(f"Cancel {name}", "cancel it", text, destructive=True))
     ended = await op.perform(f"Cancelling {name}", cancel_rule_run.request(run=work.id))
-    op.tell(f"The {name} is {ended.ending}.")
+    state = "being cancelled" if ended.state == "running" else ended.ending
+    op.tell(f"The {name} is {state}.")
 
 
 async def log(op: Operator) -> None:

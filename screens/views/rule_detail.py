@@ -22,7 +22,8 @@ def outcome(run: RuleRun) -> Span:
     if run.abandoned:
         return "abandoned", "warning"
     word, tone = state(run.state)
-    return f"{word}: {run.failure.replace('_', ' ')}" if run.failure else word, tone or "warning"
+    cause = f": {run.failure}" if run.failure and run.state == "failed" else ""
+    return (word + cause).replace("_", " "), tone or "warning"
 
 
 def memory_tone(work: RuleWork) -> str:

@@ -1,23 +1,19 @@
 """One run: its cases, its suite's live tables, its log and its bundle."""
 
 from collections.abc import Hashable
-from functools import partial
-from operator import itemgetter
 
 from console.base.text import format_moment
 from console.runs.queries import LOG_PAGE_BYTES, read_log, read_run
-from console.watch.snapshot import LiveTable, RunStatus, Snapshot
+from console.watch.snapshot import RunStatus, Snapshot
 from screens.feed import Frame
 from screens.lines import Span, between, state
 from screens.views.cases import CaseTable
 from screens.views.files import FileTable
+from screens.views.suite_table import SuiteTable
 from screens.views.view import Scene, Subject, View
-from screens.widgets.table import Column, Table
 from screens.widgets.text import Facts, Lines
 
 MAX_LOG_PAGES = 4
-
-NumberedRow = tuple[int, tuple[str, ...]]
 
 
 def outcome(run: RunStatus) -> Span:
@@ -83,7 +79,7 @@ class RunDetail(View):
         self._is_live = False
         self._facts = Facts(f"Run {run.id}")
         self._cases = self._focus = CaseTable()
-        self._tables: dict[tuple[str, tuple[str, ...]], Table[NumberedRow]] = {}
+        self._tables: dict[tuple[str, tuple[str, ...]], SuiteTable] = {}
         self._log = Log(scene, subject_of(run).run)
         self._files = FileTable(scene, subject_of(run))
         self._files_listed_at: Hashable = None
@@ -123,30 +119,18 @@ class RunDetail(View):
             ]
         )
         self._cases.update(run, now_ns)
-        self._tables = dict(map(self._filled, run.tables))
+        self._tables = {
+            (each.title, each.columns): self._tables.get((each.title, each.columns))
+            or SuiteTable(each)
+            for each in run.tables
+        }
+        for each in run.tables:
+            self._tables[each.title, each.columns].update(each)
         self._files.show(self._files.pages.rows)
         self.panes = (self._facts, self._cases, *self._tables.values(), self._log, self._files)
-
-    def _filled(self, live: LiveTable) -> tuple[tuple[str, tuple[str, ...]], Table[NumberedRow]]:
-        key = (live.title, live.columns)
-        table = self._tables.get(key) or Table(
-            live.title,
-            [
-                Column(title, partial(_cell, index), most=40)
-                for index, title in enumerate(live.columns or ("",))
-            ],
-            itemgetter(0),
-            empty="Empty.",
-        )
-        table.show(list(enumerate(live.rows)))
-        return key, table
 
     def subject(self) -> Subject:
         return subject_of(self._run)
 
     def detail(self) -> View | None:
         return self._files.opened() if self.focus is self._files else None
-
-
-def _cell(index: int, row: NumberedRow) -> str:
-    return row[1][index] if index < len(row[1]) else ""

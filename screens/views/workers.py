@@ -31,7 +31,7 @@ class WorkerTable(Table[Worker]):
             number("Threads", attrgetter("threads"), spare=4),
             number("Sessions", attrgetter("sessions")),
             Column("Run", lambda w: w.run or "", optional=True, spare=5, most=32),
-            Column("Work", lambda w: w.case or w.label),
+            Column("Work", lambda w: "" if w.kind == "supervisor" else w.case or w.label),
         ]
         super().__init__("Workers", columns, key_of, empty=empty)
 

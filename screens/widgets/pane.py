@@ -72,7 +72,8 @@ def _shared(wants: dict[Pane, int], focus: Pane | None, height: int) -> dict[Pan
     least = {pane: min(want, _SLIVER) for pane, want in wants.items()}
     if focus in wants:
         least[focus] = min(wants[focus], max(_SLIVER, height // 2))
-    for pane in sorted([*wants][::-1], key=lambda pane: (pane is focus, pane.essential)):
+    bottom_first = reversed(wants)
+    for pane in sorted(bottom_first, key=lambda pane: (pane is focus, pane.essential)):
         if len(least) > 1 and sum(least.values()) > height:
             del least[pane]
     heights = {pane: min(lines, height) for pane, lines in least.items()}

@@ -15,6 +15,7 @@ Row = TypeVar("Row")
 GAP = 2
 MARGIN = 1
 NOTE_LINES = 3
+REFRESHES_TO_SHRINK = 30
 
 
 @dataclass(frozen=True)
@@ -73,12 +74,14 @@ class Table(Pane, Generic[Row]):
         self._given: Sequence[Row] = ()
         self.rows: Sequence[Row] = ()
         self.visible: Sequence[Row] = ()
-        self.cursor = self._top = 0
+        self.cursor = self._top = self._refreshes = 0
         self._chosen: Hashable = None
         self._sorted_by: int | None = None
         self._reversed = False
         self._widths = [0] * len(columns)
-        self.last_column_width = 0
+        self._width = self.last_column_width = 0
+        self.dropped: list[Column[Row]] = []
+        """The columns that the screen had no room for."""
         self.more = False
         """Further rows exist, and have not been fetched."""
 
@@ -96,6 +99,9 @@ class Table(Pane, Generic[Row]):
     def show(self, rows: Sequence[Row]) -> None:
         """Take new rows. The selection stays on its item, and that item on its line."""
         self._given = rows
+        self._refreshes += 1
+        if self._refreshes % REFRESHES_TO_SHRINK == 0:
+            self._widths = [0] * len(self.columns)
         if self.query:
             texts = {column.title.lower(): column.text for column in self.columns}
             values = {column.title.lower(): column.value for column in self.columns if column.value}
@@ -167,6 +173,8 @@ class Table(Pane, Generic[Row]):
 
     def wanted(self, width: int) -> int:
         if self.rows:
+            if self._note and width != self._width:  # A note may tell what the columns leave out.
+                self._layout(self._cells(self.rows[self.cursor : self.cursor + 1]), width)
             return 1 + len(self.rows) + len(self._note_lines(width))
         return len(self._empty_lines(width))
 
@@ -182,12 +190,12 @@ class Table(Pane, Generic[Row]):
         if not self.rows:
             self.visible = ()
             return list(self._empty_lines(width)[:height])
-        note = self._note_lines(width)[: max(0, height - 3)]
+        note = self._note_lines(width)[: max(0, height - 1 - min(len(self.rows), 2))]
         self.page = max(1, height - 1 - len(note))
         top = min(max(self._top, self.cursor - self.page + 1), self.cursor)
         self._top = top = max(0, min(top, len(self.rows) - self.page))
         self.visible = self.rows[top : top + self.page]
-        cells = [[span(column.cell(row)) for row in self.visible] for column in self.columns]
+        cells = self._cells(self.visible)
         layout = self._layout(cells, width)
         lines = [self._heading(layout)]
         for offset in range(len(self.visible)):
@@ -197,8 +205,11 @@ class Table(Pane, Generic[Row]):
             lines.append(drawn)
         return [*lines, *note][-height:]
 
+    def _cells(self, rows: Sequence[Row]) -> list[list[Span]]:
+        return [[span(column.cell(row)) for row in rows] for column in self.columns]
+
     def _layout(self, cells: list[list[Span]], width: int) -> list[tuple[int, int]]:
-        """The columns to show, with their widths. Widths only grow, so that columns keep still."""
+        """The columns to show, with their widths. Widths seldom shrink, so columns keep still."""
         for index, column in enumerate(self.columns):
             if self._widths[index] < column.most:
                 widest = max(map(width_of, {text[: column.most] for text, _ in cells[index]}))
@@ -212,9 +223,11 @@ class Table(Pane, Generic[Row]):
         def excess() -> int:
             return MARGIN + sum(widths.values()) + GAP * (len(widths) - 1) - width
 
+        self.dropped, self._width = [], width
         for index in sorted(widths, key=lambda index: -self.columns[index].spare):
             if excess() > 0 and self.columns[index].spare and index != self._sorted_by:
                 del widths[index]
+                self.dropped.insert(0, self.columns[index])
         while excess() > 0 and widths[widest := max(widths, key=widths.__getitem__)] > 6:
             widths[widest] -= 1
         if last in widths and not self.columns[last].right:

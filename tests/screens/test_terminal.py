@@ -88,6 +88,29 @@ def test_a_closed_terminal_ends_the_console_and_not_the_run(mariadb_lab):
         lab.cli("stop", run)
 
 
+@pytest.mark.parametrize("ignore_hangup", [False, True])
+def test_a_hangup_ends_a_console_that_leads_its_session(recording, ignore_hangup):
+    with Terminal(recording, ignore_hangup=ignore_hangup) as terminal:
+        terminal.wait_for("SELECT 7")
+        terminal.hang_up()
+        assert terminal.process.wait(30) == 0
+
+
+@pytest.mark.parametrize("stop", [signal.SIGSTOP, signal.SIGTSTP])
+def test_it_goes_on_after_being_stopped_and_continued(recording, stop):
+    with Terminal(recording) as terminal:
+        terminal.wait_for("SELECT 7")
+        process = psutil.Process(terminal.pid)
+        process.send_signal(stop)
+        wait_until(lambda: process.status() == psutil.STATUS_STOPPED)
+        terminal.catch_up()
+        terminal.screen.reset()
+        process.send_signal(signal.SIGCONT)
+        terminal.wait_for("SELECT 7")
+        terminal.send("q")
+        assert terminal.wait_for_exit(30) == 0
+
+
 def test_keys_work_and_quit_ends_it_while_a_server_hangs(mariadb_lab):
     mariadb_lab.connect()
     pid = mariadb_lab.server_pid()

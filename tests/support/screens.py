@@ -73,7 +73,18 @@ def busy_lab(second=0):
         ),
         CaseStatus("sdk-first", "waiting"),
     )
-    registry = LiveTable("Registry", ("Executor", "Address"), (("one", "127.0.0.1:9999"),))
+    registry = LiveTable(
+        "Registry",
+        ("Executor", "Address", "Last heartbeat", "Handlers"),
+        (
+            (
+                "one",
+                "http://127.0.0.1:9999/",
+                "2026-06-01 11:59:58",
+                "echo, sleep, fail-twice, crash",
+            ),
+        ),
+    )
     return snapshot(
         second,
         slots=(

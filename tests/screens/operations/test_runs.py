@@ -149,3 +149,24 @@ async def test_a_flow_is_started_from_the_rules_view_and_its_counts_are_shown(ru
         await seat.press("G", "enter")
         await seat.sees("7 input", "1 quarantined", "Masked sample", "email=***", "output ready 3")
         assert "hidden.example" not in seat.text()
+
+
+async def test_a_rule_worker_is_graphed_against_its_limit_and_can_be_cancelled(rule_lab, postgres):
+    source = postgres.new_database()
+    source.execute("CREATE VIEW slow AS SELECT 1 AS region, 'x' AS country FROM pg_sleep(120)")
+    rule_lab.bind("regions", url=source.url, table="slow")
+    rule_lab.trust().cli("run", "rules", "nightly", "--detach")
+    async with lab_console(rule_lab, size=(80, 24)) as seat:
+        await seat.press("7")
+        await seat.sees("nightly clean", "MiB of 1.0 GiB", "■")
+        assert (await seat.opens_form("X")).title == "Cancel node clean of nightly"
+        await seat.press("enter")
+        await seat.sees("No rule worker is running.", "nightly clean cancelled", " ended (rules")
+
+
+async def test_a_rule_worker_past_its_limit_is_reported_as_out_of_memory(rule_lab):
+    rule_lab.set(limits={"memory_mib": 64})
+    rule_lab.cli("run", "rules", "nightly", "--detach")
+    async with lab_console(rule_lab, size=(80, 24)) as seat:
+        await seat.press("7")
+        await seat.sees("clean failed: memory", "out of memory")

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from screens.lines import plain
 from screens.widgets.pane import stack
-from screens.widgets.table import Column, Table, number
+from screens.widgets.table import REFRESHES_TO_SHRINK, Column, Table, number
 
 
 def table_of(rows, name=itemgetter(1)):
@@ -70,6 +70,16 @@ def test_a_narrow_screen_drops_spare_columns_first():
     table = table_of(numbered(range(3)))
     assert "EXTRA" in drawn(table, 80)[0]
     assert drawn(table, 30)[0].split() == ["ID", "NAME", "TIME", "END"]
+
+
+def test_a_column_shrinks_again_some_time_after_its_widest_row_has_gone():
+    table = table_of([(1, "a rather long name", 1)])
+    wide = drawn(table)[0]
+    headings = []
+    for _ in range(REFRESHES_TO_SHRINK):
+        table.show(numbered([1]))
+        headings.append(drawn(table)[0])
+    assert headings[0] == wide and headings[-1].index("TIME") < wide.index("TIME")
 
 
 def test_sorting_goes_through_the_columns_and_back():
