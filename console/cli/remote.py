@@ -1,6 +1,7 @@
 """`labdeck fetch`, and all of `labdeck top` but its screen."""
 
 import asyncio
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +11,7 @@ import click
 from msgspec.structs import replace
 
 from console.base.errors import BadInput, Unknown
+from console.base.redaction import MARK
 from console.base.text import counted, format_bytes, safe_text
 from console.cli.common import DURATION, PATH, Invocation, command, print_json
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_HIDDEN_URL_VARIABLE = "LABDECK_HIDDEN_URL"
 SHORTEST_INTERVAL_SECONDS = 0.25
 
 
@@ -61,7 +64,6 @@ def top_options(function: F) -> F:
 
 def top_origin(*, url: tuple[str, ...], ssh: str | None, interval: float) -> "SingleServerOrigin":
     """Ask for a password if one is needed, while the terminal is still ours."""
-    from console.watch.single_server import PASSWORD_VARIABLE, SingleServerOrigin, WrongPassword
     from console.watch.urls import parse_url
 
     cli = Invocation(click.get_current_context())
@@ -69,7 +71,13 @@ def top_origin(*, url: tuple[str, ...], ssh: str | None, interval: float) -> "Si
         raise BadInput("top takes one URL; put it in quotes if it holds a space")
     if interval < SHORTEST_INTERVAL_SECONDS:
         raise BadInput(f"--interval is at least {SHORTEST_INTERVAL_SECONDS} s")
-    typed, ssh = parse_url(url[0]), ssh or cli.host
+    hidden = os.environ.pop(_HIDDEN_URL_VARIABLE, None)
+    typed, ssh = parse_url(hidden or url[0]), ssh or cli.host
+    if typed.password and not hidden:
+        _start_again_without(url[0])
+
+    from console.watch.single_server import PASSWORD_VARIABLE, SingleServerOrigin, WrongPassword
+
     origin = SingleServerOrigin(typed, ssh=ssh, interval_seconds=interval)
     may_ask = typed.password is None and sys.stdin.isatty()
     if cli.as_json and not may_ask:
@@ -87,6 +95,12 @@ def top_origin(*, url: tuple[str, ...], ssh: str | None, interval: float) -> "Si
         if not cli.as_json:
             raise
     return origin
+
+
+def _start_again_without(url: str) -> None:
+    """Every account on the machine can read a process's arguments, but not its environment."""
+    words = [sys.executable, *(MARK if word == url else word for word in sys.orig_argv[1:])]
+    os.execve(sys.executable, words, os.environ | {_HIDDEN_URL_VARIABLE: url})
 
 
 def print_top_sample(cli: Invocation, origin: "SingleServerOrigin") -> None:

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from contextlib import aclosing
 
+import psutil
 import pytest
 from msgspec.structs import replace
 
@@ -304,3 +305,10 @@ def test_a_listed_servers_bad_url_names_the_file_and_the_entry(tmp_path):
     (tmp_path / "labdeck.toml").write_text('[[servers]]\nname = "far"\nurl = "db:3306"\n')
     with pytest.raises(BadInput, match=r"labdeck\.toml: \[\[servers\]\] far: a server's URL"):
         configured_servers(Lab(tmp_path))
+
+
+def test_a_password_typed_in_the_url_leaves_the_arguments(mariadb_lab):
+    with Terminal([LABDECK, "top", Watched(mariadb_lab).url()]) as terminal:
+        terminal.wait_for("cdc_lab")
+        arguments = psutil.Process(terminal.pid).cmdline()
+    assert arguments[-2:] == ["top", "[REDACTED]"]
