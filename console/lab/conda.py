@@ -47,7 +47,8 @@ async def _install(prefix: Path, specs: list[str]) -> None:
         gateway=Gateway(cache_dir=downloads / "index", client=client),
         virtual_packages=VirtualPackage.detect(),
     )
-    reporter = _Downloads(sum(record.size or 0 for record in records))
+    total = sum(record.size or 0 for record in records)
+    reporter = _Downloads(total)  # type: ignore[abstract] # Its other hooks do nothing by default.
     await install(records, prefix, cache_dir=downloads, client=client, reporter=reporter)
     for keystore in prefix.glob("lib/jvm/lib/security/cacerts"):
         trust_like_the_system(keystore)
