@@ -1,8 +1,7 @@
 import json
 import subprocess
 import sys
-import tomllib
-from importlib.metadata import version
+from importlib.metadata import requires, version
 from pathlib import Path
 
 from cyclonedx.schema import SchemaVersion
@@ -27,7 +26,7 @@ def test_the_sbom_is_valid_and_lists_the_product_alone(tmp_path):
     bom = json.loads(text)
     versions = {it["name"]: it["version"] for it in bom["components"]}
     needs = {it["ref"]: set(it["dependsOn"]) for it in bom["dependencies"]}
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    declared = [line for line in requires("labdeck") if "extra ==" not in line]
     assert needs["labdeck"] == {Requirement(line).name for line in declared}
     assert set().union(*needs.values()) == versions.keys()
     assert versions["botocore"] == version("botocore") and "pytest" not in versions

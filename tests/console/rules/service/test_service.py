@@ -261,6 +261,7 @@ def test_two_services_give_each_node_one_result_while_one_is_killed(rule_lab, mi
             try:
                 reply = services[turn % 2].post(token, artifact)
                 if reply.status not in (429, 503):
+                    assert reply.status == 200, reply.body
                     answers[reply["correlation"], reply["node"]].append(reply)
                     return reply["artifact"]
             except ConnectionError:
