@@ -137,6 +137,13 @@ class Observer:
             self._connection = None
             raise
 
+    @property
+    def connection(self) -> Connection:
+        """That of the last `read`, for more read-only statements."""
+        if self._connection is None:
+            raise ProbeError("not connected")
+        return self._connection
+
     async def close(self) -> None:
         connection, self._connection = self._connection, None
         if connection:

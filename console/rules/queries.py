@@ -111,6 +111,8 @@ async def _reading(config: RulesConfig) -> AsyncIterator["Ledger | None"]:
         raise Unknown(LEDGER_STOPPED)
     ledger = await Ledger.open(address)
     try:
-        yield ledger if await is_in_use(ledger) else None
+        async with ledger.connection() as connection:
+            in_use = await is_in_use(connection)
+        yield ledger if in_use else None
     finally:
         await ledger.close()

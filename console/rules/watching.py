@@ -10,13 +10,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from console.base.errors import LabError
 from console.base.redaction import SECRETS
 from console.config import Watch
 from console.lab.context import Lab
 from console.lab.pool import HOST, ROLES
 from console.rules import bindings
-from console.rules.ledger.private_server import PrivateServer
 from console.rules.ledger.records import RuleRun
 from console.rules.settings import RulesConfig
 from console.rules.sources.datasets import Table
@@ -29,7 +30,7 @@ from console.watch.urls import parse_url
 from probes.records import Address, is_loopback
 
 if TYPE_CHECKING:
-    from console.rules.ledger.database import Ledger
+    from probes import postgres
 
 MAX_RULE_WORK = 500
 STORE_SECONDS = 15
@@ -40,7 +41,7 @@ def sources(lab: Lab) -> list[Source]:
         return []
     try:
         config = RulesConfig(lab)
-        return [_Work(config), _Store(config, lab.config.watch), *_servers(lab, config)]
+        return [_Store(config, lab.config.watch), *_servers(lab, config)]
     except LabError as error:
         return [_Misconfigured(str(error))]
 
@@ -56,43 +57,6 @@ class _Misconfigured:
 
     async def close(self) -> None:
         """It holds nothing."""
-
-
-class _Work:
-    """The heartbeats of every runner that shares the ledger."""
-
-    name = "rules"
-
-    def __init__(self, config: RulesConfig) -> None:
-        self._config = config
-        self._address: Address | None = None
-        self._ledger: Ledger | None = None
-        self._in_use = False
-
-    async def read(self) -> Part:
-        if not (self._address and self._config.settings.ledger):
-            address = bindings.ledger_address(self._config)
-            if address != self._address:
-                await self.close()
-                self._address = address
-        if self._address is None:
-            return Part()  # No node runs without its ledger.
-        from console.rules.ledger import database, runs, schema
-        from probes.postgres import OBSERVER_NAME
-
-        self._ledger = self._ledger or await database.Ledger.open(
-            self._address, server_settings={"application_name": OBSERVER_NAME}
-        )
-        self._in_use = self._in_use or await schema.is_in_use(self._ledger)
-        if not self._in_use:
-            return Part()
-        running = await runs.running(self._ledger, self._config.scope, MAX_RULE_WORK)
-        return Part(rule_work=tuple(map(_work, running)))
-
-    async def close(self) -> None:
-        ledger, self._ledger, self._in_use = self._ledger, None, False
-        if ledger:
-            await ledger.close()
 
 
 def _work(run: RuleRun) -> RuleWork:
@@ -134,42 +98,67 @@ class _Store:
             await self._store.close()
 
 
-class _Sessions:
-    """A server that may come and go, as the private ledger does."""
+class _Ledger:
+    """The heartbeats of every runner that shares it, and its sessions, over one connection."""
 
-    def __init__(
-        self, name: str, engine: str, where: Address | PrivateServer, watch: Watch
-    ) -> None:
-        self.name = name
-        self._engine, self._where, self._watch = engine, where, watch
-        self._address: Address | None = None
-        self._source: ServerSource | None = None
+    name = "ledger"
+
+    def __init__(self, config: RulesConfig, watch: Watch, *, with_sessions: bool) -> None:
+        self._config, self._watch, self._with_sessions = config, watch, with_sessions
+        self._joined: tuple[postgres.Observer, ServerSource] | None = None
+        self._in_use = False
 
     async def read(self) -> Part:
-        address = self._where if isinstance(self._where, Address) else self._where.address()
-        if address != self._address:
+        if not (self._joined and self._config.settings.ledger):  # A private one comes and goes.
+            await self._turn_to(bindings.ledger_address(self._config))
+        if self._joined is None:
+            return Part()  # No node runs without its ledger.
+        observer, source = self._joined
+        part = await source.read()
+        work = await self._running(observer) if observer.connected else ()
+        return replace(part if self._with_sessions else Part(unknown=part.unknown), rule_work=work)
+
+    async def _turn_to(self, address: Address | None) -> None:
+        if address != (self._joined and self._joined[0].address):
             await self.close()
             if address:
-                probe = "probes.mysql" if self._engine == "mysql" else "probes.postgres"
-                observer = importlib.import_module(probe).Observer(self.name, address)
-                self._address, self._source = address, ServerSource(observer, self._watch)
-        return await self._source.read() if self._source else Part()
+                from probes.postgres import Observer
+
+                observer = Observer(self.name, address)
+                self._joined = observer, ServerSource(observer, self._watch)
+
+    async def _running(self, observer: "postgres.Observer") -> tuple[RuleWork, ...]:
+        from console.rules.ledger import runs, schema
+        from probes.postgres import translated
+
+        with translated():
+            self._in_use = self._in_use or await schema.is_in_use(observer.connection)
+            if not self._in_use:
+                return ()
+            running = await runs.running(observer.connection, self._config.scope, MAX_RULE_WORK)
+        return tuple(map(_work, running))
 
     async def close(self) -> None:
-        source, self._source, self._address = self._source, None, None
-        if source:
-            await source.close()
+        joined, self._joined, self._in_use = self._joined, None, False
+        if joined:
+            await joined[1].close()
 
 
 def _servers(lab: Lab, config: RulesConfig) -> Iterator[Source]:
     """One observer a server. A slot's servers have their own, which knows when to stay away."""
     watch, taken = lab.config.watch, set(_watched_elsewhere(lab))
     if config.settings.ledger is None:
-        yield _Sessions("ledger", "postgresql", PrivateServer(config.private_server), watch)
+        yield _Ledger(config, watch, with_sessions=True)
     for name, engine, address in _named_servers(config):
-        if (place := _place(address.host, address.port)) not in taken:
-            taken.add(place)
-            yield _Sessions(name, engine, address, watch)
+        place = _place(address.host, address.port)
+        if name == "ledger":
+            yield _Ledger(config, watch, with_sessions=place not in taken)
+        elif place not in taken:
+            probe = importlib.import_module(
+                "probes.mysql" if engine == "mysql" else "probes.postgres"
+            )
+            yield ServerSource(probe.Observer(name, address), watch)
+        taken.add(place)
 
 
 def _named_servers(config: RulesConfig) -> Iterator[tuple[str, str, Address]]:

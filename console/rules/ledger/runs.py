@@ -66,9 +66,9 @@ async def page(ledger: Ledger, scope: Scope, before: int | None, limit: int) -> 
     return await ledger.records(RuleRun, select, *scope, before, limit)
 
 
-async def running(ledger: Ledger, scope: Scope, limit: int) -> list[RuleRun]:
+async def running(connection: Connection, scope: Scope, limit: int) -> list[RuleRun]:
     select = f"{_BRIEF} WHERE {_IN_SCOPE} AND state = 'running' ORDER BY number LIMIT $3"
-    return await ledger.records(RuleRun, select, *scope, limit)
+    return await records(connection, RuleRun, select, *scope, limit)
 
 
 async def unattended(ledger: Ledger, scope: Scope, after: int, limit: int) -> list[RuleRun]:

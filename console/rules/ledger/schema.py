@@ -5,7 +5,7 @@ from pathlib import Path
 
 from console.base.errors import Refused
 from console.base.files import sha256_file
-from console.rules.ledger.database import Connection, Ledger
+from console.rules.ledger.database import Connection
 
 MIGRATIONS = tuple(sorted((Path(__file__).parent / "migrations").glob("[0-9]*.sql")))
 _BOOKKEEPING = """
@@ -50,10 +50,9 @@ async def migrate(connection: Connection, migrations: Sequence[Path] = MIGRATION
         await connection.execute("SELECT pg_advisory_unlock_all()")
 
 
-async def is_in_use(ledger: Ledger) -> bool:
+async def is_in_use(connection: Connection) -> bool:
     """For readers, who migrate nothing: False if the ledger has no tables yet."""
-    async with ledger.connection() as connection:
-        missing = len(await missing_migrations(connection))
+    missing = len(await missing_migrations(connection))
     if 0 < missing < len(MIGRATIONS):
         raise Refused("the ledger is an older labdeck's; `labdeck rules reconcile` upgrades it")
     return not missing

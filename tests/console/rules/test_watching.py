@@ -5,6 +5,7 @@ from console.config import Watch
 from console.rules.queries import list_flows, list_rule_runs
 from console.rules.watching import sources
 from console.watch.sampler import Sampler
+from probes.postgres import OBSERVER_NAME
 from tests.support.ports import free_port
 from tests.support.rule_labs import RuleLab, bucket_settings
 from tests.support.waiting import eventually
@@ -50,6 +51,8 @@ async def test_a_services_node_shows_with_its_host_rss_and_session(rule_lab, pos
         assert (work.id, work.node, work.host) == (run, "clean", snapshot.host)
         assert 0 < work.rss <= work.peak_rss < work.memory_limit
         assert [server.name for server in snapshot.servers] == ["ledger"], "one observer a server"
+        observers = "SELECT count(*) FROM pg_stat_activity WHERE application_name = $1"
+        assert source.rows(observers, OBSERVER_NAME)[0][0] == 1
         rule_lab.expire_leases()
         (work,) = (await sampler.sample()).rule_work
         assert (work.phase, work.rss) == ("abandoned", None)
@@ -61,7 +64,7 @@ async def test_what_cannot_be_read_is_unknown(tmp_path, minio):
     lab.set(ledger={"url": f"postgresql://u@127.0.0.1:{free_port()}/d"})
     async with Sampler(sources(lab.lab()), PATIENT) as sampler:
         snapshot = await sampler.sample()
-    assert "rules" in {gap.source for gap in snapshot.unknown} and not snapshot.stores[0].healthy
+    assert "ledger" in {gap.source for gap in snapshot.unknown} and not snapshot.stores[0].healthy
     lab.set(lease_second=1)
     (gap,) = (await Sampler(sources(lab.lab()), PATIENT).sample()).unknown
     assert "unknown field `lease_second`" in gap.reason
@@ -70,7 +73,7 @@ async def test_what_cannot_be_read_is_unknown(tmp_path, minio):
 async def test_a_slots_server_gets_no_second_observer(mariadb_lab):
     port = mariadb_lab.pool.slot("a").source.port
     mariadb_lab.configure(f'[rules.datasets.d]\nurl = "mysql://u@localhost:{port}/d"\ntable = "t"')
-    assert [it.name for it in sources(mariadb_lab.lab())] == ["rules", "artifacts", "ledger"]
+    assert [it.name for it in sources(mariadb_lab.lab())] == ["artifacts", "ledger"]
 
 
 async def test_past_runs_come_in_pages_and_flows_with_their_faults(rule_lab):
