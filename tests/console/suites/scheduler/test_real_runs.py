@@ -4,13 +4,14 @@ import json
 import os
 import signal
 from pathlib import Path
+from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
 from console.base.files import sha256_file
 from console.runs.worker import RUN_VARIABLE
 from console.suites.scheduler.judges import JUDGES
-from probes import processes
+from probes import processes, sockets
 from tests.support.waiting import wait_until
 
 JAR, SCHEMA = (os.environ.get(name) for name in ("XXL_JOB_ADMIN_JAR", "XXL_JOB_SCHEMA"))
@@ -45,6 +46,26 @@ def assert_nothing_is_left(lab, run):
     )
     assert lab.cli("verify", run["bundle"]).returncode == evidence["exitCode"]
     return evidence
+
+
+def post(url, body, headers=()):
+    with build_opener(ProxyHandler({})).open(Request(url, body.encode(), dict(headers))) as reply:
+        return json.load(reply)
+
+
+def assert_unsafe_defaults_are_off(admin_pid, executor_url, token):
+    (port,) = (it.local_port for it in sockets.sockets_of(admin_pid) if it.state == "listen")
+    login = post(f"http://127.0.0.1:{port}/auth/doLogin", "userName=admin&password=123456")
+    assert login["code"] == 500
+
+    def call(path, token, body):
+        headers = {"XXL-JOB-ACCESS-TOKEN": token, "XXL-JOB-APPNAME": "shared"}
+        return post(executor_url + path, json.dumps(body), headers)
+
+    assert call("beat", token, {})["code"] == 200
+    assert call("beat", "default_token", {})["code"] == 500
+    script = {"jobId": 999, "logId": 999, "glueType": "GLUE_SHELL", "glueSource": "true"}
+    assert "not supported" in call("trigger", token, script)["msg"]
 
 
 @pytest.mark.timeout(1800)
@@ -84,6 +105,8 @@ def test_stopping_mid_scenario_leaves_only_a_bundle(lab, supervisor_dies):
     argv = " ".join(word for pid in pids.values() for word in processes.command_line(pid))
     assert token not in argv
     assert password not in argv
+    executor_url = next(row[1] for row in tables["Registry"] if row[0] == "shared-E1")
+    assert_unsafe_defaults_are_off(pids["admin"], executor_url, token)
 
     if supervisor_dies:
         os.kill(pids["supervisor"], signal.SIGKILL)
