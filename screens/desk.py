@@ -88,6 +88,7 @@ class Desk:
 
     def perform(self, name: str) -> None:
         self.board.mark_read()
+        self.tab.after_key()
         if refusal := self._why_not(name):
             self.board.tell(refusal, "warning")
         else:

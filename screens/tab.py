@@ -24,6 +24,7 @@ MAIN_VIEWS = {
     "rules": "RulesView",
 }
 MAX_DEPTH = 12
+SESSIONS_PER_SECOND_OF_WAIT = 200
 
 
 class Tab:
@@ -41,6 +42,7 @@ class Tab:
         self._loading: set[View] = set()
         self._loaded: tuple[View, Hashable, float] | None = None
         self._in_sight: Collection[SessionKey] = ()
+        self._next_report = 0.0
         self.go_to("overview" if feed.origin.has_lab else "sessions")
 
     @property
@@ -117,7 +119,18 @@ class Tab:
         redraw()
 
     def report_sight(self) -> None:
-        """Tracing a session to its process costs a read of the socket table, so name the few."""
+        """Name the sessions on screen, so that only those are traced to their process.
+
+        Each new one costs a read of the socket table, which grows with the sessions. So rows that
+        drift into sight by themselves wait, the longer the more sessions there are.
+        """
+        if time.monotonic() < self._next_report or not self.frame:
+            return
         if (in_sight := self.view.sessions_in_sight()) != self._in_sight:
             self._in_sight = in_sight
             self.feed.origin.focus(in_sight)
+            wait = len(self.frame.snapshot.sessions) / SESSIONS_PER_SECOND_OF_WAIT
+            self._next_report = time.monotonic() + wait
+
+    def after_key(self) -> None:
+        self._next_report = 0.0

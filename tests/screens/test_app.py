@@ -28,6 +28,18 @@ async def test_the_selection_follows_its_session_and_the_origin_learns_what_is_i
         assert len(origin.focused) < 24
 
 
+async def test_among_very_many_sessions_new_rows_are_traced_at_a_key_and_not_at_each_refresh():
+    many = tuple(map(session, range(10, 50_000)))
+    origin = sessions_only(*many)
+    async with console_on(origin) as seat:
+        await eventually(lambda: origin.focused)
+        origin.push(snapshot(1, sessions=(session(1, "SELECT 'new'"), *many)))
+        await seat.sees("SELECT 'new'")
+        assert ("a/source", 1) not in origin.focused
+        await seat.press("j")
+        await eventually(lambda: ("a/source", 1) in origin.focused)
+
+
 async def test_filter_and_idle_keys_say_that_rows_are_hidden():
     async with console_on(sessions_only(session(1), session(2, "SELECT 'needle'"))) as seat:
         await seat.press("/", *"needle", "enter")
