@@ -1,5 +1,7 @@
 """The failures that a person is told about. Each kind is one exit code."""
 
+import errno
+
 
 class LabError(Exception):
     """The work failed. The message says what and why, and needs no traceback."""
@@ -26,6 +28,10 @@ class Refused(LabError):
 
 
 ERROR_OF_EXIT_CODE = {kind.exit_code: kind for kind in (LabError, BadInput, Unknown, Refused)}
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def as_lab_error(error: LabError | OSError) -> LabError:

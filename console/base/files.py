@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,6 +31,15 @@ def sibling_of(path: Path) -> Path:
 
 def is_sibling(path: Path) -> bool:
     return _SIBLING.fullmatch(path.name) is not None
+
+
+def remove_drafts(folder: Path, name: str = "*") -> None:
+    """Remove the siblings that killed writers left. No writer of `name` may be at work."""
+    for draft in filter(is_sibling, list(folder.glob(f".{name}-*"))):
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink()
 
 
 @contextmanager

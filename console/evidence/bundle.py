@@ -1,9 +1,10 @@
 """Writing a bundle: `run.json` first, each case once, and the manifest last."""
 
+import errno
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,10 +15,10 @@ from console.base.files import (
     chunks_of,
     entries_under,
     is_regular,
-    is_sibling,
     json_bytes,
     publish,
     publishing,
+    remove_drafts,
     sha256_bytes,
     sha256_file,
     sibling_of,
@@ -33,6 +34,8 @@ MANIFEST_NAME = "manifest.json"
 RECORDING_NAME = "snapshots.rec"
 LOG_NAME = "run.log"
 CANDIDATE_FOLDER = "candidate"
+# Too long once redacted, or the same as another where case does not count.
+_BAD_NAME = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR)
 
 Ending = Literal["finished", "stopped", "error", "crashed"]
 
@@ -96,6 +99,9 @@ def conclude(folder: Path, judge: Judge, outcome: Outcome | None) -> Judgement:
         judged = judge(folder)
     except BadInput as unreadable:
         judged = Judgement((), gaps=(str(unreadable).replace(f"{folder}{os.sep}", ""),))
+    except Exception as error:
+        # A judge's bug must neither pass a run nor keep its bundle open for good.
+        judged = Judgement((), gaps=(f"its files cannot be judged: {error!r}",))
     if outcome is None:
         return judged
     gaps = (*outcome.gaps, *judged.gaps)
@@ -117,10 +123,10 @@ def redacted_json(value: object) -> bytes:
 
 def publish_file(source: Path, target: Path) -> str:
     """Copy a file with its secrets redacted, and give its digest. Raises Withheld."""
+    if not source.is_symlink() and not os.access(source, os.R_OK):
+        raise Withheld("cannot be read")
     if not is_regular(source):
         raise Withheld("is not a regular file")
-    if not os.access(source, os.R_OK):
-        raise Withheld("cannot be read")
     binary = is_binary(source)
     if binary and (objection := SecretScan().objection_to(source)):
         raise Withheld(objection)
@@ -142,14 +148,17 @@ def publish_case(
     staging: Path,
     logs: Mapping[str, Path],
     own_files: Callable[[Mapping[str, str]], Mapping[str, object]],
+    *,
+    rehearse: bool = False,
 ) -> list[str]:
     """Publish a case's folder whole or not at all, and say what was withheld.
 
-    `own_files` gives the suite's JSON files, from the digests of all the others.
+    `own_files` gives the suite's JSON files, from the digests of all the others. A rehearsal
+    gives the same answer and publishes nothing.
     """
     sources = dict(logs)
-    reserved = {*logs, *own_files({})}
-    for path in entries_under(staging) if staging.is_dir() else ():
+    reserved = {name.casefold() for name in (*logs, *own_files({}))}
+    for path in _staged(staging) if staging.is_dir() else ():
         sources[_free_name(path.relative_to(staging), reserved, sources)] = path
     if not sources and not reserved:
         return []
@@ -161,30 +170,41 @@ def publish_case(
                 digests[name] = publish_file(source, draft / name)
             except Withheld as reason:
                 findings.append(f"{target.name}/{name} was withheld: it {reason}")
+            except OSError as error:
+                if error.errno not in _BAD_NAME:
+                    raise
+                findings.append(f"{target.name}/{name} was withheld: {error.strerror}")
         for name, value in own_files(digests).items():
             publish(draft / name, redacted_json(value))
-        draft.rename(target)
+        if not rehearse:
+            draft.rename(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     return findings
+
+
+def _staged(folder: Path) -> Iterator[Path]:
+    """A folder that cannot be opened is listed like a file, so that it costs only itself."""
+    for entry in sorted(folder.iterdir()):
+        if entry.is_dir() and not entry.is_symlink() and os.access(entry, os.R_OK | os.X_OK):
+            yield from _staged(entry)
+        else:
+            yield entry
 
 
 def _free_name(relative: Path, reserved: set[str], taken: Mapping[str, Path]) -> str:
     """A worker's file keeps its name unless the suite needs it, as with `result.json`."""
     raw = SECRETS.data(os.fsencode(relative.as_posix()))
     name = raw.decode(errors="backslashreplace")
-    while name in taken or name.partition("/")[0] in reserved:
+    while name in taken or name.partition("/")[0].casefold() in reserved:
         name = f"worker-{name}"
     return name
 
 
 def close_bundle(folder: Path, judge: Judge, outcome: Outcome) -> tuple[Manifest, Judgement]:
     """Judge the bundle and publish its manifest. Drafts that a kill left behind go first."""
-    for draft in filter(is_sibling, [*folder.iterdir(), *folder.glob(f"{CANDIDATE_FOLDER}/.*")]):
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        else:
-            draft.unlink()
+    remove_drafts(folder)
+    remove_drafts(folder / CANDIDATE_FOLDER)
     outcome = msgspec.json.decode(redacted_json(outcome), type=Outcome)
     judgement = conclude(folder, judge, outcome)
     files = {

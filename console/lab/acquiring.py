@@ -14,6 +14,7 @@ from console.lab.inspection import Inspection, inspect_slot
 from console.lab.lease_files import Lease, LeaseNote, budget_left, read_lease
 from console.lab.pool import Slot
 from console.lab.settling import POLL_SECONDS, settle_all
+from probes.processes import own_id
 from probes.records import ProcessId, Record
 
 
@@ -92,42 +93,42 @@ async def _take(
         elif not claim.repair:
             raise _not_idle(before)
         _check_turn(lab, slot, ticket, idle_so_far)
-        note = LeaseNote(
-            1,
-            reason=claim.reason,
-            ttl_seconds=claim.ttl_seconds,
-            expires_ns=expiry_after(claim.ttl_seconds),
-            run=claim.run,
-            keeper=claim.keeper,
-        )
+        # Until it is granted, the lease ends with this process, and no run borrows it.
+        note = LeaseNote(1, reason=claim.reason, run=claim.run, keeper=own_id())
         lease = lease_files.create(pool, slot.id, lab.owner, note)
     try:
         # A batch tool may have come and gone since the first look, and it never checks.
         if not claim.repair and not (after := await inspect_slot(lab, slot)).idle:
             raise _not_idle(after)
         with pool.lock():
-            lease = _started(lab, lease, queued=ticket is not None, repair=not before.idle)
+            lease = _granted(lab, lease, claim, queued=ticket is not None, repair=not before.idle)
     except BaseException:
         give_back(lab, lease)
         raise
     return lease
 
 
-def _started(lab: Lab, lease: Lease, *, queued: bool, repair: bool) -> Lease:
+def _granted(lab: Lab, lease: Lease, claim: Claim, *, queued: bool, repair: bool) -> Lease:
     current = read_lease(lab.pool, lease.slot)
-    if current is None or current.id != lease.id:
+    if current is None or current.id != lease.id or current.ending():
         raise Refused(f"the new lease on slot {lease.slot} ended before it could be used")
+    ttl = claim.ttl_seconds
+    current = lease_files.amend(
+        lab.pool, current, keeper=claim.keeper, ttl_seconds=ttl, expires_ns=expiry_after(ttl)
+    )
     how = "for repair" if repair else "after queueing" if queued else ""
     history.record(lab, "acquired", "; ".join(filter(None, (lease.note.reason, how))), lease=lease)
     return current
 
 
 def give_back(lab: Lab, lease: Lease) -> None:
-    """Undo an acquire whose lease nobody was told of, so nobody has used."""
+    """Undo an acquire. Its owner may have used the lease from another terminal: then it drains."""
     with lab.pool.lock():
         current = read_lease(lab.pool, lease.slot)
-        if current and current.id == lease.id:
-            lease_files.remove(lab.pool, current)
+        if current == lease:
+            lease_files.remove(lab.pool, lease)
+        elif current and current.id == lease.id:
+            lease_files.amend(lab.pool, current, released=True)
 
 
 def _check_turn(lab: Lab, slot: Slot, ticket: queue.Ticket | None, idle: Sequence[str]) -> None:
@@ -136,8 +137,10 @@ def _check_turn(lab: Lab, slot: Slot, ticket: queue.Ticket | None, idle: Sequenc
     if waiter := promised.get(slot.id):
         raise Refused(f"slot {slot.id} goes to {waiter.owner}, who is ahead in the queue")
     unleased = [it.id for it in pool.slots if it.id != slot.id and not read_lease(pool, it.id)]
-    # Earlier waiters for other slots have first call on the budget too.
-    if budget_left(pool) <= len(queue.spoken_for(pool, ticket, unleased)):
+    # Earlier waiters for other slots have first call on the budget too, but not before a repair,
+    # which may be what they are waiting for.
+    ahead = queue.spoken_for(pool, ticket, unleased) if slot.id in idle else {}
+    if budget_left(pool) <= len(ahead):
         raise Refused(f"the pool's budget of {pool.max_parallel} leases at once is used up")
 
 

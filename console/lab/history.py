@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -50,6 +51,7 @@ def record(
     run: str | None = None,
     owner: str | None = None,
 ) -> None:
+    """A full disk costs the line. It must not keep a run from stopping, or fail what is done."""
     if lease:
         slot, owner, run = lease.slot, lease.owner, run or lease.note.run
     detail = SECRETS.text(detail)[:MAX_DETAIL_LENGTH]
@@ -57,8 +59,7 @@ def record(
         1, time.time_ns(), kind, lab.owner, detail, slot, lease.id if lease else None, owner, run
     )
     path = _path(lab)
-    private_folder(path.parent)
-    with open_private(path) as stream:
+    with suppress(OSError), open_private(private_folder(path.parent) / path.name) as stream:
         # The newline comes first, so a line torn by a kill or a full disk spoils only itself.
         stream.write(b"\n" + msgspec.json.encode(event))
 

@@ -32,8 +32,10 @@ def using(
         with lab.pool.lock():
             if alone:
                 refuse_under_a_run(lab, lease.slot)
-            lease_files.amend(lab.pool, same_lease(lab.pool, lease))
+            current = same_lease(lab.pool, lease)
+            # In this order: a settle reads the revision first, and the registry without the lock.
             registered.enter_context(registered_as(lab.pool, entry))
+            lease_files.amend(lab.pool, current)
         yield
 
 

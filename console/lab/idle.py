@@ -1,6 +1,7 @@
 """The one identity and idle check of a slot's servers."""
 
 import asyncio
+import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ from probes.records import ProbeError, ProcessId, Record, ServerReading, Session
 MIN_PAUSE_SECONDS = 0.15
 # The batch tools would count a suspended console as a user for ever.
 _IDLE_LIMIT_SECONDS = 6
+_OPTION_FILE = re.compile(r"--defaults-file=.*/(source|state)/(.*/)?server\.cnf", re.DOTALL)
 
 
 class ServerLook(Record):
@@ -62,6 +64,8 @@ class SlotObserver:
 
     def __init__(self, slot: Slot, deadline_seconds: float = 3.0) -> None:
         self.slot = slot
+        self.stranger: str | None = None
+        """Set by any look that finds a wrong identity, however briefly."""
         self._deadline = deadline_seconds
         self._observers: dict[Role, Observer] = {}
         self._turns = {role: asyncio.Lock() for role in ROLES}
@@ -137,7 +141,10 @@ class SlotObserver:
             if isinstance(error, LabError) and _port_is_closed(instance.port):
                 return without_listener(role, instance)
             return ServerLook(role, "unknown", SECRETS.text(str(error)))
-        return judged(role, instance, reading)
+        look = judged(role, instance, reading)
+        if not look.identified:
+            self.stranger = f"{self.slot.server_name(role)} had a {look.reason}"
+        return look
 
     def _only_newcomers(self, look: ServerLook) -> bool:
         """An observer that is logging in or out holds no seat, and looks like this."""
@@ -190,7 +197,10 @@ def server_process(instance: Instance) -> ProcessId | None:
 
 
 def is_server_command(words: Sequence[str]) -> bool:
-    return any(Path(word).name in ("mysqld", "mariadbd") for word in words)
+    """Whether it starts a pool's server. A job's own mysqld, or its `grep mysqld`, does not."""
+    return any(Path(word).name in ("mysqld", "mariadbd") for word in words) and any(
+        _OPTION_FILE.fullmatch(word) for word in words
+    )
 
 
 def _port_is_closed(port: int) -> bool:

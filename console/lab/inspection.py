@@ -69,7 +69,8 @@ async def inspect_slot(lab: Lab, slot: Slot, observer: SlotObserver | None = Non
     if (more := len(obstacles) - MAX_NAMED_OBSTACLES) > 0:
         obstacles[MAX_NAMED_OBSTACLES:] = [f"and {more} more"]
     inspection = Inspection(look, users, tuple(map(SECRETS.text, obstacles)))
-    _note_sighting(lab.pool, inspection)
+    with suppress(OSError):  # Only watchers read it, and a full disk must not hide the answer.
+        _note_sighting(lab.pool, inspection)
     return inspection
 
 

@@ -6,6 +6,7 @@ Functions that change a lease are called under the pool lock.
 import os
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ from console.base.files import (
     json_bytes,
     private_folder,
     publish,
+    remove_drafts,
     sha256_bytes,
     sibling_of,
 )
@@ -163,7 +165,9 @@ def hand_over(pool: Pool, lease: Lease, owner: str, note: LeaseNote) -> Lease:
 
 
 def amend(pool: Pool, lease: Lease, **changes: Any) -> Lease:
-    note = msgspec.structs.replace(lease.note, revision=lease.note.revision + 1, **changes)
+    # A settle that was killed leaves `ended` on a lease that still stands. Any later use voids it.
+    changes = {"revision": lease.note.revision + 1, "ended": None, **changes}
+    note = msgspec.structs.replace(lease.note, **changes)
     write_state(_note_path(pool, lease.id), note)
     return msgspec.structs.replace(lease, note=note)
 
@@ -172,7 +176,8 @@ def remove(pool: Pool, lease: Lease) -> None:
     """Move the folder out in one step, since a half-removed one would strand the slot."""
     discarded = sibling_of(private_folder(pool.state_folder) / "lease")
     (pool.leases_folder / lease.slot).rename(discarded)
-    shutil.rmtree(discarded, ignore_errors=True)
+    with suppress(OSError):
+        remove_drafts(pool.state_folder, "lease")
 
 
 def _minted(pool: Pool, slot: str, owner: str, note: LeaseNote) -> Lease:

@@ -73,7 +73,6 @@ async def renew(
             lab.pool,
             held,
             released=False,
-            ended=None,
             ttl_seconds=ttl,
             expires_ns=expiry_after(ttl),
             **orphaned,
@@ -129,6 +128,9 @@ async def takeover(
     with lab.pool.lock():
         target = same_lease(lab.pool, target)
         refuse_under_a_run(lab, slot)
+        for entry in Registry(lab.pool).live(slot):
+            if entry.kind == "maintenance":
+                raise Refused(f"process {entry.process.pid} is working on slot {slot}'s servers")
         note = LeaseNote(1, reason=reason, quarantine=quarantine_of(target))
         successor = lease_files.hand_over(lab.pool, target, lab.owner, note)
         history.record(lab, "taken over", f"{reason}; now lease {successor.id}", lease=target)

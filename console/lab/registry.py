@@ -88,6 +88,13 @@ def forget_the_dead(pool: Pool) -> None:
             unregister(pool, entry)
 
 
+def forget_own(pool: Pool, lease: str) -> None:
+    """This process has ended the lease, so it no longer stands in the next holder's way."""
+    for entry in Registry(pool).entries():
+        if entry.lease == lease and entry.process == processes.own_id():
+            unregister(pool, entry)
+
+
 def _folder(pool: Pool) -> Path:
     return pool.state_folder / "workers"
 

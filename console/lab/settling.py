@@ -14,7 +14,7 @@ from console.lab.idle import SlotLook, SlotObserver
 from console.lab.inspection import inspect_slot
 from console.lab.lease_files import Cleanup, Lease, read_lease
 from console.lab.pool import Pool, Role
-from console.lab.registry import forget_the_dead
+from console.lab.registry import forget_own, forget_the_dead
 from probes.records import Record
 
 POLL_SECONDS = 0.4
@@ -72,6 +72,7 @@ async def settle(
             return Settlement(lease.slot, lease.id, ended=False, obstacles=changed)
         lease_files.amend(pool, latest, released=True, ended=_cleanup(inspection.look))
         lease_files.remove(pool, latest)
+        forget_own(pool, latest.id)
         seen = "seen idle" if inspection.idle else inspection.summary
         if ending and not clearing:
             history.record(lab, ending, f"{_CAUSES[ending]}{seen}", lease=latest)
@@ -105,9 +106,15 @@ async def drain(
 @action
 async def settle_all(lab: Lab, *, slot: str | None = None) -> Settlements:
     """Try once to end each lease that was released, has expired or was abandoned."""
+
+    async def unless_taken_away(lease: Lease) -> Settlement | None:
+        with suppress(Refused):
+            return await settle(lab, lease)
+        return None
+
     leases = (read_lease(lab.pool, it.id) for it in lab.pool.slots if slot in (None, it.id))
     draining = [lease for lease in leases if lease and lease.ending()]
-    return Settlements(tuple(await asyncio.gather(*(settle(lab, lease) for lease in draining))))
+    return Settlements(tuple(filter(None, await asyncio.gather(*map(unless_taken_away, draining)))))
 
 
 def _reason_to_stay(lease: Lease, clearing: str | None) -> str | None:

@@ -5,6 +5,7 @@ import os
 import subprocess
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from itertools import chain, count
 from pathlib import Path
 
 from console.base.errors import LabError, as_lab_error
@@ -16,7 +17,7 @@ from console.lab.idle import SlotLook, SlotObserver
 from console.lab.pool import Slot
 from console.runs.records import CaseOutcome, WorkerOutcome
 from console.runs.run import Run
-from console.runs.worker import RUN_VARIABLE, WORKER_VARIABLE, WorkerProcess
+from console.runs.worker import RUN_VARIABLE, WORKER_VARIABLE, WorkerProcess, uninterrupted
 from console.watch.snapshot import CaseState, Countdown, Milestone
 from probes.processes import identify, own_id
 from probes.records import ProcessId
@@ -64,7 +65,7 @@ class CaseRun:
             raise LabError("credential in argv")
         mark = f"{self.run.id}/{os.urandom(4).hex()}"
         raw_log = private_folder(self.run.private / "raw") / f"{mark.partition('/')[2]}.log"
-        outcome = WorkerOutcome(words, raw_log, log_name)
+        outcome = WorkerOutcome(words, raw_log, self._unused(log_name))
         self.outcome.workers.append(outcome)
         variables = {
             **os.environ,
@@ -73,12 +74,29 @@ class CaseRun:
             RUN_VARIABLE: self.run.id,
             WORKER_VARIABLE: mark,
         }
-        with open_private(raw_log) as log:
+        # A stop in the midst of this would leave a process group that nobody knows of.
+        worker = await uninterrupted(self._start(outcome, cwd or self.staging, variables))
+        self.run.live_log.follow(label or self.name, raw_log)
+        self.register(
+            worker.pid, kind, label, keepalive_seconds=keepalive_seconds, leads_group=True
+        )
+        self.run.save()
+        return worker
+
+    def _unused(self, log_name: str) -> str:
+        taken, path = {it.log_name for it in self.outcome.workers}, Path(log_name)
+        numbered = (str(path.with_stem(f"{path.stem}.{number}")) for number in count(2))
+        return next(name for name in chain([log_name], numbered) if name not in taken)
+
+    async def _start(
+        self, outcome: WorkerOutcome, cwd: Path, variables: Mapping[str, str]
+    ) -> WorkerProcess:
+        with open_private(outcome.raw_log) as log:
             self.run.save()  # Before the start, so that a crash still finds the log.
             try:
                 child = await asyncio.create_subprocess_exec(
-                    *words,
-                    cwd=cwd or self.staging,
+                    *outcome.argv,
+                    cwd=cwd,
                     env=variables,
                     stdin=subprocess.DEVNULL,
                     stdout=log,
@@ -88,12 +106,8 @@ class CaseRun:
             except OSError as error:
                 raise LabError(f"cannot start {as_lab_error(error)}") from error
         outcome.pid = child.pid
-        worker = WorkerProcess(child, outcome, mark)
-        self._workers.append(worker)
-        self.run.live_log.follow(label or self.name, raw_log)
-        self.register(child.pid, kind, label, keepalive_seconds=keepalive_seconds, leads_group=True)
-        self.run.save()
-        return worker
+        self._workers.append(WorkerProcess(child, outcome, variables[WORKER_VARIABLE]))
+        return self._workers[-1]
 
     def register(
         self,

@@ -20,6 +20,7 @@ from console.runs.admission import admission_record
 from console.runs.case import CaseRun
 from console.runs.run import Run
 from console.runs.suite import Suite
+from console.runs.worker import uninterrupted
 
 _ADMISSION_WAIT_SECONDS = 10.0
 QUARANTINED = "slot quarantined: cleanup unconfirmed"
@@ -33,18 +34,9 @@ async def run_lane(suite: Suite[Any], cases: Sequence[CaseRun]) -> None:
             case.outcome.error = halted
         else:
             halted = await _run_case(suite, case)
-        await uninterrupted(asyncio.create_task(publish(suite, case)))
+        await uninterrupted(publish(suite, case))
         if not halted and not suite.goes_on_after(case):
             halted = f"not run, because {case.name} did not pass"
-
-
-async def uninterrupted(task: asyncio.Task[None]) -> None:
-    """Let a task finish before a stop takes effect."""
-    try:
-        await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await task
-        raise
 
 
 async def _run_case(suite: Suite[Any], case: CaseRun) -> str | None:
@@ -69,6 +61,8 @@ async def _run_case(suite: Suite[Any], case: CaseRun) -> str | None:
     with _as_error_of(case):
         if outcome.slot and outcome.idle_after is None:
             await case.wait_idle()
+        if outcome.slot and case.observer.stranger:
+            raise Unknown(f"while it ran, {case.observer.stranger}")
         await _check_candidate(run)
     case.forget_workers()
     if outcome.idle_after is False:
@@ -105,6 +99,7 @@ async def _admit(case: CaseRun) -> None:
         inspection = await inspect_slot(run.lab, slot, case.observer)
         case.outcome.admission = admission_record(run.lab.pool, inspection.look)
         if inspection.idle:
+            case.observer.stranger = None
             return
         is_stranger = any(it.reading and not it.identified for it in inspection.look.servers)
         if is_stranger or time.monotonic() >= give_up:
@@ -129,25 +124,27 @@ def quarantine(case: CaseRun) -> None:
 async def publish(suite: Suite[Any], case: CaseRun) -> None:
     run, outcome = case.run, case.outcome
     outcome.finished_ns = outcome.finished_ns or time.time_ns()
+    run.save()  # So that whoever closes the run after a crash publishes the same.
     target = run.bundle / outcome.folder
-    if not target.exists():  # It does if the supervisor died just after publishing it.
-        logs = {it.log_name: it.raw_log for it in outcome.workers if it.pid or outcome.interrupted}
-        withheld = await asyncio.to_thread(
-            publish_case,
-            target,
-            case.staging,
-            logs,
-            lambda digests: suite.case_files(case, digests),
-        )
-        for finding in withheld:
-            run.note(finding)
-        if withheld:
-            run.log(f"the withheld files stay private in {case.staging}")
-        else:
-            shutil.rmtree(case.staging, ignore_errors=True)
+    started = (it for it in outcome.workers if it.pid or outcome.interrupted)
+    withheld = await asyncio.to_thread(
+        publish_case,
+        target,
+        case.staging,
+        {it.log_name: it.raw_log for it in started if it.pid or it.raw_log.exists()},
+        lambda digests: suite.case_files(case, digests),
+        # A supervisor died just after publishing it, before it could say what it had withheld.
+        rehearse=target.exists(),
+    )
+    for finding in withheld:
+        run.note(finding)
     outcome.published = True
     _show_end(case)
     run.save()
+    if withheld:
+        run.log(f"the withheld files stay private in {case.staging}")
+    else:
+        shutil.rmtree(case.staging, ignore_errors=True)
 
 
 def _show_end(case: CaseRun) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from console.base.documents import read_json
-from console.base.errors import Refused
+from console.base.errors import Refused, is_disk_full
+from console.base.files import remove_drafts
 from console.evidence.bundle import (
     LOG_NAME,
     MANIFEST_NAME,
@@ -37,7 +38,7 @@ _RELEASE_WAIT_SECONDS = 8.0
 
 
 async def wind_down(run: Run, suite: Suite[Any], cases: Sequence[CaseRun]) -> None:
-    """The part that still needs the slots."""
+    """The part that still needs the slots. It writes nothing until the workers are gone."""
     unfinished = [case for case in cases if not case.outcome.published]
     for case in unfinished:
         if case.outcome.finished_ns is None:
@@ -51,7 +52,7 @@ async def wind_down(run: Run, suite: Suite[Any], cases: Sequence[CaseRun]) -> No
     with _as_gap(run, "cleaning up"):
         await suite.clean_up(run)
     for case in unfinished:
-        with _as_gap(run, f"publishing {case.name}"):
+        with _as_gap(run, f"publishing {case.name} from {case.staging}"):
             await publish(suite, case)
 
 
@@ -66,6 +67,8 @@ async def close(run: Run, suite: Suite[Any]) -> None:
     run.save()
     with _as_gap(run, "writing the suite's summary"):
         await suite.end(run)
+    if run.live_log.lost:
+        run.note(f"{LOG_NAME} lacks some lines: {run.live_log.lost}")
     for name, source in {
         RECORDING_NAME: run.private / RECORDING_NAME,
         LOG_NAME: run.live_log.path,
@@ -88,6 +91,7 @@ def finish_if_closed(run: Run, suite: Suite[Any]) -> bool:
     """Cover a supervisor that died between publishing the manifest and saying so."""
     if not (run.bundle / MANIFEST_NAME).exists():
         return False
+    remove_drafts(run.bundle)
     manifest = read_json(run.bundle / MANIFEST_NAME, Manifest)
     _mark_ended(run, manifest, conclude(run.bundle, suite.judge, manifest.outcome))
     return True
@@ -118,6 +122,8 @@ def _as_gap(run: Run, doing: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if is_disk_full(error):
+            raise  # Closed now, the bundle would lack this for good. `stop` closes it later.
         run.gap(f"{doing} failed: {describe_failure(run, error)}")
 
 

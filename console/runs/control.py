@@ -9,8 +9,8 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from console.base.documents import read_state
-from console.base.errors import BadInput, Refused
-from console.base.files import locked
+from console.base.errors import BadInput, Refused, Unknown
+from console.base.files import locked, remove_drafts
 from console.evidence.bundle import CANDIDATE_FOLDER
 from console.lab import history
 from console.lab.actions import Request, query
@@ -23,8 +23,8 @@ from console.lab.registry import Registry
 from console.runs.case import CaseRun
 from console.runs.cases import quarantine
 from console.runs.closing import close, finish_if_closed, wind_down
+from console.runs.opening import reopen_run
 from console.runs.records import RunRecord
-from console.runs.run import Run
 from console.runs.suite import Suite
 from console.runs.summary import (
     RunResult,
@@ -87,12 +87,18 @@ async def stop(lab: Lab, typed: str, make_suite: SuiteMaker) -> RunResult:
     if summary.status.state != "ended":
         history.record(lab, "stop asked", run=run, owner=summary.status.owner)
         lab.progress(f"stopping run {run}")
-        if not await _ended_by(summary.supervisor, signal.SIGTERM):
-            await _ended_by(summary.supervisor, signal.SIGKILL)
+        supervisor = summary.supervisor
+        if not await _ended_by(supervisor, signal.SIGTERM):
+            await _ended_by(supervisor, signal.SIGKILL)
+        # Before any write or any code of the suite's: a worker may be what is filling the disk.
+        cleanup = await end_processes(lambda: _orphans(lab, run))
+        if processes.is_alive(supervisor):
+            raise Unknown(f"the supervisor of run {run}, process {supervisor.pid}, does not die")
         with locked(run_folder(lab.pool, run) / "closing.lock"):
             record = read_state(record_path(lab.pool, run), RunRecord)
             if record and record.status.state != "ended":
-                await _close_orphan(lab, record, make_suite(record.status.suite, record.options))
+                suite = make_suite(record.status.suite, record.options)
+                await _close_orphan(lab, record, suite, cleanup)
     open_marker(lab.pool, run).unlink(missing_ok=True)
     return result_of(find_run(lab.pool, run))
 
@@ -108,14 +114,15 @@ async def _ended_by(process: ProcessId, number: int) -> bool:
     return not processes.is_alive(process)
 
 
-async def _close_orphan(lab: Lab, record: RunRecord, suite: Suite[Any]) -> None:
-    cleanup = await end_processes(lambda: _orphans(lab, record.status.id))
+async def _close_orphan(
+    lab: Lab, record: RunRecord, suite: Suite[Any], cleanup: dict[str, Any]
+) -> None:
     with ExitStack() as held:
-        run = Run(lab, record, _still_held(lab, record, held))
-        run.ending = "crashed"
+        run = reopen_run(lab, record, _still_held(lab, record, held))
         if finish_if_closed(run, suite):
             return
-        run.bundle.mkdir(parents=True, exist_ok=True)
+        for folder in {(run.bundle / case.folder).parent for case in record.cases}:
+            remove_drafts(folder)
         run.gap("the run's supervisor died, so nobody saw how its workers ended")
         with suppress(BadInput):  # The supervisor may have died before it had a candidate.
             run.candidate = load_candidate(run.bundle / CANDIDATE_FOLDER)

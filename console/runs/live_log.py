@@ -1,6 +1,8 @@
 """A run's live log: the supervisor's own lines and its workers' output, already redacted."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from console.base.files import open_private
@@ -19,6 +21,8 @@ class _Followed:
 class LiveLog:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.lost: str | None = None
+        """Why some lines could not be written. Logging never fails its caller."""
         self._followed: list[_Followed] = []
 
     def say(self, text: str) -> None:
@@ -41,7 +45,8 @@ class LiveLog:
     def _copy(self, followed: _Followed, *, ended: bool) -> bool:
         if followed.offset >= MAX_ECHO_BYTES:
             return False
-        with followed.path.open("rb") as stream:
+        data = b""
+        with self._noting_loss(), followed.path.open("rb") as stream:
             stream.seek(followed.offset)
             data = stream.read(_READ_BYTES)
         if len(data) == _READ_BYTES:
@@ -58,5 +63,12 @@ class LiveLog:
         if text:
             stamp = time.strftime("%H:%M:%S")
             lines = "".join(f"{stamp} {label}: {line}\n" for line in text.splitlines())
-            with open_private(self.path) as stream:
+            with self._noting_loss(), open_private(self.path) as stream:
                 stream.write(lines.encode(errors="backslashreplace"))
+
+    @contextmanager
+    def _noting_loss(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.lost = error.strerror

@@ -9,8 +9,9 @@ from pathlib import Path
 import msgspec
 
 from console import VERSION
+from console.base.documents import read_json
 from console.base.errors import BadInput
-from console.base.files import private_folder
+from console.base.files import is_sibling, private_folder
 from console.evidence.bundle import HEADER_NAME, Header, LeaseUse
 from console.lab import history
 from console.lab.context import Lab
@@ -58,16 +59,48 @@ def open_run(
         for lease in leases
     }
     run = Run(lab, RunRecord(1, own_id(), status, order.options, plan, cases, uses), leases)
-    order.bundle.mkdir(parents=True)
     marker = open_marker(lab.pool, run.id)
-    private_folder(marker.parent)
-    marker.touch()
-    header = Header(1, run.id, order.suite, lab.owner, now_ns, order.options, _environment(looks))
-    run.publish(HEADER_NAME, msgspec.to_builtins(header))
-    run.save()
+    order.bundle.mkdir(parents=True)
+    try:
+        private_folder(marker.parent)
+        marker.touch()
+        run.save()  # Before anything is in the bundle, so that `stop` can close whatever is.
+    except OSError:
+        marker.unlink(missing_ok=True)
+        order.bundle.rmdir()
+        raise
+    _publish_header(run, looks)
     where = f" on {', '.join(slots)}" if slots else ""
     history.record(lab, "run started", f"{order.suite}{where}", run=run.id, owner=lab.owner)
     return run
+
+
+def reopen_run(lab: Lab, record: RunRecord, leases: Sequence[Lease]) -> Run:
+    """Take up a run whose supervisor is gone. Its folder may have been removed or reused since."""
+    status = record.status
+    if _is_anothers(Path(status.bundle), status.id):
+        record.status = msgspec.structs.replace(status, bundle=f"{status.bundle}-{status.id}")
+    run = Run(lab, record, leases)
+    run.ending = "crashed"
+    run.bundle.mkdir(parents=True, exist_ok=True)
+    _publish_header(run, ())
+    return run
+
+
+def _is_anothers(folder: Path, run: str) -> bool:
+    try:
+        return read_json(folder / HEADER_NAME, Header).run != run
+    except BadInput:
+        if folder.is_dir():
+            return not all(map(is_sibling, folder.iterdir()))
+        return os.path.lexists(folder)
+
+
+def _publish_header(run: Run, looks: Sequence[SlotLook]) -> None:
+    status, options = run.record.status, run.record.options
+    environment = _environment(looks)
+    header = Header(1, run.id, status.suite, status.owner, status.started_ns, options, environment)
+    run.publish(HEADER_NAME, header)
 
 
 def _dealt(plan: Plan, slots: Sequence[str]) -> list[CaseOutcome]:

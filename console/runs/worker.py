@@ -4,14 +4,16 @@ import asyncio
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from console.lab.idle import is_server_command
 from console.runs.records import WorkerOutcome
 from probes import processes
 from probes.records import Process, ProcessId
+
+T = TypeVar("T")
 
 RUN_VARIABLE, WORKER_VARIABLE = "LABDECK_RUN", "LABDECK_WORKER"
 TERM_GRACE_SECONDS = 0.5
@@ -71,6 +73,16 @@ class WorkerProcess:
         self.outcome.exit_ns = time.time_ns()
 
 
+async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
+    """Let the work finish before a stop takes effect."""
+    task = asyncio.create_task(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.gather(task, return_exceptions=True)
+        raise
+
+
 def marked_with(variable: str, value: str) -> list[Process]:
     """A slot's server that a worker restarted is not the worker's to take with it."""
     marked = processes.started_with({variable: value})
@@ -83,12 +95,17 @@ async def end_processes(
     """TERM, then KILL. The record has the batch tools' shape."""
     phases: list[dict[str, Any]] = []
     record: dict[str, Any] = {"phases": phases, "term_sent": False, "kill_sent": False}
+
+    def find_for_sure() -> list[Process]:
+        # One scan misses a process that forks and exits, as a daemon does, while it is under way.
+        return find() or find()
+
     try:
-        remaining = find()
+        remaining = find_for_sure()
         for name, wait_seconds in (("TERM", grace_seconds), ("KILL", _KILL_WAIT_SECONDS)):
             if remaining:
                 record[f"{name.lower()}_sent"] = True
-                remaining = await _signal_and_wait(find, remaining, name, wait_seconds)
+                remaining = await _signal_and_wait(find_for_sure, remaining, name, wait_seconds)
                 phases.append({"signal": name, "remaining_live": _listed(remaining)})
         record |= {"confirmed_exited": not remaining, "remaining_live": _listed(remaining)}
     except OSError as error:

@@ -5,6 +5,7 @@ import pytest
 
 from console.base.errors import BadInput
 from console.base.files import sha256_file, sibling_of
+from console.base.redaction import SECRETS
 from console.evidence.bundle import Outcome, close_bundle, conclude, publish_case
 from console.evidence.verdict import CaseVerdict, Judgement
 from tests.support.bundles import read
@@ -60,6 +61,23 @@ def test_a_workers_own_result_is_kept_beside_the_suites(staging):
     (staging / "worker-result.json").write_text("second")
     case, _ = publish(staging)
     assert {(case / name).read_text() for name in read(case / "result.json")} == {"first", "second"}
+
+
+def test_an_awkward_name_or_a_closed_folder_costs_only_itself(staging, monkeypatch):
+    (staging / "Result.JSON").write_text("the same file as the suite's, on a Mac")
+    SECRETS.add("q7#")
+    (staging / ("q7#" * 80)).touch()
+    (staging / "closed").mkdir()
+    access = os.access  # No mode keeps root out.
+    monkeypatch.setattr(
+        os, "access", lambda path, mode: path.name != "closed" and access(path, mode)
+    )
+    case, findings = publish(staging)
+    assert names_in(case) == ["result.json", "worker-Result.JSON"]
+    assert [it.rpartition(": ")[2] for it in findings] == [
+        "it cannot be read",
+        "File name too long",
+    ]
 
 
 def test_a_case_is_published_once(staging):

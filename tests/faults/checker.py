@@ -1,0 +1,290 @@
+"""Holds the invariants against a round's journal and files. It imports nothing of labdeck's.
+
+Times are spans in which something certainly held, so a slow machine hides faults at worst.
+"""
+
+import hashlib
+import io
+import json
+import re
+import zipfile
+from collections import Counter, defaultdict
+from contextlib import suppress
+from itertools import combinations
+from math import inf
+from pathlib import Path
+
+import zstandard
+
+from tests.faults.job import evidence_of
+
+_HEX = re.compile(rb"[0-9a-f]{48,}")
+_SECRET_LENGTH = 48
+# A worker's raw output, and the drafts of lease files. Only the pool's account can read them.
+_PRIVATE = re.compile(r"labdeck/(runs/[^/]+/(raw|staging)/|\.lease-)")
+
+
+def violations(stage):
+    story = Story(stage)
+    checks = (two_holders, handed_on_busy, wrongly_free, false_passes, bad_evidence, leaks, remains)
+    return [f"{check.__name__}: {found}" for check in checks for found in check(story)]
+
+
+def figures(stage):
+    story = Story(stage)
+    commands, faults = story.of["command"], story.of["fault"]
+    manifests = [it["manifest"] for it in story.runs.values() if it["manifest"]]
+    return {
+        "operations": sum(it["operation"] for it in commands),
+        "commands": dict(Counter(it["words"][0] for it in commands)),
+        "exit codes": dict(Counter(it["code"] for it in commands)),
+        "faults": len(faults),
+        "faults by kind": dict(Counter(it["name"] for it in faults)),
+        "leases granted": len(story.holds),
+        "of which the batch tool's": len(story.of["batch acquired"]),
+        "spans of use": len(story.uses),
+        "jobs": len(story.jobs),
+        "verdicts": dict(Counter(it["verdict"] for it in manifests)),
+        "endings": dict(Counter(it["outcome"]["ending"] for it in manifests)),
+    }
+
+
+class Story:
+    def __init__(self, stage):
+        self.stage = stage
+        self.of = defaultdict(list)
+        for event in stage.events():
+            self.of[event["kind"]].append(event)
+            if event["kind"] == "command":
+                self.of[event["words"][0]].append(event)
+        self.holds = {hold["lease"]: hold for hold in self._holds()}
+        # A use that begins on a draining or expired lease races with its end, and proves nothing.
+        self.uses = [
+            use
+            for use in self.of["use"]
+            if (hold := self.holds[use["lease"]])["began"] <= use["began"] < hold["ended"]
+        ]
+        self.jobs = {}
+        for step in self.of["job"]:
+            first = {**step, "began": step["ended"], "steps": set()}
+            job = self.jobs.setdefault((step["run"], step["case"]), first)
+            job["ended"] = max(job["ended"], step["ended"])
+            job["steps"].add(step["step"])
+        self.runs = {
+            record.parent.name: _run(json.loads(record.read_text())["status"])
+            for record in stage.runtime.glob("labdeck/runs/*/record.json")
+        }
+
+    def _holds(self):
+        """From a grant until anything is begun that may end the lease."""
+        threats = defaultdict(list)
+        for command in (*self.of["release"], *self.of["takeover"], *self.of["renew"]):
+            threats[_option(command, "--lease") or command.get("shortens")].append(command["began"])
+        for release in self.of["batch releasing"]:
+            threats[release["lease"]].append(release["ended"])
+        jumps = [it for it in self.of["fault"] if it["name"] == "move_the_clock"]
+        grants = [(it, it) for it in self.of["batch acquired"]]
+        grants += [(it, it["answer"]) for it in self.of["acquire"] + self.of["takeover"]]
+        for event, grant in grants:
+            if grant:
+                ends = threats[grant["lease"]]
+                if _option(event, "--ttl"):
+                    ends = [*ends, *(it["began"] for it in jumps if it["ended"] > event["began"])]
+                span = {"began": event["ended"], "ended": min(ends, default=inf)}
+                yield {"slot": grant["slot"], "lease": grant["lease"], "by": event, **span}
+
+    def taken_over(self, moment, *, lease=None, owner=None):
+        return any(
+            it["began"] < moment and (_option(it, "--lease") == lease or it["taken_from"] == owner)
+            for it in self.of["takeover"]
+        )
+
+
+def _run(status):
+    bundle, manifest = Path(status["bundle"]), None
+    with suppress(FileNotFoundError):
+        manifest = json.loads((bundle / "manifest.json").read_text())
+    return {"bundle": bundle, "manifest": manifest, "owner": status["owner"]}
+
+
+def _option(event, name):
+    words = event.get("words", ())
+    return words[words.index(name) + 1] if name in words else None
+
+
+def _overlap(one, other):
+    last_start = max(one["began"], other["began"])
+    return one["slot"] == other["slot"] and last_start < min(one["ended"], other["ended"])
+
+
+def _covers(span, slot, began, ended):
+    return span["slot"] == slot and span["began"] < began and ended < span["ended"]
+
+
+def two_holders(story):
+    holds = story.holds.values()
+    for one, other in combinations(holds, 2):
+        if _overlap(one, other):
+            yield f"leases {one['lease']} and {other['lease']} both held slot {one['slot']}"
+    for seen in story.of["lease on disk"]:
+        for hold in holds:
+            is_covered = _covers(hold, seen["slot"], seen["began"], seen["ended"])
+            if is_covered and seen["lease"] != hold["lease"]:
+                yield f"lease {hold['lease']} was gone while its holder relied on it"
+    for step in story.of["job"]:
+        was_taken = step["holder"] and story.taken_over(step["ended"], owner=step["owner"])
+        if step["holder"] != step["owner"] and not was_taken:
+            yield f"{step['case']} of run {step['run']} lived under {step['holder']}'s lease"
+    for one, other in combinations(story.jobs.values(), 2):
+        if _overlap(one, other):
+            yield f"{one['case']} of {one['run']} and {other['case']} of {other['run']} overlapped"
+
+
+def handed_on_busy(story):
+    acquired = [
+        hold
+        for hold in story.holds.values()
+        if hold["by"].get("words", [None])[0] == "acquire" and hold["began"] < hold["ended"]
+    ]
+    for use in story.uses:
+        what = f"slot {use['slot']}, with a {use['way']} of lease {use['lease']},"
+        for hold in acquired:
+            if _covers(use, hold["slot"], hold["began"], hold["began"]):
+                yield f"{what} was granted as {hold['lease']}"
+        for job in story.jobs.values():
+            if _covers(use, job["slot"], job["began"], job["began"]):
+                yield f"{what} got job {job['case']} of run {job['run']}"
+        if use["lease_at_end"] != use["lease"] and not _may_have_ended(story, use):
+            yield f"{what} lost that lease"
+    for outage in story.of["outage"]:
+        for hold in acquired:
+            if _covers(outage, hold["slot"], hold["by"]["began"], hold["began"]):
+                yield f"slot {hold['slot']} was granted while a server was {outage['state']}"
+
+
+def _may_have_ended(story, use):
+    """By a takeover or a batch tool, which make no promise; or with its XA's server down."""
+    restarts = [*story.of["outage"], *story.of["restart"]]
+    return (
+        story.taken_over(use["ended"], lease=use["lease"])
+        or any(
+            it["lease"] == use["lease"] and it["ended"] < use["ended"]
+            for it in story.of["batch releasing"]
+        )
+        or (use["way"] == "prepared XA" and any(_overlap(use, it) for it in restarts))
+    )
+
+
+def wrongly_free(story):
+    taken = [*story.holds.values(), *story.uses, *story.of["outage"], *story.jobs.values()]
+    for status in story.of["status"]:
+        for slot in (status["answer"] or {}).get("slots", ()):
+            span = (slot["id"], status["began"], status["ended"])
+            if slot["state"] == "free" and any(_covers(it, *span) for it in taken):
+                yield f"slot {slot['id']} was shown as free at {status['began']:.1f}"
+
+
+def false_passes(story):
+    answers = [it["answer"] for it in story.of["run"] + story.of["stop"] if it["answer"]]
+    passed = {it["run"] for it in answers if it["verdict"] == "pass"}
+    passed |= {name for name, it in story.runs.items() if _verdict(it) == "pass"}
+    for name in sorted(passed):
+        run = story.runs[name]
+        if _verdict(run) != "pass":
+            yield f"run {name} was said to pass, and its bundle says {_verdict(run)}"
+        for planned in json.loads((story.stage.folder / f"{run['owner']}.jobs.json").read_text()):
+            job = story.jobs.get((name, planned["case_id"]))
+            if not job or "succeeded" not in job["steps"]:
+                yield f"run {name} passed, but {planned['case_id']} did not"
+
+
+def _verdict(run):
+    return run["manifest"] and run["manifest"]["verdict"]
+
+
+def bad_evidence(story):
+    known = {run["bundle"] for run in story.runs.values()}
+    for folder in story.stage.lab.glob("output/*"):
+        if folder not in known and any(folder.iterdir()):
+            yield f"{folder.name} belongs to no run, so nothing can close it"
+    for name, run in story.runs.items():
+        yield from (f"run {name}: {flaw}" for flaw in flaws_of(run["bundle"]))
+    for (name, case), job in story.jobs.items():
+        if "wrote" in job["steps"]:
+            folder = story.runs[name]["bundle"] / f"{case}-{job['slot']}"
+            for file, expected in (
+                (folder / "evidence.txt", evidence_of(name, case, "[REDACTED]")),
+                (folder / "runner.log", f"{case} [REDACTED]\n"),
+            ):
+                if not (file.exists() and file.read_text().startswith(expected)):
+                    yield f"run {name}: {file.name} of {case} is lost or torn"
+
+
+def flaws_of(bundle):
+    """How a bundle differs from its manifest."""
+    if not (bundle / "manifest.json").exists():
+        return ["it has no manifest"]
+    listed = json.loads((bundle / "manifest.json").read_text())["files"]
+    present = {
+        path.relative_to(bundle).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in bundle.rglob("*")
+        if path.is_file() and path != bundle / "manifest.json"
+    }
+    differing = {name for name, _ in listed.items() ^ present.items()}
+    return [
+        *(f"{name} is not as the manifest says" for name in sorted(differing)),
+        *(f"{path.name} is a draft" for path in bundle.rglob(".*")),
+        *(["it has no run.json"] if "run.json" not in present else []),
+    ]
+
+
+def leaks(story):
+    stage = story.stage
+    secrets = {secret.encode() for secret in stage.secrets()}
+    assert {len(secret) for secret in secrets} == {_SECRET_LENGTH}
+    folders = (stage.lab / "output", stage.lab / "watched", stage.runtime / "labdeck")
+    files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    # The journal holds every command's output, and samples of every process's arguments.
+    for path in (stage.journal, *stage.folder.glob("*.rec"), *files):
+        if _PRIVATE.search(path.as_posix()):
+            if (stage.runtime / "labdeck").stat().st_mode & 0o077:
+                yield f"other accounts can reach {path}"
+        elif any(
+            run[start : start + _SECRET_LENGTH] in secrets
+            for run in _HEX.findall(_unpacked(path))
+            for start in range(len(run) - _SECRET_LENGTH + 1)
+        ):
+            yield f"{path} holds a secret"
+
+
+def _unpacked(path):
+    data = path.read_bytes()
+    if path.suffix == ".rec":
+        unpacker = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True)
+        return unpacker.decompress(data)
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            return b"\n".join(map(archive.read, archive.namelist()))
+    return data
+
+
+def remains(story):
+    """Processes that outlive their run, slots that stay stuck, and crashes of labdeck itself."""
+    ending = story.of["left behind"][-1]
+    yield from (f"a process is left: {words}" for words in ending["processes"])
+    yield from (it["what"] for it in story.of["stuck"])
+    for stop in (it for it in story.of["stop"] if it["answer"]):
+        for (run, case), job in story.jobs.items():
+            if run == stop["answer"]["run"] and job["ended"] > stop["ended"]:
+                yield f"{case} of run {run} outlived `stop`"
+    said = {" ".join(it["words"]): it["said"] for it in story.of["command"] if _crashed(it["said"])}
+    for path in (
+        *story.stage.lab.glob("watched/*"),
+        *story.stage.lab.glob("output/*/manifest.json"),
+    ):
+        said[path] = path.read_text()
+    yield from (f"labdeck crashed in {where}" for where, text in said.items() if _crashed(text))
+
+
+def _crashed(text):
+    return "Traceback (most recent call last)" in text or "a fault in labdeck" in text

@@ -1,0 +1,65 @@
+"""Running labdeck's commands for the journal."""
+
+import importlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import traceback
+from contextlib import suppress
+
+from console.cli.main import labdeck_group, run_group
+from tests.faults.journal import now
+
+_MODULES = "cli.leases cli.runs cli.watching cli.labs suites.command.suite watch.slot_source"
+
+
+def preload(*, remote):
+    """Importing costs most of a command, so an operator imports once and forks for each."""
+    for module in _MODULES.split():
+        importlib.import_module(f"console.{module}")
+    if remote:
+        importlib.import_module("probes.ssh")
+
+
+def labdeck(stage, *words, owner, host=None, env=None, **facts):
+    """Gives the command's JSON answer; None for an error. With `env` it starts afresh."""
+    words, began = list(map(str, words)), now()
+    arguments = ["--owner", owner, "--json", *(["--host", host] if host else []), *words]
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        if env:
+            argv = [sys.executable, "-m", "console.cli", *arguments]
+            code = subprocess.call(argv, env=env, stdout=out, stderr=errors)
+        else:
+            code = _in_a_fork(arguments, out, errors)
+        ended = now()
+        out.seek(0)
+        errors.seek(0)
+        printed, complaints = out.read(), errors.read()
+    answer = None
+    with suppress(ValueError):
+        answer = json.loads(printed)
+    answer = None if answer is None or "error" in answer else answer
+    facts |= {"words": words, "owner": owner, "code": code, "operation": words != ["status"]}
+    stage.note(
+        "command", began=began, ended=ended, answer=answer, said=printed + complaints, **facts
+    )
+    return answer
+
+
+def _in_a_fork(arguments, out, errors):
+    if child := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    try:
+        os.dup2(out.fileno(), 1)
+        os.dup2(errors.fileno(), 2)
+        os.closerange(3, 256)  # Or the command would hold the operator's sessions.
+        sys.modules["sitecustomize"].afflict_this_process()
+        sys.argv = ["labdeck", *arguments]
+        run_group(labdeck_group())
+    except SystemExit as exited:
+        os._exit(exited.code or 0)
+    finally:
+        traceback.print_exc()
+        os._exit(1)

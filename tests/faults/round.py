@@ -1,0 +1,202 @@
+"""A round of operators and faults on a lab of its own: `python -m tests.faults.round --help`."""
+
+import os
+import random
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import click
+import psutil
+
+from console.lab.pool import ROLES
+from tests.faults import servers
+from tests.faults.checker import figures, violations
+from tests.faults.commands import labdeck
+from tests.faults.injector import FAULTS, Injector, processes_of, set_clock
+from tests.faults.journal import ROUND_VARIABLE, Stage
+from tests.faults.operators import REMOTE_SCENES, SCENES
+from tests.support.labs import LABDECK, LabUnderTest
+from tests.support.operating import small_candidate
+from tests.support.relay import Relay
+from tests.support.sshd import SshClient, Sshd
+from tests.support.waiting import wait_until
+
+HERE = Path(__file__).resolve().parent
+NAMES = ("ann", "bo", "cy", "di", "ed", "flo", "gus", "hal")
+
+
+def cast_of(local_operators):
+    local = dict.fromkeys(NAMES[:local_operators], SCENES)
+    return local | {"remote": REMOTE_SCENES, "batch": ("hold",)}
+
+
+class Consoles:
+    """`labdeck watch` processes, whose output is kept for the checker."""
+
+    def __init__(self, stage, environment, count=2):
+        self._folder, self._environment = stage.lab / "watched", environment
+        self._folder.mkdir()
+        self._stage, self._started = stage, 0
+        self.running = [self._start() for _ in range(count)]
+
+    def _start(self):
+        self._started += 1
+        record = self._stage.folder / f"watch-{self._started}.rec"
+        with (self._folder / f"{self._started}.out").open("wb") as output:
+            argv = [LABDECK, "watch", "--json", "--record", record]
+            return subprocess.Popen(argv, env=self._environment, stdout=output, stderr=output)
+
+    def _kill(self, console):
+        if console.poll() is not None:
+            self._stage.note("stuck", what=f"a console ended by itself, with {console.returncode}")
+        console.kill()
+        console.wait()
+
+    def replace(self, number):
+        self._kill(self.running[number])
+        self.running[number] = self._start()
+
+    def close(self):
+        for console in self.running:
+            self._kill(console)
+
+
+def play(folder, *, seed, operations, faults, slots, cast, idle_gate=True):
+    """Play until both counts are reached, let the lab recover, and give the stage to check."""
+    folder = folder.resolve()
+    lab = LabUnderTest.create(folder / "lab", slots=slots)
+    stage = Stage(folder)
+    with ExitStack() as ending:
+        ending.callback(lab.destroy)
+        ending.callback(_end_what_is_left, stage)
+        lab.configure("[runs]\nidle_wait_seconds = 5")
+        small_candidate(lab)
+        servers.prepare(stage)
+        set_clock(stage, 0)
+        stage.note("began", seed=seed)
+        if not idle_gate:
+            (folder / "no-idle-gate").touch()
+        variables = _variables(stage)
+        with _over_ssh(stage, variables) as (relay, client), ExitStack() as playing:
+            environment = os.environ | variables | client.environment
+            consoles = Consoles(stage, environment)
+            playing.callback(consoles.close)
+            players = playing.enter_context(_operators(stage, cast, seed, environment))
+            _inject(stage, Injector(stage, lab, seed, consoles, relay), players, operations, faults)
+        _recover(stage, environment)
+    return stage
+
+
+def _variables(stage):
+    return {
+        ROUND_VARIABLE: str(stage.folder),
+        "LABDECK_CONFIG": str(stage.lab),
+        "PYTHONPATH": os.pathsep.join(map(str, (HERE / "injected", HERE.parents[1]))),
+        # Hundreds of processes start, and none should have to compile.
+        "PYTHONDONTWRITEBYTECODE": "",
+    }
+
+
+@contextmanager
+def _over_ssh(stage, variables):
+    with Sshd(stage.folder / "sshd") as sshd, Relay(sshd.port) as relay:
+        words = [f"{name}={value}" for name, value in variables.items()]
+        sshd.install(f'exec env {shlex.join([*words, LABDECK])} "$@"')
+        client = SshClient(stage.folder / "ssh")
+        client.add("lab", sshd, port=relay.port)
+        yield relay, client
+
+
+@contextmanager
+def _operators(stage, cast, seed, environment):
+    command = [sys.executable, "-m", "tests.faults.operators", stage.folder]
+    players = [
+        subprocess.Popen([*command, name, str(seed), *scenes], env=environment)
+        for name, scenes in cast.items()
+    ]
+    try:
+        yield players
+    finally:
+        stage.over.touch()
+        codes = [player.wait(300) for player in players]
+    assert not any(codes), f"an operator broke down: {codes}"
+
+
+def _inject(stage, injector, players, operations, faults):
+    """Faults are spread over the operations, and every kind comes once before any comes again."""
+    deck, injected, done, shuffler = [], 0, 0, random.Random(injector.random.random())
+    while (injected < faults or done < operations) and not stage.over.exists():
+        assert all(player.poll() is None for player in players), "an operator broke down"
+        done = stage.journal.read_bytes().count(b'"operation": true')
+        if injected < faults and done * (faults + 1) >= injected * operations and done:
+            deck = deck or shuffler.sample(FAULTS, len(FAULTS))
+            fault = deck.pop()
+            if injector.inject(fault):
+                injected += 1
+            else:
+                deck.insert(0, fault)
+        else:
+            time.sleep(0.5)
+
+
+def _recover(stage, environment):
+    """With the faults over, do only what labdeck's messages tell a person to do."""
+
+    def do(*words):
+        return labdeck(stage, *words, owner="keeper", env=environment)
+
+    def is_quiet():
+        return not any("call" in words for words in processes_of(stage).values())
+
+    with suppress(AssertionError):
+        wait_until(is_quiet, "supervisors and remote commands to end", every=0.3)
+    for run in do("status").get("runs", ()):
+        do("stop", run["id"])
+    for slot in stage.slots:
+        for role in ROLES:
+            servers.roll_back_ended(stage, slot, role)
+        if lease := stage.lease(slot)[0]:
+            do("release", slot, "--lease", lease, "--reason", "the round is over", "--wait", 30)
+        grant = do("acquire", slot, "--wait", 30)
+        if not (grant and stage.lease(slot)[0] and do("release", slot, "--lease", grant["lease"])):
+            stage.note("stuck", what=f"slot {slot} cannot be acquired and released any more")
+    stage.note("left behind", processes=list(processes_of(stage).values()))
+
+
+def _end_what_is_left(stage):
+    for process in processes_of(stage):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+@click.command()
+@click.option("--seed", default=1, show_default=True)
+@click.option("--operations", default=1000, show_default=True)
+@click.option("--faults", default=100, show_default=True)
+@click.option("--slots", default=4, show_default=True)
+@click.option("--operators", type=click.IntRange(1, len(NAMES)), default=6, help="Local ones.")
+@click.option("--keep", is_flag=True, help="Keep the round's folder even if nothing went wrong.")
+def main(keep, operators, **settings):
+    """Play a round and check it. Exits 1 on any violation."""
+    folder, began = Path(tempfile.mkdtemp(prefix="faults-")), time.monotonic()
+    click.echo(f"playing in {folder} (a file named `over` there ends it early)")
+    stage = play(folder, cast=cast_of(operators), **settings)
+    found = violations(stage)
+    for name, value in figures(stage).items():
+        click.echo(f"{name}: {value}")
+    click.echo(f"seconds: {time.monotonic() - began:.0f}\nviolations: {len(found)}")
+    for violation in found:
+        click.echo(f"  {violation}")
+    if not (found or keep):
+        shutil.rmtree(folder)
+    sys.exit(bool(found))
+
+
+if __name__ == "__main__":
+    main()
