@@ -5,11 +5,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from asyncmy.connection import Connection
-from asyncmy.cursors import Cursor
-from asyncmy.errors import MySQLError
-
 from probes import mysql_queries as sql
+from probes.mysql_driver import Connection, Cursor, MySQLError
 from probes.records import (
     Address,
     LockWait,

@@ -11,6 +11,8 @@ _WHO_IS_SEATED = f"SELECT CONCAT_WS(',', {', '.join(f'IS_USED_LOCK({seat})' for 
 _ON_JOINING = {
     "seat": f"SELECT CASE {_TAKE_A_SEAT} END",
     "self": "SELECT CONNECTION_ID(), @@version, @@hostname, @@port, @@datadir",
+    # InnoDB gives a transaction's start in the system's zone, and NOW() must match.
+    "zone": "SET time_zone = 'SYSTEM'",
     "uuid": "SELECT @@server_uuid",
 }
 # MariaDB has no UUID that follows its data.

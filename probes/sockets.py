@@ -13,11 +13,11 @@ from typing import Literal
 import msgspec
 import psutil
 
-from probes import processes
+from probes import processes, socket_diag
 from probes.records import ProbeError, Session, Socket, is_loopback
 
 _State = Literal["established", "close_wait", "listen", "closing"]
-_KERNEL_STATES: dict[bytes, _State] = {b"01": "established", b"08": "close_wait", b"0A": "listen"}
+_KERNEL_STATES: dict[int, _State] = {1: "established", 8: "close_wait", 10: "listen"}
 _PSUTIL_STATES: dict[str, _State] = {
     psutil.CONN_ESTABLISHED: "established",
     psutil.CONN_CLOSE_WAIT: "close_wait",
@@ -36,6 +36,8 @@ def sockets_on(ports: Collection[int]) -> list[Socket]:
         if not processes.HAS_PROC:
             every = (socket for pid in psutil.pids() for socket in _from_psutil(pid))
             return [s for s in every if s.local_port in ports or s.remote_port in ports]
+        with suppress(OSError):  # Some sandboxes have only the table in /proc.
+            return list(_from_kernel(socket_diag.rows_on(ports), ports))
         table = Path("/proc/net/tcp").read_bytes()
         with suppress(FileNotFoundError):  # A kernel without IPv6.
             table += Path("/proc/net/tcp6").read_bytes()
@@ -48,18 +50,19 @@ def parse_table(table: bytes, ports: Collection[int]) -> Iterator[Socket]:
     """Rows of /proc/net/tcp. Only lines that mention a port are parsed, as there are thousands."""
     mention = re.compile(b":(?:%b) " % b"|".join(b"%04X" % port for port in sorted(ports)))
     starts = dict.fromkeys(table.rfind(b"\n", 0, it.start()) + 1 for it in mention.finditer(table))
-    for start in starts:
-        if (row := _ROW.match(table, start)) and row[5] != _TIME_WAIT:
-            socket = Socket(
-                local_port=int(row[2], 16),
-                remote_port=int(row[4], 16),
-                state=_KERNEL_STATES.get(row[5], "closing"),
-                local_address=_address(row[1]),
-                remote_address=_address(row[3]),
-                inode=int(row[6]),
-            )
-            if socket.local_port in ports or socket.remote_port in ports:
-                yield socket
+    found = (row for start in starts if (row := _ROW.match(table, start)) and row[5] != _TIME_WAIT)
+    rows = (
+        (int(it[5], 16), int(it[2], 16), int(it[4], 16), _packed(it[1]), _packed(it[3]), int(it[6]))
+        for it in found
+    )
+    return _from_kernel(rows, ports)
+
+
+def _from_kernel(rows: Iterable[socket_diag.Row], ports: Collection[int]) -> Iterator[Socket]:
+    for number, local_port, remote_port, local, remote, inode in rows:
+        if local_port in ports or remote_port in ports:
+            state = _KERNEL_STATES.get(number, "closing")
+            yield Socket(local_port, remote_port, state, _address(local), _address(remote), inode)
 
 
 def sockets_of(pid: int) -> list[Socket]:
@@ -129,9 +132,13 @@ def _from_psutil(pid: int) -> Iterator[Socket]:
 
 
 @lru_cache(maxsize=256)
-def _address(kernel_hex: bytes) -> str:
+def _packed(kernel_hex: bytes) -> bytes:
     words = (int(kernel_hex[at : at + 8], 16) for at in range(0, len(kernel_hex), 8))
-    packed = b"".join(word.to_bytes(4, sys.byteorder) for word in words)
+    return b"".join(word.to_bytes(4, sys.byteorder) for word in words)
+
+
+@lru_cache(maxsize=256)
+def _address(packed: bytes) -> str:
     address = ipaddress.ip_address(packed)
     return str(getattr(address, "ipv4_mapped", None) or address)
 

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 from msgspec.structs import replace
 
@@ -85,3 +88,31 @@ async def test_failures_are_told_apart_and_a_lost_connection_is_replaced(lab, ob
     with pytest.raises(ProbeError):
         await observer.read()
     assert (await observer.read()).uptime_seconds >= 0
+
+
+async def test_a_transactions_age_holds_in_any_time_zone(lab, observer):
+    lab.sql("SET GLOBAL time_zone = '+13:00'")
+    try:
+        open_transaction(lab)
+        reading = await reading_where(observer, lambda it: it.transactions)
+    finally:
+        lab.sql("SET GLOBAL time_zone = 'SYSTEM'")
+    assert 0 <= reading.transactions[0].seconds < 600
+
+
+def test_cryptography_loads_only_for_a_password_that_mysql_has_not_cached(mysql_lab):
+    script = """
+import asyncio, sys
+from probes import mysql
+from probes.records import Address
+
+async def log_in():
+    address = Address("127.0.0.1", int(sys.argv[1]), "newcomer", "a password")
+    await mysql.disconnect(await mysql.connect(address))
+
+print("cryptography" in sys.modules, asyncio.run(log_in()) or "cryptography" in sys.modules)
+"""
+    mysql_lab.sql("CREATE USER newcomer IDENTIFIED WITH caching_sha2_password BY 'a password'")
+    command = [sys.executable, "-c", script, str(mysql_lab.pool.slot("a").source.port)]
+    loaded = [subprocess.check_output(command, text=True).split() for _ in range(2)]
+    assert loaded == [["False", "True"], ["False", "False"]]
