@@ -14,7 +14,7 @@ from pathlib import Path
 
 from console.rules.engine.execute import execute, worker_environment
 from console.rules.engine.job import MIB, Job, Limits
-from console.rules.engine.work import ROW_GROUP_ROWS
+from console.rules.engine.work import ROW_GROUP_ROWS, ZSTD_LEVEL
 from console.rules.sources.datasets import LocalFile
 from tests.benchmarks.figures import Figure
 from tests.support import rule_peers
@@ -44,10 +44,11 @@ CHECKS = {
 }
 
 
-def with_labdeck(folder, *, unique=True):
+def with_labdeck(folder, *, unique=True, first=()):
     checks = CHECKS | ({"id": {"unique": ["id"]}} if unique else {})
     customers = lookup("customers", ["customer"], {"customer": "int64", "country": "text"})
-    plan = plan_of(COLUMNS, customers, *(rule(it, name=name) for name, it in checks.items()))
+    rules = (rule(it, name=name) for name, it in checks.items())
+    plan = plan_of(COLUMNS, *first, customers, *rules)
     files = {"main": "orders.parquet", "customers": "customers.parquet"}
     datasets = {name: LocalFile(str(folder / file)) for name, file in files.items()}
     with tempfile.TemporaryDirectory(dir=folder) as results:
@@ -69,8 +70,8 @@ def with_peer(name, folder, environment=None):
 
 def install_peers(folder):
     if not folder.exists():
-        install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--target", folder]
-        subprocess.run([*install, "--python", sys.executable, *PEERS], check=True)
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder]
+        subprocess.run([*install, *PEERS], check=True)
     return folder
 
 
@@ -84,14 +85,19 @@ def best(turns):
     return {name: min(turn[name] for turn in turns) for name in turns[0]}
 
 
-def run(work: Path, rows: int = 10_000_000, turns: int = 3) -> list[Figure]:
+def run(work: Path, rows: int = 10_000_000, turns: int = 2) -> list[Figure]:
     large, small = generated(work / "large", rows), generated(work / "small", rows // 10)
-    tuned = worker_environment(LIMITS) | {"ROW_GROUP_ROWS": str(ROW_GROUP_ROWS)}
-    # The peers keep Polars' own settings, and get the same threads.
-    plain = os.environ | {
-        "PYTHONPATH": str(install_peers(work / "peers")),
-        "POLARS_MAX_THREADS": str(LIMITS.threads),
-    }
+    codec = {"ZSTD_LEVEL": str(ZSTD_LEVEL)}
+    tuned = worker_environment(LIMITS) | codec | {"ROW_GROUP_ROWS": str(ROW_GROUP_ROWS)}
+    # The peers keep Polars' own settings, and get the same threads and compression.
+    plain = (
+        os.environ
+        | codec
+        | {
+            "PYTHONPATH": str(install_peers(work / "peers")),
+            "POLARS_MAX_THREADS": str(LIMITS.threads),
+        }
+    )
     contenders = {
         "labdeck": lambda: with_labdeck(large),
         "hand-written Polars": lambda: with_peer("polars", large, tuned),
@@ -110,6 +116,10 @@ def run(work: Path, rows: int = 10_000_000, turns: int = 3) -> list[Figure]:
             Figure(f"{job}: CPU time", "s", ours["cpu_seconds"], name, theirs["cpu_seconds"]),
             Figure(f"{job}: peak memory", "MiB", *memory, memory_target),
         ]
-    whole, tenth = (with_labdeck(it, unique=False)["peak_rss"] / MIB for it in (large, small))
-    flat = f"{job}, without uniqueness: peak memory"
-    return [*figures, Figure(flat, "MiB", whole, "a tenth of the rows", tenth, 2.0)]
+    rare = {"op": "filter", "where": {"lt": [col("customer"), rule_peers.CUSTOMERS // 1000]}}
+    for variant, first in (("without uniqueness", ()), ("keeping one row in 1,000", (rare,))):
+        runs = (with_labdeck(folder, unique=False, first=first) for folder in (large, small))
+        whole, tenth = (it["peak_rss"] / MIB for it in runs)
+        measure = f"{job}, {variant}: peak memory"
+        figures.append(Figure(measure, "MiB", whole, "a tenth of the rows", tenth, 2.0))
+    return figures

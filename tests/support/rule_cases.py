@@ -149,8 +149,10 @@ class Case:
     def normalize(self, _):
         normalizers = ["trim", "lower", "upper", "collapse_spaces", "nfc", "empty_to_null"]
         if names := self.named("text"):
-            apply = self.random.sample(normalizers, 2)
-            return {"op": "normalize", "column": self.pick(names), "apply": apply}
+            name = self.pick(names)
+            if not self.declared["main"].get(name, {}).get("nullable", True):
+                normalizers.remove("empty_to_null")
+            return {"op": "normalize", "column": name, "apply": self.random.sample(normalizers, 2)}
         return None
 
     def filter(self, _):

@@ -48,6 +48,10 @@ def generate(folder, rows):
     customers.write_parquet(folder / "customers.parquet")
 
 
+def codec():
+    return {"compression_level": int(os.environ["ZSTD_LEVEL"])}
+
+
 def joined(folder):
     customers = pl.read_parquet(folder / "customers.parquet")
     assert customers["customer"].is_unique().all()
@@ -74,7 +78,7 @@ def by_hand():
         marks = {f"ok_{name}": check.fill_null(False) for name, check in checks.items()}
         frame = joined(folder).with_columns(**marks).cache()
         good = pl.all_horizontal(list(marks))
-        options = {"row_group_size": int(os.environ["ROW_GROUP_ROWS"]), "lazy": True}
+        options = codec() | {"row_group_size": int(os.environ["ROW_GROUP_ROWS"]), "lazy": True}
         outputs = [
             frame.filter(good).drop(marks).sink_parquet(folder / "good.parquet", **options),
             frame.filter(~good).sink_parquet(folder / "bad.parquet", **options),
@@ -110,8 +114,8 @@ def with_pandera():
             schema.validate(frame, lazy=True)
         except SchemaErrors as errors:
             bad = bad.scatter(errors.failure_cases["index"].drop_nulls().unique().sort(), True)
-        frame.filter(~bad).write_parquet(folder / "good.parquet")
-        frame.filter(bad).write_parquet(folder / "bad.parquet")
+        frame.filter(~bad).write_parquet(folder / "good.parquet", **codec())
+        frame.filter(bad).write_parquet(folder / "bad.parquet", **codec())
 
     return job
 
@@ -134,8 +138,8 @@ def with_dataframely():
 
     def job(folder):
         good, failures = Orders.filter(joined(folder).collect())
-        good.write_parquet(folder / "good.parquet")
-        failures.details().write_parquet(folder / "bad.parquet")
+        good.write_parquet(folder / "good.parquet", **codec())
+        failures.details().write_parquet(folder / "bad.parquet", **codec())
 
     return job
 

@@ -51,7 +51,7 @@ def worker_environment(limits: Limits) -> dict[str, str]:
     inherited = {name: it for name, it in os.environ.items() if not name.startswith("POLARS_")}
     return inherited | {
         "MALLOC_ARENA_MAX": "1",
-        "_RJEM_MALLOC_CONF": "background_thread:false,narenas:1,retain:false",
+        "_RJEM_MALLOC_CONF": "background_thread:false,narenas:1,retain:false,dirty_decay_ms:5000",
         "POLARS_MAX_THREADS": str(limits.threads),
         "POLARS_ROW_GROUP_PREFETCH_SIZE": "1",
         "POLARS_IDEAL_MORSEL_SIZE": "25000",
@@ -74,6 +74,7 @@ async def execute(
             raise BadInput(f"{folder / name} exists, and labdeck never overwrites a result")
     scratch = Path(tempfile.mkdtemp(prefix=".worker-", dir=folder))
     try:
+        request = _encoded(replace(job, folder=str(scratch)))
         child = await asyncio.create_subprocess_exec(
             *python_module("console.rules.engine.worker"),
             stdin=PIPE,
@@ -86,12 +87,19 @@ async def execute(
         try:
             if on_start:
                 on_start(child.pid)
-            outcome = await watch.run(replace(job, folder=str(scratch)), on_pulse, cancel)
+            outcome = await watch.run(request, on_pulse, cancel)
         finally:
             await watch.close()
         return _published(outcome, folder)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _encoded(job: Job) -> bytes:
+    try:
+        return msgspec.json.encode(job) + b"\n"
+    except UnicodeEncodeError as error:
+        raise BadInput("a file's name or a key is not UTF-8, which Polars needs") from error
 
 
 def _published(outcome: Outcome, folder: Path) -> Outcome:
@@ -120,11 +128,11 @@ class _Watch:
         self._listening = asyncio.gather(self._read_events(), self._read_stderr(), child.wait())
 
     async def run(
-        self, job: Job, on_pulse: Callable[[Pulse], None] | None, cancel: asyncio.Event | None
+        self, request: bytes, on_pulse: Callable[[Pulse], None] | None, cancel: asyncio.Event | None
     ) -> Outcome:
         assert self._child.stdin
         # The pipe stays open: the worker takes its end as the death of its parent.
-        self._child.stdin.write(msgspec.json.encode(job) + b"\n")
+        self._child.stdin.write(request)
         death: Death | None = None
         next_pulse = 0.0
         while not (death or self._listening.done()):

@@ -24,7 +24,8 @@ from console.rules.tally import RulesBroken, Tally, faults, notes
 from probes.records import ProbeError
 
 # Fixed, because the file's digest must not depend on how the stream happened to be cut.
-ROW_GROUP_ROWS = 50_000
+ROW_GROUP_ROWS, ROW_GROUP_CELLS = 50_000, 2_000_000
+ZSTD_LEVEL = 1  # The default, 3, slows a whole run by a sixth to save a twentieth of the size.
 
 
 def work(job: Job, enter: Callable[[Phase], None]) -> Outcome:
@@ -129,7 +130,12 @@ def _run(pipeline: Pipeline, closing: tuple[Stage, ...], job: Job) -> Tally:
 
 
 def _sink(frame: pl.LazyFrame, path: Path) -> pl.LazyFrame:
-    return frame.sink_parquet(path, row_group_size=ROW_GROUP_ROWS, lazy=True)
+    rows = min(ROW_GROUP_ROWS, ROW_GROUP_CELLS // len(frame.collect_schema()))
+    # Filtered text points into the input's buffers, and would hold them all until a row group is
+    # full. Appending nothing copies it. No Python may run here: a slow output is queued unbounded.
+    return frame.with_columns(pl.col(pl.String) + "").sink_parquet(
+        path, compression_level=ZSTD_LEVEL, row_group_size=rows, lazy=True
+    )
 
 
 def _described(path: Path, schema: str | None = None) -> ResultFile:

@@ -133,6 +133,7 @@ def compile_plan(plan: Plan) -> CompiledPlan:
     for number, step in enumerate(plan.steps, 1):
         with _within(_label(number, step)):
             _check_place(step, plan.steps[: number - 1])
+            _check_nullability(step, plan.input)
             test = _test(step, schema)
             stages.append(Stage(number, step, schema, schema := _after(step, schema), test))
     return CompiledPlan(plan, first, tuple(stages))
@@ -196,6 +197,13 @@ def _check_place(step: Step, earlier: tuple[Step, ...]) -> None:
             raise BadInput("an earlier assert has the same name")
         if step.on_fail == "fail" and step.fail_above_percent is not None:
             raise BadInput("fail_above_percent needs on_fail to be reject or quarantine")
+
+
+def _check_nullability(step: Step, main: Input) -> None:
+    if isinstance(step, Normalize) and "empty_to_null" in step.apply:
+        column = main.columns.get(step.column)
+        if column and not column.nullable:
+            raise BadInput(f"{step.column!r} is not nullable; assert that it is not empty instead")
 
 
 def _test(step: Step, schema: Schema) -> Test | None:

@@ -24,6 +24,7 @@ COLUMNS = {
     "day": "date",
     "at": {"type": "timestamptz", "zone": "Europe/Paris"},
     "utc": "timestamptz",
+    "key": {"type": "text", "nullable": False},
 }
 FINE = rule({"gt": [col("n"), 0]}, name="fine")
 COUNT = {"op": "aggregate", "by": ["t"], "values": {"rows": {"count": "*"}}}
@@ -59,6 +60,7 @@ COUNT = {"op": "aggregate", "by": ["t"], "values": {"rows": {"count": "*"}}}
         (FINE, "the same name"),
         (rule({"is_null": col("n")}, "fail", fail_above_percent=1), "reject or quarantine"),
         ({"op": "normalize", "column": "n", "apply": ["trim"]}, "needs text"),
+        ({"op": "normalize", "column": "key", "apply": ["empty_to_null"]}, "is not nullable"),
         ({"op": "deduplicate", "keys": ["n", "n"]}, "named twice"),
         ({"op": "mask", "column": "t", "policy": "keep_last"}, "needs keep"),
         ({"op": "mask", "column": "f", "policy": "hash"}, "text or an integer"),
