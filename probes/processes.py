@@ -108,6 +108,8 @@ def _boot_id() -> str:
 
 
 def _from_psutil(pid: int) -> Process | None:
+    if pid == 0:  # macOS lists its kernel, and to getpgid and kill that number means the caller.
+        return None
     try:
         process = psutil.Process(pid)
         with process.oneshot():
@@ -116,9 +118,11 @@ def _from_psutil(pid: int) -> Process | None:
                 return None
             usage = process.as_dict(["cpu_times", "memory_info", "num_threads"])
             times, memory = usage["cpu_times"], usage["memory_info"]
+            # The public create_time() shifts when the clock is set, so a live process would seem
+            # gone. This is the kernel's own record; macOS's is absolute, so it tells boots apart.
+            started = process._proc.create_time(monotonic=True)  # type: ignore[attr-defined]
             return Process(
-                # macOS keeps the start as an absolute time, so it tells boots apart as well.
-                id=ProcessId("", pid, start=round(process.create_time() * 1e6)),
+                id=ProcessId("", pid, start=round(started * 1e6)),
                 parent=process.ppid(),
                 group=os.getpgid(pid),
                 state=_PS_STATES.get(status, "S"),
