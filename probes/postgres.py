@@ -42,7 +42,7 @@ SELECT pid, textsend(usename),
        CASE WHEN backend_type = 'walsender' THEN 'replication'
             WHEN backend_type IS NOT NULL THEN coalesce(state, 'starting') END,
        date_part('epoch', now() - coalesce(state_change, backend_start))::int,
-       CASE WHEN state <> 'idle' AND wait_event <> 'ClientRead'
+       CASE WHEN wait_event_type = 'Lock' OR state <> 'idle' AND wait_event <> 'ClientRead'
             THEN wait_event_type || ': ' || wait_event END,
        CASE WHEN state <> 'idle' THEN textsend(query) END,
        CASE WHEN xact_start IS NOT NULL OR backend_xid IS NOT NULL
@@ -79,6 +79,8 @@ def connection_arguments(address: Address) -> dict[str, Any]:
         "password": address.password,
         "database": address.database or "postgres",
         "ssl": tls_context(address) or False,
+        "direct_tls": False,
+        "target_session_attrs": "any",
         "server_settings": {"application_name": "labdeck"},
     }
 

@@ -104,6 +104,26 @@ async def test_who_blocks_whom(observe, session):
     assert await waits() == ()
 
 
+async def test_an_idle_session_can_wait_for_a_lock_as_it_leaves(observe, session):
+    holder, leaver, observer = await session(), await session(), observe()
+    await leaver.execute("CREATE TEMP TABLE mine ()")
+    schema = await leaver.fetchval("SELECT pg_my_temp_schema()::regnamespace::text")
+    await holder.execute(f"BEGIN; DROP TABLE {schema}.mine")
+    expected = LockWait(leaver.get_server_pid(), holder.get_server_pid(), "relation lock")
+    leaver.terminate()
+
+    async def waits():
+        return (await observer.read()).lock_waits
+
+    assert await eventually(waits) == (expected,)
+
+
+async def test_libpqs_variables_change_nothing(observe, server, monkeypatch):
+    monkeypatch.setenv("PGTARGETSESSIONATTRS", "standby")
+    monkeypatch.setenv("PGSSLNEGOTIATION", "direct")
+    assert (await observe().read()).identity.port == server.address.port
+
+
 async def test_without_the_grant_it_shows_what_it_can_and_names_it(observe, session, server):
     other = await session()
     await other.execute("BEGIN; SELECT 'private'")
