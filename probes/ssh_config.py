@@ -69,7 +69,7 @@ async def resolve(destination: str, *options: str, jumps_left: int = MAX_JUMPS) 
     if hops := setting.get("proxyjump"):
         if jumps_left == 0:
             raise SshRefusal(f"ProxyJump for {name} goes through more than {MAX_JUMPS} hosts")
-        earlier, _, last = hops.rpartition(",")
+        earlier, _, last = _expanded(hops, tokens).rpartition(",")
         through = ("-J", earlier) if earlier else ()
         last = f"ssh://{last.removeprefix('ssh://')}"
         jump = await resolve(last, *through, jumps_left=jumps_left - 1)

@@ -164,6 +164,12 @@ async def test_jump_hosts_are_used_in_order_and_closed_with_the_link(sshd, clien
         await eventually(lambda: first.open_connections == 0, "the outer connection to close")
 
 
+async def test_a_jump_hosts_name_may_have_tokens(client):
+    client.write("Host rig\n  User bench\n  ProxyJump %r@gate-%h:2200\n")
+    jump = (await resolve("rig")).jump
+    assert (jump.user, jump.host, jump.port) == ("bench", "gate-rig", 2200)
+
+
 async def test_a_jump_host_with_an_unknown_key_is_refused(sshd, client):
     with Relay(sshd.port) as relay:
         client.add("gate", sshd, port=relay.port, known=False)
