@@ -5,8 +5,6 @@ import secrets
 from contextlib import suppress
 from typing import Literal
 
-from msgspec.structs import replace
-
 from console.base import files
 from console.base.documents import read_text
 from console.base.errors import BadInput
@@ -16,8 +14,7 @@ from console.rules.ledger.records import digest_of
 from console.rules.plans.compiled import CompiledPlan, schema_hash
 from console.rules.settings import DatabaseSettings, DatasetSettings, InBucket, RulesConfig
 from console.rules.sources.datasets import Dataset, LocalFile, S3Object, Table
-from console.watch.credentials import address_of, completed
-from console.watch.urls import parse_url
+from console.watch.credentials import address_of, check_authorities, configured
 from probes.records import Address
 from probes.s3 import Bucket
 
@@ -135,8 +132,8 @@ def _server(
     config: RulesConfig, url: str, password: str | None, table: str
 ) -> tuple[Dialect, Address]:
     try:
-        given = parse_url(url)
-        server = completed(given if password is None else replace(given, password=password))
+        server = configured(url, password, config.path.parent)
+        check_authorities(server)
     except BadInput as error:
         raise BadInput(f"{config.path} [{table}]: {error}") from error
     if not server.database:

@@ -3,6 +3,7 @@
 import getpass
 import os
 import re
+import ssl
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,8 +12,9 @@ from msgspec.structs import replace
 from console.base.documents import read_text
 from console.base.errors import BadInput
 from console.base.redaction import SECRETS
-from console.watch.urls import ServerUrl, parse_tls
+from console.watch.urls import ServerUrl, parse_tls, parse_url
 from probes.records import Address, is_loopback
+from probes.tls import tls_context
 
 MYSQL_OPTION_FILES = ("/etc/my.cnf", "/etc/mysql/my.cnf", "~/.my.cnf")
 MAX_INCLUDE_DEPTH = 10
@@ -26,8 +28,9 @@ def completed(url: ServerUrl) -> ServerUrl:
     """The URL with its user and TLS mode filled in, and its password where one is found."""
     url = _from_libpq(url) if url.postgres else _from_mysql_client(url)
     SECRETS.add(url.password)
-    if url.ca == "system":
-        url = replace(url, ca=None, tls=url.tls or "verify")
+    if url.ca == "system" or (url.tls == "verify_ca" and not url.ca):
+        # Public authorities sign for anyone, so with them only the name proves something.
+        url = replace(url, ca=None, tls="off" if url.tls == "off" else "verify")
     elif url.ca and url.ca.startswith("~/"):
         url = replace(url, ca=str(Path(url.ca).expanduser()))
     nearby = url.socket is not None or is_loopback(url.host)
@@ -35,6 +38,28 @@ def completed(url: ServerUrl) -> ServerUrl:
     if url.ca and tls in ("preferred", "required"):
         tls = "verify_ca"  # As both clients do: a CA that is named is used.
     return replace(url, tls="off" if url.socket else tls)
+
+
+def configured(text: str, password: str | None, folder: Path) -> ServerUrl:
+    """A config's `url` and `password`, completed. A relative `ca` starts at its folder."""
+    url = parse_url(text)
+    if password is not None:
+        if url.password is not None:
+            raise BadInput("it has a password both in its url and beside it")
+        url = replace(url, password=password)
+    if url.ca and not url.ca.startswith("~") and url.ca != "system":
+        url = replace(url, ca=str(folder / url.ca))
+    return completed(url)
+
+
+def check_authorities(url: ServerUrl) -> None:
+    """A driver would report a missing CA file as a missing socket, so as a server that is down."""
+    try:
+        if url.ca:
+            tls_context(address_of(url))
+    except OSError as error:
+        cause = "it holds no certificate" if isinstance(error, ssl.SSLError) else error.strerror
+        raise BadInput(f"the CA file {url.ca}: {cause}") from error
 
 
 def address_of(url: ServerUrl) -> Address:
@@ -102,6 +127,9 @@ def _from_libpq(url: ServerUrl) -> ServerUrl:
         tls=url.tls or (parse_tls(mode, "PGSSLMODE") if mode else None),
         ca=url.ca or os.environ.get("PGSSLROOTCERT"),
     )
+    own_ca = Path.home() / ".postgresql/root.crt"
+    if url.tls in ("verify_ca", "verify") and not url.ca and own_ca.is_file():
+        url = replace(url, ca=str(own_ca))
     if url.password is None:
         return replace(url, password=os.environ.get("PGPASSWORD") or _from_pgpass(url))
     return url
@@ -111,12 +139,14 @@ def _from_pgpass(url: ServerUrl) -> str | None:
     path = Path(os.environ.get("PGPASSFILE") or Path.home() / ".pgpass")
     if not path.is_file():
         return None
-    wanted = (url.host, str(url.port), url.database or "postgres", url.user)
+    folder = url.socket and url.socket.partition("/.s.PGSQL.")[0]
+    wanted: tuple[set[str | None], ...]
+    wanted = ({url.host, folder}, {str(url.port)}, {url.database or "postgres"}, {url.user})
     for line in read_text(path).splitlines():
         if line.startswith("#") or not (found := _PGPASS_LINE.fullmatch(line)):
             continue
         *fields, password = (re.sub(r"\\(.)", r"\1", field) for field in found.groups())
-        if all(field in ("*", ours) for field, ours in zip(fields, wanted, strict=True)):
+        if all(field in ("*", *ours) for field, ours in zip(fields, wanted, strict=True)):
             if path.stat().st_mode & 0o077:
                 raise BadInput(f"{path}: others can read it; run chmod 600 on it")
             return password

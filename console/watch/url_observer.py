@@ -1,23 +1,26 @@
 """The observer for a server's URL: it picks the driver, opens the tunnel and settles TLS."""
 
 import ssl
+import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from console.base.errors import BadInput
 from console.config import Watch
-from console.watch.credentials import address_of
+from console.watch.credentials import address_of, check_authorities
 from console.watch.server_source import ServerObserver, ServerSource
 from console.watch.urls import ServerUrl
 from probes.records import Address, ProbeError, ServerReading
-from probes.tls import offers_tls, tls_context
+from probes.tls import offers_tls
 
 if TYPE_CHECKING:
     from probes.ssh_tunnel import Tunnel
 
 _MYSQL_ACCESS_DENIED = 1045
+# After max_connect_errors (100) unfinished handshakes with no login between them, MySQL and
+# MariaDB block every client on this machine. Past these few, each pause is twice the last.
+FREE_HANDSHAKES = 8
 
 
 class UrlObserver:
@@ -29,29 +32,43 @@ class UrlObserver:
         self._url = url
         self._tls_is_settled = url.tls != "preferred"
         self._observer: ServerObserver | None = None
+        self._unfinished_handshakes = 0
+        self._resting: tuple[float, ProbeError] | None = None
         self._tunnel: Tunnel | None = None
         if ssh:
             from probes import ssh_tunnel
 
             self._tunnel = ssh_tunnel.Tunnel(ssh, self.address)
-        try:
-            tls_context(self.address)
-        except OSError as error:
-            cause = "it holds no certificate" if isinstance(error, ssl.SSLError) else error.strerror
-            raise BadInput(f"the CA file {url.ca}: {cause}") from error
+        check_authorities(url)
 
     def source(self, settings: Watch) -> ServerSource:
         return ServerSource(self, settings, tunnelled=self._tunnel is not None)
 
     async def read(self, named_locks: Sequence[str] = ()) -> ServerReading:
+        if self._resting and time.monotonic() < self._resting[0]:
+            raise self._resting[1].with_traceback(None)
+        asked_for_tls = False
         try:
-            self._observer = self._observer or self._driver(await self._way_in())
-            return await self._observer.read(named_locks)
+            if self._observer is None:
+                self._observer = self._driver(await self._way_in())
+                asked_for_tls = not self._tls_is_settled
+            reading = await self._observer.read(named_locks)
         except BaseException as error:
             self._observer = None  # It has dropped its connection; the tunnel may be gone too.
-            if isinstance(error, ProbeError) and self._tunnel and self._tunnel.failure:
-                raise ProbeError(self._tunnel.failure) from error
+            if isinstance(error, ProbeError):
+                if self._tunnel and self._tunnel.failure:
+                    raise ProbeError(self._tunnel.failure) from error
+                if not self._url.postgres and (asked_for_tls or _is_of_tls(error)):
+                    self._count_unfinished_handshake(error)
             raise
+        self._unfinished_handshakes = 0
+        return reading
+
+    def _count_unfinished_handshake(self, error: ProbeError) -> None:
+        self._unfinished_handshakes += 1
+        if self._unfinished_handshakes >= FREE_HANDSHAKES:
+            pause = 16 << (self._unfinished_handshakes - FREE_HANDSHAKES)
+            self._resting = time.monotonic() + pause, error
 
     async def close(self) -> None:
         observer, self._observer = self._observer, None
@@ -87,3 +104,7 @@ class UrlObserver:
         from probes import mysql
 
         return mysql.Observer(self.name, address)
+
+
+def _is_of_tls(error: BaseException | None) -> bool:
+    return error is not None and (isinstance(error, ssl.SSLError) or _is_of_tls(error.__cause__))

@@ -62,9 +62,18 @@ def test_the_first_matching_line_of_a_private_pgpass_counts(home):
     assert found("postgres://ann@db/app").password == "a:b\\c"
     assert found("postgres://ann@db/shop").password == "any"
     assert found("postgres://bob@db/app").password is None
+    path.write_text("/run/pg:5432:*:ann:by-socket\n")
+    assert found("postgres://ann@/app?host=/run/pg").password == "by-socket"
     path.chmod(0o644)
     with pytest.raises(BadInput, match="chmod 600"):
-        found("postgres://ann@db/app")
+        found("postgres://ann@/app?host=/run/pg")
+
+
+def test_libpqs_own_authority_is_the_one_to_verify_with(home):
+    (home / ".postgresql").mkdir()
+    (own := home / ".postgresql/root.crt").touch()
+    url = found("postgres://db?sslmode=verify-ca")
+    assert (url.tls, url.ca) == ("verify_ca", str(own))
 
 
 @pytest.mark.parametrize(
@@ -76,6 +85,8 @@ def test_the_first_matching_line_of_a_private_pgpass_counts(home):
         ("mysql://localhost?tls=required", "required"),
         ("mysql://db.example?ca=/ca.pem", "verify"),
         ("postgres://db.example?sslmode=require&sslrootcert=/ca.pem", "verify_ca"),
+        ("postgres://db.example?sslmode=require&sslrootcert=system", "verify"),
+        ("mysql://db.example?tls=verify-ca", "verify"),
         ("mysql://?socket=/my.sock&tls=required", "off"),
     ],
 )

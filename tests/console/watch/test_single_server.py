@@ -20,7 +20,7 @@ from console.watch.credentials import completed
 from console.watch.listed_servers import configured_servers
 from console.watch.sampler import Sampler
 from console.watch.single_server import SingleServerOrigin
-from console.watch.url_observer import UrlObserver
+from console.watch.url_observer import FREE_HANDSHAKES, UrlObserver
 from console.watch.urls import parse_url
 from probes.records import ProbeError
 from tests.support.labs import LABDECK, execute, run_labdeck
@@ -194,6 +194,25 @@ async def test_mysql_is_reached_over_tls_where_it_offers_it(mysql):
     }.items():
         with pytest.raises(Unknown, match=cause):
             await top(mysql.url(options)).check_login()
+
+
+@pytest.mark.parametrize(
+    ("engine", "options", "password"),
+    [
+        ("mariadb", "tls=preferred", "not-the-password"),
+        ("mariadb", "tls=required", PASSWORD),
+        ("mysql", "tls=verify", PASSWORD),
+    ],
+)
+async def test_retries_do_not_get_this_machine_blocked(request, engine, options, password):
+    server = request.getfixturevalue(engine)
+    with Relay(server.port) as relay:
+        url = server.url(options, port=relay.port, password=password)
+        observer = UrlObserver("listed", completed(parse_url(url)))
+        for _ in range(100):
+            with pytest.raises(ProbeError):
+                await observer.read()
+        assert FREE_HANDSHAKES <= relay.accepted < 50
 
 
 async def test_a_server_without_tls_is_read_unless_tls_is_required(postgres):
