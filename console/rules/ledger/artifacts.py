@@ -108,11 +108,16 @@ async def release(ledger: Ledger, claimed: Sequence[Artifact], gone: Sequence[Ar
 
 
 async def unaccounted(ledger: Ledger, keys: Sequence[str]) -> list[str]:
-    """Those keys that no row answers for."""
+    """Those keys that no row answers for.
+
+    By the id that ends each key: a disk that ignores case, as a Mac's does, lists the objects of
+    `night-1` under `Night-1` if that folder came first.
+    """
     return await ledger.values(
         """
         SELECT listed FROM unnest($1::text[]) listed WHERE NOT EXISTS (
-            SELECT FROM labdeck.artifacts WHERE key = listed AND NOT removed
+            SELECT FROM labdeck.artifacts
+            WHERE id = right(replace(listed, '.parquet', ''), 32) AND NOT removed
         )
         """,
         list(keys),

@@ -82,6 +82,16 @@ def test_an_object_without_a_row_goes_after_its_grace_if_it_is_ours(rule_lab):
     assert rule_lab.stored() == sorted([*others, *(it.key for it in run.artifacts)])
 
 
+def test_a_disk_that_ignores_case_has_no_orphans_for_that(rule_lab):
+    run = rule_lab.run_node("clean")
+    folder = rule_lab.artifacts / "rules/c1"
+    folder.rename(folder.with_name("C1"))
+    if not folder.exists():  # As on a Mac, both spellings open the one that is listed.
+        folder.symlink_to("C1")
+    assert rule_lab.reconcile().orphans == 0
+    assert (rule_lab.artifacts / run.output.key).exists()
+
+
 def test_a_row_without_an_object_is_lost_unless_it_is_another_stores(rule_lab):
     run = rule_lab.run_node("clean")
     (rule_lab.folder / "other/rules").mkdir(parents=True)
