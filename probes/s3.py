@@ -41,6 +41,7 @@ def translated(bucket: Bucket) -> Iterator[None]:
     """Raise whatever the client raises as a ProbeError that names the bucket."""
     import aiohttp
     from botocore.exceptions import BotoCoreError, ClientError
+    from botocore.parsers import ResponseParserError
 
     try:
         yield
@@ -49,6 +50,8 @@ def translated(bucket: Bucket) -> Iterator[None]:
         code = details.get("Code", "")
         message = f"{bucket!r}: {details.get('Message') or 'refused'} ({code})"
         raise StoreError(message, code, status["HTTPStatusCode"]) from error
+    except ResponseParserError as error:
+        raise ProbeError(f"{bucket!r}: the server does not answer as S3 does") from error
     except (BotoCoreError, aiohttp.ClientError, TimeoutError) as error:
         raise Unreachable(f"{bucket!r}: {str(error) or 'no answer in time'}") from error
 
@@ -99,4 +102,6 @@ async def connect(bucket: Bucket, *, attempts: int = 3, timeout: float = 60) -> 
 async def check_health(client: Any, bucket: Bucket) -> None:
     """Raise ProbeError unless the bucket exists and these keys may read it."""
     with translated(bucket):
-        await client.list_objects_v2(Bucket=bucket.name, Prefix="rules/", MaxKeys=1)
+        page = await client.list_objects_v2(Bucket=bucket.name, Prefix="rules/", MaxKeys=1)
+    if "IsTruncated" not in page:  # botocore takes any 200 for a success, even of an upload.
+        raise ProbeError(f"{bucket!r}: the server does not answer as S3 does")

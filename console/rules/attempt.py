@@ -12,6 +12,8 @@ from console.rules.site import Site
 from console.rules.tally import Violation
 
 BEAT_SECONDS = 0.5
+LAST_BEAT_SECONDS = 5.0
+"""A beat that is late gets this long all the same: the run may still be nobody else's."""
 
 
 class LeaseLost(LabError):
@@ -38,15 +40,17 @@ class Attempt:
         held_until = time.monotonic() + lease
         while True:
             await asyncio.sleep(min(BEAT_SECONDS, lease / 4))
+            sent = time.monotonic()
             try:
-                beat = await runs.beat(self.site.ledger, self.run, self.vitals, lease)
-            except LedgerTrouble:
+                async with asyncio.timeout(max(held_until - sent, LAST_BEAT_SECONDS)):
+                    beat = await runs.beat(self.site.ledger, self.run, self.vitals, lease)
+            except (LedgerTrouble, TimeoutError):
                 if time.monotonic() < held_until:
                     continue
                 return "lost"
             if beat != "held":
                 return beat
-            held_until = time.monotonic() + lease
+            held_until = sent + lease
 
     async def record(
         self, report: Report, sample: tuple[Violation, ...], handoffs: Sequence[Handoff] = ()

@@ -3,13 +3,16 @@
 import asyncio
 import math
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from console.base.errors import BadInput, LabError, Refused, as_lab_error
+from console.base.text import format_duration
 from console.rules.attempt import Attempt, Failed, LeaseLost, stopped
 from console.rules.backends import OnWorker, produce
 from console.rules.flows import PinnedNode
@@ -56,23 +59,23 @@ async def execute_node(site: Site, task: Task, reference: str | None, caller: Ca
     """The task's run: the stored one if it is final, else as an attempt leaves it."""
     node = await _node_of(site, task)
     deadline, pause = time.monotonic() + caller.patience_seconds, FIRST_POLL_SECONDS
+    attempted = False
     while True:
         run = await run_of(site, task)
         if run and run.binding_hash != binding_hash(task, node.plan_digest, reference):
             raise ForeignInput(f"node {task.node} has a run under this id, with another input")
-        if run and run.final:
-            return Answer(run, executed=False)
+        # After its own attempt, a caller still waits for one that somebody else began at once.
+        if run and (run.final or (attempted and run.state != "running")):
+            return Answer(run, executed=attempted)
         if run and (run.abandoned or run.state == "commit_unknown"):
             await settle(site, run)
         elif run and run.state == "running":
             if time.monotonic() >= deadline:
-                return Answer(run, executed=False)
+                return Answer(run, executed=attempted)
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, LAST_POLL_SECONDS)
-        elif await _attempted(site, task, node, reference, caller):
-            run = await runs.find(site.ledger, task)
-            assert run
-            return Answer(run, executed=True)
+        else:
+            attempted = await _attempted(site, task, node, reference, caller)
 
 
 async def _node_of(site: Site, task: Task) -> PinnedNode:
@@ -135,8 +138,10 @@ async def _carry_out(
 ) -> bool:
     work = asyncio.create_task(produce(attempt, node, plan, source, caller.on_worker))
     lease = asyncio.create_task(attempt.keep_lease())
+    # Heartbeats would otherwise keep a run alive for as long as its store stays silent.
+    limit = attempt.site.settings.attempt_seconds
     try:
-        await asyncio.wait([work, lease], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([work, lease], timeout=limit, return_when=asyncio.FIRST_COMPLETED)
     except asyncio.CancelledError:
         await stopped(work, lease)
         with suppress(LedgerTrouble):  # Then its lease runs out.
@@ -146,6 +151,9 @@ async def _carry_out(
                 await attempt.cancel()
         raise
     await stopped(work, lease)
+    if work.cancelled() and lease.cancelled():
+        cause = f"it was still {attempt.vitals.phase} after {format_duration(limit)}"
+        return await attempt.give_up("store", cause)
     if work.cancelled():
         return lease.result() == "cancel" and await attempt.cancel()
     return await _conclude(attempt, work.exception())
@@ -165,6 +173,7 @@ async def _conclude(attempt: Attempt, error: BaseException | None) -> bool:
             return await attempt.give_up("store", str(as_lab_error(error)))
         case LabError():
             return await attempt.end("failed", "input", str(error))
-    # Its text could quote a cell.
-    await attempt.end("failed", "crash", f"labdeck failed with {type(error).__name__}")
-    raise error
+    # Its text could quote a cell, so it goes no further, not even into a log.
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    cause = f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
+    return await attempt.end("failed", "crash", f"labdeck failed with {cause}")

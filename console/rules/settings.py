@@ -12,7 +12,10 @@ from console.rules.engine.job import Limits
 
 Text = Annotated[str, Meta(min_length=1)]
 MAX_TOKEN_SECONDS = 86400
+TRANSFER_SECONDS = 600
 URL_RULE = "must look like https://host or http://host:port, with no login in it"
+# botocore takes no other name, such as a container's with an underscore.
+_S3_HOST = r"https?://(\[|([a-z0-9]([a-z0-9-]*[a-z0-9])?(\.|(?=[:/]|$)))+([:/]|$))"
 
 
 def is_http_url(text: str) -> bool:
@@ -32,6 +35,10 @@ class InBucket(Settings):
     def __post_init__(self) -> None:
         if self.endpoint is not None and not is_http_url(self.endpoint):
             raise ValueError(f"endpoint {URL_RULE}")
+        if self.endpoint and not re.match(_S3_HOST, self.endpoint, re.ASCII | re.IGNORECASE):
+            raise ValueError(
+                "endpoint's host may have only ASCII letters, digits, dots and hyphens"
+            )
         if self.bucket and not re.fullmatch(r"[\w.-]{1,255}", self.bucket, re.ASCII):
             raise ValueError("bucket is its name alone: letters, digits, dots and hyphens")
 
@@ -111,6 +118,11 @@ class RulesSettings(Settings):
     def __post_init__(self) -> None:
         if not (self.deployment + self.environment).isprintable():
             raise ValueError("deployment and environment are printable text")
+
+    @property
+    def attempt_seconds(self) -> float:
+        """The longest attempt: its worker's timeout, and as long again or more for transfers."""
+        return self.limits.timeout_seconds + max(self.limits.timeout_seconds, TRANSFER_SECONDS)
 
 
 class RulesConfig:

@@ -53,7 +53,8 @@ async def open_site(lab: Lab) -> AsyncIterator[Site]:
     config = RulesConfig(lab)
     objects, staging = object_store(config), None
     if given := config.settings.staging:
-        staging = StagingStore(postgres_address(config, given, "rules.staging"), given.schema)
+        database = postgres_address(config, given, "rules.staging")
+        staging = StagingStore(database, given.schema, config.settings.attempt_seconds)
     address = ledger_address(config)
     if address is None:
         lab.progress("Starting the ledger's PostgreSQL")

@@ -84,7 +84,7 @@ class Ledger:
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         with troubles_as(LedgerTrouble, "the ledger"):
-            async with self._pool.acquire() as connection:
+            async with self._pool.acquire(timeout=PATIENCE_SECONDS) as connection:
                 try:
                     async with asyncio.timeout(PATIENCE_SECONDS):
                         yield connection
@@ -97,7 +97,8 @@ class Ledger:
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:
         async with self.connection() as connection:
-            await connection.execute("BEGIN")
+            # Whatever the server's default: what follows a lock must see what its holder wrote.
+            await connection.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
             try:
                 yield connection
             except Exception:

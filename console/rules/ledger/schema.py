@@ -8,8 +8,9 @@ from console.base.files import sha256_file
 from console.rules.ledger.database import Connection
 
 MIGRATIONS = tuple(sorted((Path(__file__).parent / "migrations").glob("[0-9]*.sql")))
+# IF NOT EXISTS would need the right to create schemas even where an administrator has made it.
 _BOOKKEEPING = """
-CREATE SCHEMA IF NOT EXISTS labdeck;
+DO $$ BEGIN IF to_regnamespace('labdeck') IS NULL THEN CREATE SCHEMA labdeck; END IF; END $$;
 CREATE TABLE labdeck.migrations (
     name text PRIMARY KEY, sha256 text NOT NULL, applied_at timestamptz NOT NULL DEFAULT now()
 )

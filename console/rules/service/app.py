@@ -34,6 +34,7 @@ class Service:
         self._busy = 0
         self._closing = False
         self._calls: set[asyncio.Task[Answer]] = set()
+        self._checking: asyncio.Task[bool] | None = None
 
     def application(self) -> web.Application:
         app = web.Application(
@@ -99,15 +100,23 @@ class Service:
     async def _health(self, _: web.Request) -> web.Response:
         if self._closing:
             raise Unknown(_CLOSING)
+        # Callers share one check, or anyone could crowd heartbeats out of the ledger's connections.
+        if self._checking is None or self._checking.done():
+            self._checking = asyncio.create_task(self._is_healthy())
+        if not await asyncio.shield(self._checking):
+            raise Unknown("the ledger or the artifact store is not answering")
+        return reply(200, workers=self._workers, busy=self._busy)
+
+    async def _is_healthy(self) -> bool:
         try:
             async with asyncio.timeout(HEALTH_SECONDS):
                 await self._site.ledger.values("SELECT 1")
                 await self._site.objects.check_health()
         except (LabError, TimeoutError) as error:
-            self._log(f"unhealthy: {str(error) or 'no answer in time'}")
             # Anyone may ask, so the addresses in the cause stay in the log.
-            raise Unknown("the ledger or the artifact store is not answering") from error
-        return reply(200, workers=self._workers, busy=self._busy)
+            self._log(f"unhealthy: {str(error) or 'no answer in time'}")
+            return False
+        return True
 
     def _claims(self, request: web.Request) -> Claims:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")

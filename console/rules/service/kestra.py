@@ -14,9 +14,6 @@ from console.rules.ledger.records import digest_of
 from console.rules.settings import URL_RULE, RulesConfig, is_http_url
 from probes.records import Record
 
-TRANSFER_SECONDS = 600
-"""Allowed beyond the worker's timeout, for fetching and publishing artifacts."""
-
 
 class Exported(Record):
     yaml: str
@@ -29,7 +26,7 @@ async def export_kestra(lab: Lab, *, flow: str, url: str) -> Exported:
     if not is_http_url(url):
         raise BadInput(f"--url {URL_RULE}")
     settings = config.settings
-    patience = settings.limits.timeout_seconds + settings.lease_seconds + TRANSFER_SECONDS
+    patience = settings.attempt_seconds + settings.lease_seconds
     tokens = [
         {"id": token_input(given, node.id), "type": "SECRET", "description": f"For {node.id}"}
         for node in given.nodes

@@ -90,7 +90,7 @@ class BucketStore(ObjectStore):
             limit = time.time() - older_than
             entries = page.get("Contents", ())
             yield [entry["Key"] for entry in entries if entry["LastModified"].timestamp() < limit]
-            if not page["IsTruncated"]:
+            if not page.get("IsTruncated"):
                 return
             request["ContinuationToken"] = page["NextContinuationToken"]
 

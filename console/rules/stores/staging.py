@@ -28,7 +28,8 @@ class StagingStore(Store):
     so whoever gets that lock knows that the transaction's fate is decided.
     """
 
-    def __init__(self, address: Address, schema: str) -> None:
+    def __init__(self, address: Address, schema: str, scan_seconds: float) -> None:
+        self._scan_seconds = scan_seconds
         self.address = address
         self.schema = schema
         self.location = f"{database_of(address)}/{schema}"
@@ -84,12 +85,13 @@ class StagingStore(Store):
             return bool(await connection.fetchval(_EXISTS, self._quoted(key)))
 
     async def digest_of(self, key: str) -> str | None:
-        async with self._connection(patience=None) as connection:
+        async with self._connection(self._scan_seconds) as connection:
             await self._await_decision(connection, key)
-            async with connection.transaction(readonly=True):
-                if not await connection.fetchval(_EXISTS, self._quoted(key)):
-                    return None
-                return (await self.measure(connection, key))[0]
+            # Closing ends it. A ROLLBACK would wait for ever on a server that has gone silent.
+            await connection.execute("BEGIN READ ONLY")
+            if not await connection.fetchval(_EXISTS, self._quoted(key)):
+                return None
+            return (await self.measure(connection, key))[0]
 
     async def remove(self, key: str) -> None:
         async with self._connection() as connection:

@@ -7,16 +7,20 @@ import pytest
 from msgspec.structs import asdict
 
 from console.base.errors import BadInput, Refused
+from console.rules import attempt
+from console.rules.attempt import Attempt
 from console.rules.execution import ForeignInput
 from console.rules.ledger.database import LedgerTrouble
 from console.rules.ledger.records import MAX_ATTEMPTS, digest_of
 from console.rules.queries import cancel_rule_run
+from console.rules.settings import RulesSettings
 from console.rules.stores.base import StoreTrouble
 from console.rules.stores.folder import FolderStore
 from probes.processes import read_process
 from tests.support.ports import free_port
 from tests.support.relay import Relay
 from tests.support.rule_labs import COUNTS, ORDERS, TOTALS
+from tests.support.waiting import eventually
 
 
 def totals_in(path):
@@ -131,6 +135,40 @@ def test_a_source_out_of_reach_is_tried_a_bounded_number_of_times(rule_lab):
     assert (last.attempt, last.final) == (MAX_ATTEMPTS, True)
 
 
+def test_a_store_that_stays_silent_keeps_no_run_alive(rule_lab, monkeypatch):
+    monkeypatch.setattr(FolderStore, "check_health", lambda _: asyncio.Event().wait())
+    monkeypatch.setattr(RulesSettings, "attempt_seconds", 1)
+    run = rule_lab.run_node("clean")
+    assert (run.state, run.failure, run.final) == ("failed", "store", False)
+
+
+def test_a_bugs_text_goes_nowhere_since_it_could_quote_a_cell(rule_lab, monkeypatch):
+    monkeypatch.setattr(FolderStore, "check_health", lambda _: int("ann@hidden.example"))
+    run = rule_lab.run_node("clean")
+    assert (run.failure, run.final) == ("crash", True) and "hidden" not in run.message
+    assert "ValueError at test_execution.py:" in run.message
+
+
+async def test_a_caller_is_not_answered_running_because_another_retried(rule_lab, monkeypatch):
+    end, running = Attempt.end, "UPDATE labdeck.rule_runs SET state = 'running', attempt = 2"
+
+    async def end_and_be_followed(self, *arguments):
+        held = await end(self, *arguments)
+        rule_lab.ledger.execute(f"{running}, lease_until = now() + interval '1s'")
+        return held
+
+    monkeypatch.setattr(FolderStore, "check_health", store_is_down)
+    monkeypatch.setattr(Attempt, "end", end_and_be_followed)
+    run = (await rule_lab.execute("clean")).run
+    assert (run.state, run.attempt) == ("failed", 2)
+
+
+def test_a_ca_file_starts_at_the_configs_folder_and_must_be_there(rule_lab):
+    rule_lab.set(ledger={"url": f"{rule_lab.ledger.url}?ca=certs/ca.pem"})
+    with pytest.raises(BadInput, match=f"the CA file {rule_lab.folder}/certs/ca.pem: No such"):
+        rule_lab.run_node("clean")
+
+
 async def frozen_worker(rule_lab, **caller):
     """A node whose worker stands still, so that it lasts until it is stopped."""
     started = asyncio.get_running_loop().create_future()
@@ -173,6 +211,20 @@ async def test_a_runner_that_lost_its_lease_stops_and_changes_nothing(rule_lab):
     late = await call
     assert (late.run, late.executed) == (taken_over, False) and read_process(pid) is None
     assert len(rule_lab.stored()) == 2
+
+
+async def test_a_runner_whose_ledger_goes_silent_stops_with_its_lease(rule_lab, monkeypatch):
+    monkeypatch.setattr("console.rules.ledger.database.PATIENCE_SECONDS", 3600)
+    monkeypatch.setattr(attempt, "LAST_BEAT_SECONDS", 1)
+    address = rule_lab.ledger.address
+    with Relay(address.port) as relay:
+        url = rule_lab.ledger.url.replace(f":{address.port}/", f":{relay.port}/")
+        rule_lab.set(ledger={"url": url}, lease_seconds=3)
+        call, pid = await frozen_worker(rule_lab)
+        relay.stall()
+        await eventually(lambda: read_process(pid) is None, "the worker to be stopped")
+        relay.restore()
+        assert (await call).run.attempt > 1
 
 
 async def test_a_runner_cut_off_from_its_ledger_stops_its_worker(rule_lab):

@@ -3,11 +3,14 @@ import re
 
 import asyncpg
 import pytest
+from msgspec.structs import replace
 
 from console.base.errors import Refused
 from console.base.files import sha256_file
+from console.rules.ledger.database import Ledger
 from console.rules.ledger.schema import MIGRATIONS, migrate
 from tests.support.rule_labs import RuleLab
+from tests.support.rules import Database
 
 RELEASED = {
     "0001_plans_and_flows.sql": "3abbe2a78862bcef",
@@ -77,3 +80,24 @@ async def test_a_ledger_with_other_migrations_is_refused(postgres, tmp_path, cha
     database.execute(change)
     with pytest.raises(Refused, match=message):
         RuleLab(tmp_path, database).reconcile()
+
+
+async def test_an_account_that_owns_only_the_schema_can_keep_the_ledger(postgres):
+    database = postgres.new_database()
+    name = database.address.database
+    database.execute(f"""
+        CREATE ROLE {name} LOGIN PASSWORD 'the-ledgers-own';
+        CREATE SCHEMA labdeck AUTHORIZATION {name}
+    """)
+    await migrated(Database(replace(database.address, user=name, password="the-ledgers-own")))
+    assert database.rows("SELECT count(*) FROM labdeck.migrations") == [(len(MIGRATIONS),)]
+
+
+async def test_the_servers_default_isolation_does_not_reach_the_ledger(postgres):
+    database = postgres.new_database()
+    setting = "default_transaction_isolation = 'repeatable read'"
+    database.execute(f"ALTER DATABASE {database.address.database} SET {setting}")
+    ledger = await Ledger.open(database.address)
+    async with ledger.transaction() as connection:
+        assert await connection.fetchval("SHOW transaction_isolation") == "read committed"
+    await ledger.close()

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import json
 import random
@@ -11,13 +12,17 @@ from pathlib import Path
 import jwt
 import pytest
 import yaml
+from aiohttp import web
+from aiohttp.test_utils import TestClient, TestServer
 from msgspec.structs import replace
 
 from console.base.errors import BadInput
+from console.rules.service.app import Service
 from console.rules.service.tokens import Signer
 from console.rules.settings import RulesConfig
+from console.rules.site import open_site
 from tests.support.rule_labs import COUNTS, RuleLab, bucket_settings, http_call
-from tests.support.waiting import wait_until
+from tests.support.waiting import eventually, wait_until
 
 HOLD = "hold:console.rules.backends:execute"
 CLAIM, END = "console.rules.ledger.runs:claim", "console.rules.attempt:Attempt.end"
@@ -138,6 +143,27 @@ def test_a_busy_service_refuses_new_work_and_still_answers(lab, service, hold):
     ended = service.post(token)
     assert (ended.status, ended["state"], ended["final"]) == (422, "cancelled", True)
     wait_until(lambda: service.call("GET", "/healthz")["busy"] == 0)
+
+
+async def test_a_crowd_asking_for_health_costs_one_check(lab, monkeypatch):
+    arrived, checks = [], []
+
+    async def slow_check():
+        checks.append(None)
+        await eventually(lambda: len(arrived) == 20)
+
+    async def count(request, handler):
+        arrived.append(request)
+        return await handler(request)
+
+    monkeypatch.setattr("console.rules.service.app.HEALTH_SECONDS", 120)
+    async with open_site(lab.lab()) as site:
+        monkeypatch.setattr(site.objects, "check_health", slow_check)
+        application = Service(site, print).application()
+        application.middlewares.append(web.middleware(count))
+        async with TestClient(TestServer(application)) as client:
+            replies = await asyncio.gather(*(client.get("/healthz") for _ in range(20)))
+    assert {reply.status for reply in replies} == {200} and len(checks) == 1
 
 
 def test_a_crash_before_the_run_row_costs_nothing(lab, service):
