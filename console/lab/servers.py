@@ -16,7 +16,7 @@ from console.lab.cache import taking_turns
 from console.lab.context import Lab
 from console.lab.holding import holding
 from console.lab.idle import ServerLook, SlotObserver, server_process
-from console.lab.inspection import inspect_slot
+from console.lab.inspection import MAX_NAMED_OBSTACLES
 from console.lab.lease_files import Lease, budget_left, read_lease
 from console.lab.pool import ROLES, Role, Slot
 from console.lab.server_files import first_start_file, initialize, is_initialized, recorded_faults
@@ -61,11 +61,12 @@ async def stop_servers(
 
     async def stop(slot: Slot, roles: Sequence[Role]) -> list[ServerOutcome]:
         if not any(server_process(slot.instance(each)) for each in roles):
-            await _known_processes(lab, slot, roles)
+            for each in roles:
+                await _known_server(lab, slot, each)
             return [_outcome(slot, each, "already down") for each in roles]
-        async with _undisturbed(lab, slot, roles, "stopping servers") as lease:
-            known = await _known_processes(lab, slot, roles)
-            return await _together([_stop(lab, lease, slot, it, known[it], crash) for it in roles])
+        async with _maintaining(lab, slot, roles, "stopping servers") as lease:
+            known = [await _known_server(lab, slot, each) for each in roles]
+            return await _together([_stop(lab, lease, slot, *it, crash) for it in known])
 
     return await on_each_slot(lab, slot_id, role, stop)
 
@@ -78,7 +79,7 @@ async def archive_binlogs(
 
     async def archive(slot: Slot, roles: Sequence[Role]) -> list[ServerOutcome]:
         outcomes = []
-        async with _undisturbed(lab, slot, roles, "archiving binlogs") as lease:
+        async with _maintaining(lab, slot, roles, "archiving binlogs") as lease:
             for each in roles:
                 await _check_identity(slot, each)
             for each in roles:
@@ -164,67 +165,60 @@ async def _start(lab: Lab, lease: Lease, slot: Slot, role: Role) -> ServerOutcom
 
 
 async def _stop(
-    lab: Lab, lease: Lease, slot: Slot, role: Role, process: ProcessId | None, crash: bool
+    lab: Lab, lease: Lease, slot: Slot, process: ProcessId | None, look: ServerLook, crash: bool
 ) -> ServerOutcome:
+    role, sessions = look.role, _sessions_on(look)
+    cut = sessions and f", cutting {sessions}"
     if process is None:
         return _outcome(slot, role, "already down")
-    lab.progress(f"Stopping {slot.server_name(role)}")
+    lab.progress(f"Stopping {slot.server_name(role)}{cut}")
     if not await end_process(process, crash=crash, seconds=STOP_SECONDS):
         raise LabError(
             f"{slot.server_name(role)} (process {process.pid}) still runs "
             f"{format_duration(STOP_SECONDS)} after the signal; `servers stop --crash` kills it"
         )
     outcome = _outcome(slot, role, "killed" if crash else "stopped")
-    history.record(lab, f"server {outcome.outcome}", f"{role}, process {process.pid}", lease=lease)
+    detail = f"{role}, process {process.pid}{cut}"
+    history.record(lab, f"server {outcome.outcome}", detail, lease=lease)
     return outcome
 
 
+def _sessions_on(look: ServerLook) -> str:
+    sessions = look.reading.sessions if look.reading else ()
+    named = [f"{it.id} ({it.user})" for it in sessions[:MAX_NAMED_OBSTACLES]]
+    if len(sessions) > len(named):
+        named.append(f"and {len(sessions) - len(named)} more")
+    return f"{counted(len(sessions), 'session')}: {', '.join(named)}" if sessions else ""
+
+
 @asynccontextmanager
-async def _undisturbed(
+async def _maintaining(
     lab: Lab, slot: Slot, roles: Sequence[Role], reason: str
 ) -> AsyncIterator[Lease]:
-    """Hold a slot where the work disturbs nobody but, under their own lease, the caller."""
-    held = read_lease(lab.pool, slot.id)
-    if held is None:
-        await _refuse_if_used(lab, slot, roles)  # Before leasing, so a refusal leaves no lease.
+    """Hold a slot, even a dirty one. A stranger is refused first, so that it leaves no lease."""
+    if read_lease(lab.pool, slot.id) is None:
+        for role in roles:
+            _refuse_a_stranger(slot, await _look(slot, role, lab.config.watch.deadline_seconds))
     async with holding(lab, slot.id, reason=reason) as lease:
-        if held is None or held.id != lease.id:
-            await _refuse_if_used(lab, slot, roles)
         yield lease
     await settle_all(lab, slot=slot.id)
 
 
-async def _refuse_if_used(lab: Lab, slot: Slot, roles: Sequence[Role]) -> None:
-    inspection = await inspect_slot(lab, slot)
-    looks = [inspection.look.server(role) for role in roles]
-    for look in looks:
-        _refuse_a_stranger(slot, look)
-    if inspection.processes or any(look.reading and look.reading.sessions for look in looks):
-        raise Refused(
-            f"slot {slot.id} is in use: {inspection.summary}. "
-            f"To go on all the same, first take it with `labdeck acquire {slot.id} --repair`"
+async def _known_server(lab: Lab, slot: Slot, role: Role) -> tuple[ProcessId | None, ServerLook]:
+    """A server's process, or None if it is down. A silent one is known by its files."""
+    instance = slot.instance(role)
+    process = server_process(instance)
+    look = await _look(slot, role, lab.config.watch.deadline_seconds)
+    _refuse_a_stranger(slot, look)
+    if process is None and look.state != "down":
+        raise Unknown(
+            f"{slot.server_name(role)}: something is on port {instance.port}, "
+            "but no process of this account runs on the server's server.cnf"
         )
-
-
-async def _known_processes(
-    lab: Lab, slot: Slot, roles: Sequence[Role]
-) -> dict[Role, ProcessId | None]:
-    """Each server's process, or None if it is down. A silent one is known by its files."""
-    known: dict[Role, ProcessId | None] = {}
-    for role in roles:
-        instance = slot.instance(role)
-        known[role] = server_process(instance)
-        look = await _look(slot, role, lab.config.watch.deadline_seconds)
-        _refuse_a_stranger(slot, look)
-        if known[role] is None and look.state != "down":
-            raise Unknown(
-                f"{slot.server_name(role)}: something is on port {instance.port}, "
-                "but no process of this account runs on the server's server.cnf"
-            )
-        if known[role] and not look.identified:
-            for fault in recorded_faults(instance):
-                raise Unknown(f"{slot.server_name(role)} does not answer, and {fault}")
-    return known
+    if process and not look.identified:
+        for fault in recorded_faults(instance):
+            raise Unknown(f"{slot.server_name(role)} does not answer, and {fault}")
+    return process, look
 
 
 def _refuse_a_stranger(slot: Slot, look: ServerLook) -> None:

@@ -12,7 +12,6 @@ from console.lab.history import read_history
 from console.lab.lease_files import read_lease
 from console.lab.leases import acquire
 from console.lab.servers import archive_binlogs, start_servers, stop_servers
-from tests.support.labs import execute
 
 
 def outcomes(report):
@@ -59,13 +58,19 @@ async def test_one_refused_slot_does_not_spare_the_others(mariadb_lab):
     assert mariadb_lab.server_pid("a", "state") and not mariadb_lab.server_pid("b", "state")
 
 
-async def test_a_server_with_users_is_stopped_only_by_the_slots_holder(mariadb_lab):
+async def test_a_dirty_slot_is_leased_and_stopped_and_its_sessions_are_named(mariadb_lab):
     lab, user = mariadb_lab.lab(), mariadb_lab.connect()
-    with pytest.raises(Refused, match=f"session {user.thread_id()} on a/source"):
-        await stop_servers(lab, slot_id="a", crash=True)
-    assert execute(user, "SELECT 1") and read_lease(lab.pool, "a") is None
+    cut = f"cutting 1 session: {user.thread_id()} (cdc_lab)"
+    stopping = mariadb_lab.cli("servers", "stop", "a", "--role", "source", "--crash")
+    assert stopping.returncode == 0 and cut in stopping.stderr
+    assert not mariadb_lab.server_pid() and read_lease(lab.pool, "a") is None
+    killed = next(it for it in (await read_history(lab)).events if it.kind == "server killed")
+    assert killed.lease and killed.detail.endswith(cut)
 
-    grant = await acquire(lab, slot="a", repair=True)
+
+async def test_a_holder_keeps_the_lease_after_stopping_a_server(mariadb_lab):
+    lab = mariadb_lab.lab()
+    grant = await acquire(lab, slot="a")
     await stop_servers(lab, slot_id="a", role="source", crash=True)
     assert not mariadb_lab.server_pid()
     assert read_lease(lab.pool, "a").id == grant.lease
