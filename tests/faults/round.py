@@ -166,6 +166,8 @@ def _recover(stage, environment):
         grant = do("acquire", slot, "--wait", 30)
         if not (grant and stage.lease(slot)[0] and do("release", slot, "--lease", grant["lease"])):
             stage.note("stuck", what=f"slot {slot} cannot be acquired and released any more")
+    with suppress(AssertionError):  # A remote watcher learns of its lost link only as it writes.
+        wait_until(lambda: not processes_of(stage), "every process to end", seconds=30)
     stage.note("left behind", processes=list(processes_of(stage).values()))
 
 
