@@ -85,9 +85,18 @@ class ConsoleApp(App[None], inherit_bindings=False):
             with self._context():
                 try:
                     theme = NO_COLOUR if self.ansi_color else self.theme
-                    self.canvas.paint(self.desk.draw(*self.size), theme, self.size.width)
+                    uncovered = terminal and terminal.shows_the_app and len(self.screen_stack) == 1
+                    write = self._write if uncovered else None
+                    self.canvas.paint(self.desk.draw(*self.size), theme, self.size.width, write)
                 except Exception as error:
                     self._handle_exception(error)
+
+    def _write(self, sequences: str) -> None:
+        assert self._driver is not None
+        self._begin_update()
+        self._driver.write(sequences)
+        self._end_update()
+        self._driver.flush()
 
     def _fatal_error(self) -> None:
         """Textual's own report prints local variables, and those may hold a password."""

@@ -78,7 +78,7 @@ class Desk:
             return "That key is for `labdeck replay`."
         if needs in ("lab", "write", "remote") and not self.tab.is_live_lab:
             return f"{origin.name} is not a live lab."
-        if needs == "remote" and not self.tab.is_remote:
+        if needs == "remote" and not origin.is_remote:
             return "This lab is on this machine already."
         if needs == "write" and origin.readonly:
             return "This console is read-only."

@@ -54,6 +54,8 @@ def fit(text: str, width: int, *, right: bool = False) -> str:
     if not (text.isascii() and text.isprintable()):
         # Combining marks take no cell, so keep spare characters; the rest could never show.
         text = safe_text(text[: 4 * width + 1])
+    elif len(text) <= width:
+        return text.rjust(width) if right else text.ljust(width)
     spare = width - width_of(text)
     if spare < 0:
         return set_cell_size(text, width - 1) + "…" if width > 0 else ""
@@ -64,8 +66,10 @@ def fit_line(spans: Iterable[Span], width: int, fill: str = "") -> Line:
     """A line of safe text, cut or padded to exactly `width` cells."""
     fitted: list[Span] = []
     for text, tone in spans:
-        cells = min(width_of(text), width)
-        if cells:
+        if 0 < len(text) <= width and text.isascii() and text.isprintable():
+            fitted.append((text, tone))
+            width -= len(text)
+        elif cells := min(width_of(text), width):
             fitted.append((fit(text, cells), tone))
             width -= cells
     return (*fitted, (" " * width, fill)) if width > 0 else tuple(fitted)

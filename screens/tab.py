@@ -1,7 +1,6 @@
 """The console's place in one lab: the open views, and the frame that they show."""
 
 import importlib
-import sys
 import time
 from collections.abc import Callable, Collection, Coroutine, Hashable
 from typing import Any
@@ -44,12 +43,6 @@ class Tab:
         self._in_sight: Collection[SessionKey] = ()
         self._next_report = 0.0
         self.go_to("overview" if feed.origin.has_lab else "sessions")
-
-    @property
-    def is_remote(self) -> bool:
-        """Without importing the SSH code, which a console with no remote lab never needs."""
-        remote = sys.modules.get("console.watch.remote")
-        return remote is not None and isinstance(self.feed.origin, remote.RemoteOrigin)
 
     @property
     def view(self) -> View:

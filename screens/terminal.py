@@ -37,6 +37,8 @@ class _Output:
 
 
 class Terminal(LinuxDriver):
+    shows_the_app = False
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._output = _Output(2)
@@ -52,6 +54,14 @@ class Terminal(LinuxDriver):
         """Nothing reads the terminal. Drawing on would stop the sampler, with connections open."""
         since = self._output.writing_since
         return since is not None and time.monotonic() - since > STALL_SECONDS
+
+    def start_application_mode(self) -> None:
+        super().start_application_mode()
+        self.shows_the_app = self._writer_thread is not None  # Not so for a background job.
+
+    def stop_application_mode(self) -> None:
+        self.shows_the_app = False
+        super().stop_application_mode()
 
     def _sigcont_application(self, *details: object) -> None:
         """A hangup comes with a SIGCONT too, and Textual would start a second set of threads."""

@@ -1,15 +1,16 @@
 """The `labdeck` command group. A command's module is imported only when it is used."""
 
+import io
 import os
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import click
 
 from console import VERSION
-from console.base.errors import LabError, as_lab_error
+from console.base.errors import BadInput, LabError, as_lab_error
 from console.base.redaction import SECRETS
 from console.base.text import safe_text
 from console.cli.common import common_options, print_json
@@ -72,7 +73,10 @@ def labdeck_group(
 
 def run_group(group: click.Group) -> NoReturn:
     """Run a command line, and turn whatever ends it into a message and an exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        _check_encoding(sys.argv[1:])
         code = group.main(prog_name="labdeck", standalone_mode=False)
     except click.Abort:
         code = _INTERRUPTED
@@ -87,6 +91,17 @@ def run_group(group: click.Group) -> NoReturn:
         failure = as_lab_error(error)
         code = _fail(str(failure), failure.exit_code)
     sys.exit(code)
+
+
+def _check_encoding(words: Sequence[str]) -> None:
+    """Python keeps undecodable bytes as lone surrogates, which no record can hold."""
+    for number, word in enumerate(words, 1):
+        try:
+            word.encode()
+        except UnicodeEncodeError:
+            # By its place only, since it may hold a password.
+            encoding = sys.getfilesystemencoding().upper()
+            raise BadInput(f"argument {number} is not {encoding} text") from None
 
 
 def _fail(message: str, exit_code: int) -> int:

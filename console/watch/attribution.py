@@ -102,8 +102,10 @@ class Attribution:
 
     def _workers(self) -> dict[int, Worker]:
         clients = {client.process for client in self._clients.values() if client.process}
-        alive = {process.pid for process in clients if processes.is_alive(process)}
-        return self._meter.measure(self._machine.live() if self._machine else (), alive)
+        registered = self._machine.live() if self._machine else []
+        strangers = clients.difference(entry.process for entry in registered)
+        alive = {process.pid for process in strangers if processes.is_alive(process)}
+        return self._meter.measure(registered, alive)
 
     def _attributed(
         self,

@@ -23,6 +23,8 @@ class Origin(ABC):
     readonly: bool = True
     has_lab: bool = True
     """False where there are sessions only, as in `top`."""
+    is_remote: bool = False
+    """The lab, and its files, are on another host."""
     interval_seconds: float = 1.0
     """How often a snapshot is due."""
     trouble: str | None = None

@@ -47,6 +47,8 @@ def listed_origins(lab: Lab) -> list["RemoteOrigin"]:
 class RemoteOrigin(Origin):
     """A `patient` one waits for a host that has never answered, where others raise."""
 
+    is_remote = True
+
     def __init__(self, host: Host, *, owner: str, readonly: bool, patient: bool = False) -> None:
         self.host, self.name = host, host.name
         self.owner, self.readonly = owner, readonly

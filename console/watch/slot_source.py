@@ -5,6 +5,7 @@ lease that is not a labdeck run's, the observer joins only a server that already
 """
 
 import asyncio
+import os
 import time
 
 from msgspec.structs import replace
@@ -38,6 +39,7 @@ class SlotSource:
         self.name = f"slot {slot.id}"
         self.unread = Part(slots=(SlotStatus(slot.id, "unknown", "It is not read yet.", None),))
         self._pool, self._slot, self._settings, self._machine = pool, slot, settings, machine
+        self._lease_folder = pool.leases_folder / slot.id
         self._in_supervisor = run_observer is not None
         self._observer = run_observer or SlotObserver(slot, settings.deadline_seconds)
         self._trackers = {
@@ -53,11 +55,13 @@ class SlotSource:
         self._last_idle_ns = 0
 
     async def read(self) -> Part:
+        leased = os.path.lexists(self._lease_folder)
+        looks = await asyncio.gather(*(self._look(role, leased) for role in ROLES))
+        # After the looks: one taken meanwhile must show, and its token be redacted below.
         lease = read_lease(self._pool, self._slot.id)
-        looks = await asyncio.gather(*(self._look(role, lease) for role in ROLES))
         parts = [self._shown(role, look) for role, look in zip(ROLES, looks, strict=True)]
         return Part(
-            slots=(self._status(tuple(filter(None, looks))),),
+            slots=(self._status(lease, tuple(filter(None, looks))),),
             servers=parts[0].servers + parts[1].servers,
             sessions=parts[0].sessions + parts[1].sessions,
             unknown=parts[0].unknown + parts[1].unknown,
@@ -67,18 +71,18 @@ class SlotSource:
         if not self._in_supervisor:
             await self._observer.close()
 
-    async def _look(self, role: Role, lease: Lease | None) -> ServerLook | None:
+    async def _look(self, role: Role, leased: bool) -> ServerLook | None:
         """None where the observer has to stay away."""
         observer, instance = self._observer, self._slot.instance(role)
-        if lease and not observer.joined(role) and not self._has_a_run():
+        if leased and not observer.joined(role) and not self._has_a_run():
             on_port = [it for it in self._machine.sockets() if it.local_port == instance.port]
             if not any(socket.state == "listen" for socket in on_port):
                 return without_listener(role, instance)
             if not await self._has_lasting_client(role):
                 return None
-        patience = 0.0 if lease else 2 * MIN_PAUSE_SECONDS
+        patience = 0.0 if leased else 2 * MIN_PAUSE_SECONDS
         look = await observer.look_at(role, self._settings.named_locks, patience)
-        has_company = lease and look.reading and look.reading.sessions
+        has_company = leased and look.reading and look.reading.sessions
         if not has_company and not self._in_supervisor:
             await observer.leave(role)
         return look
@@ -113,9 +117,8 @@ class SlotSource:
             return tracker.seen(replace(look.reading, gaps=gaps))
         return tracker.lost("down" if look.state == "down" else "unknown", look.reason)
 
-    def _status(self, looks: tuple[ServerLook, ...]) -> SlotStatus:
+    def _status(self, lease: Lease | None, looks: tuple[ServerLook, ...]) -> SlotStatus:
         pool, slot = self._pool, self._slot.id
-        lease = read_lease(pool, slot)  # Again: one taken during the looks must show.
         processes = tuple(entry for entry in self._machine.live() if entry.slot == slot)
         facts = SlotFacts(slot, lease, looks, processes)
         if [look.state for look in looks] == ["idle", "idle"] and not facts.workers:

@@ -1,6 +1,8 @@
 """The console's one Textual widget. It repaints only the lines that changed."""
 
+from collections.abc import Callable
 from itertools import groupby
+from operator import itemgetter
 
 from rich.segment import Segment
 from textual.geometry import Region
@@ -18,7 +20,13 @@ class Canvas(Widget):
         self._look = ("dark", 0)
         self._strips: dict[Line, Strip] = {}
 
-    def paint(self, lines: list[Line], theme: str, width: int) -> None:
+    def paint(
+        self, lines: list[Line], theme: str, width: int, write: Callable[[str], None] | None = None
+    ) -> None:
+        """With `write`, changed lines go straight to the terminal, so nothing may lie over them.
+
+        That saves Textual's compositing, and the wait for its next frame.
+        """
         before, self.lines = self.lines, lines
         if self._look != (theme, width) or len(before) != len(lines):
             self._look, self._strips = (theme, width), {}
@@ -26,7 +34,11 @@ class Canvas(Widget):
         elif changed := [y for y, each in enumerate(lines) if each != before[y]]:
             # Scrolling moves lines without changing them, so keep the strips still in use.
             self._strips = {each: self._strips[each] for each in lines if each in self._strips}
-            self.refresh(*(Region(0, y, width, 1) for y in changed))
+            if write:
+                console = self.app.console
+                write("".join(f"\x1b[{y + 1};1H{self._strip(y).render(console)}" for y in changed))
+            else:
+                self.refresh(*(Region(0, y, width, 1) for y in changed))
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """Lines come with their final colours, so Textual's styling pass is skipped."""
@@ -39,10 +51,10 @@ class Canvas(Widget):
         spans = self.lines[y] if y < len(self.lines) else BLANK
         if spans not in self._strips:
             theme, width = self._look
-            runs = groupby(fit_line(spans, width), key=lambda span: span[1])
+            runs = groupby(fit_line(spans, width), key=itemgetter(1))
             self._strips[spans] = Strip(
                 [
-                    Segment("".join(text for text, _ in run), style_of(theme, tone))
+                    Segment("".join(map(itemgetter(0), run)), style_of(theme, tone))
                     for tone, run in runs
                 ],
                 width,

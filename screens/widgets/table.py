@@ -198,15 +198,15 @@ class Table(Pane, Generic[Row]):
         cells = self._cells(self.visible)
         layout = self._layout(cells, width)
         lines = [self._heading(layout)]
-        for offset in range(len(self.visible)):
-            drawn = self._row(layout, [cells[index][offset] for index, _ in layout])
+        for offset, row in enumerate(zip(*(cells[index] for index, _ in layout), strict=True)):
+            drawn = self._row(layout, row)
             if focused and top + offset == self.cursor:
                 drawn = on("selected", fit_line(drawn, width))
             lines.append(drawn)
         return [*lines, *note][-height:]
 
     def _cells(self, rows: Sequence[Row]) -> list[list[Span]]:
-        return [[span(column.cell(row)) for row in rows] for column in self.columns]
+        return [list(map(span, map(column.cell, rows))) for column in self.columns]
 
     def _layout(self, cells: list[list[Span]], width: int) -> list[tuple[int, int]]:
         """The columns to show, with their widths. Widths seldom shrink, so columns keep still."""
@@ -240,7 +240,7 @@ class Table(Pane, Generic[Row]):
         titles = [(self.columns[i].title.upper(), tones.get(i, "bold faint")) for i, _ in layout]
         return self._row(layout, titles)
 
-    def _row(self, layout: list[tuple[int, int]], cells: list[Span]) -> Line:
+    def _row(self, layout: list[tuple[int, int]], cells: Sequence[Span]) -> Line:
         """Neighbours of one tone become one span: fewer objects, and fewer bytes to send."""
         spans: list[Span] = []
         run, run_tone, gap = "", "", " " * MARGIN

@@ -1,0 +1,16 @@
+import os
+
+from console.lab import history
+from tests.support.labs import LabUnderTest, run_labdeck
+
+
+def test_an_argument_that_is_not_text_is_refused_by_its_place():
+    done = run_labdeck("acquire", "--reason", os.fsdecode(b"caf\xe9"), env={"PYTHONUTF8": "1"})
+    assert (done.returncode, done.stderr) == (2, "labdeck: argument 3 is not UTF-8 text\n")
+
+
+def test_text_that_the_locale_lacks_is_spelt_out(tmp_path):
+    lab = LabUnderTest.create(tmp_path, start=False)
+    history.record(lab.lab(), "acquired", "实验")
+    done = lab.cli("history", env={"PYTHONIOENCODING": "latin-1"})
+    assert (done.returncode, r"\u5b9e\u9a8c" in done.stdout) == (0, True)
