@@ -166,8 +166,13 @@ class Injector:
         if found := self._seek(targets):
             time.sleep(delay)
             with suppress(psutil.NoSuchProcess):
-                self.random.choice(found).kill()
-                return True
+                # Stopped first, so that one which was ending anyway does not count as killed.
+                victim = self.random.choice(found)
+                victim.suspend()
+                while (status := victim.status()) not in ("stopped", "zombie"):
+                    time.sleep(0.01)
+                victim.kill()
+                return status == "stopped"
         return False
 
     @staticmethod

@@ -90,7 +90,8 @@ async def test_a_daemon_that_one_scan_misses_is_ended_all_the_same():
 def test_a_daemon_is_not_spared_for_naming_a_server(mariadb_lab):
     script = """
 import subprocess
-subprocess.Popen(["sh", "-c", "sleep 60; sleep 60; :", "bin/mysqld"], start_new_session=True)
+argv = [sys.executable, "-c", "import time; time.sleep(60)", "mysqld"]
+subprocess.Popen(argv, start_new_session=True)
 """
     ended = mariadb_lab.cli(*run_arguments(mariadb_lab, {"own": script}))
     assert started_with({worker.RUN_VARIABLE: ended.json["run"]}) == []
