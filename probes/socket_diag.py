@@ -12,26 +12,27 @@ Row = tuple[int, int, int, bytes, bytes, int]
 """The kernel's state number, the local and remote port, their packed addresses, and the inode."""
 
 _AF_NETLINK, _NETLINK_SOCK_DIAG = 16, 4
-_BY_FAMILY, _DUMP_REQUEST, _FILTER = 20, 0x301, 1
+# The older of two requests, which finds IPv4 and IPv6 sockets in one walk of the kernel's table.
+_TCP_SOCKETS, _DUMP_REQUEST, _FILTER = 18, 0x301, 1
 _JUMP, _LOCAL_PORT_IS, _REMOTE_PORT_IS = 1, 11, 12
 _ALL_BUT_TIME_WAIT = 0xFFF & ~(1 << 6)
 _MOST_PORTS_IN_A_FILTER = 256  # The kernel tries them one by one on each socket.
 _HEADER = struct.Struct("=IHH8x")
-_REQUEST = struct.Struct("=BB2xI48x")
+_REQUEST = struct.Struct("=52xI4x")
 _STEP = struct.Struct("=BBH")
-_ANSWER = struct.Struct("=xB2x4s16s16s28xI")
+_ANSWER = struct.Struct("=BB2x4s16s16s28xI")
 
 
 def rows_on(ports: Collection[int]) -> Iterator[Row]:
     """The sockets on these ports, and maybe others. Raises OSError where it is not offered."""
     only = _filter(ports) if len(ports) <= _MOST_PORTS_IN_A_FILTER else b""
+    body = _REQUEST.pack(_ALL_BUT_TIME_WAIT) + only
     with socket.socket(_AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
-        for family, size in ((socket.AF_INET, 4), (socket.AF_INET6, 16)):
-            body = _REQUEST.pack(family, socket.IPPROTO_TCP, _ALL_BUT_TIME_WAIT) + only
-            kernel.send(_HEADER.pack(_HEADER.size + len(body), _BY_FAMILY, _DUMP_REQUEST) + body)
-            for state, both_ports, local, remote, inode in _answers(kernel):
-                local_port, remote_port = struct.unpack("!HH", both_ports)
-                yield state, local_port, remote_port, local[:size], remote[:size], inode
+        kernel.send(_HEADER.pack(_HEADER.size + len(body), _TCP_SOCKETS, _DUMP_REQUEST) + body)
+        for family, state, both_ports, local, remote, inode in _answers(kernel):
+            local_port, remote_port = struct.unpack("!HH", both_ports)
+            size = 4 if family == socket.AF_INET else 16
+            yield state, local_port, remote_port, local[:size], remote[:size], inode
 
 
 def _filter(ports: Collection[int]) -> bytes:
@@ -44,12 +45,12 @@ def _filter(ports: Collection[int]) -> bytes:
     return struct.pack("=HH", 4 + len(program), _FILTER) + program
 
 
-def _answers(kernel: socket.socket) -> Iterator[tuple[int, bytes, bytes, bytes, int]]:
+def _answers(kernel: socket.socket) -> Iterator[tuple[int, int, bytes, bytes, bytes, int]]:
     while True:
         data, at = kernel.recv(1 << 15), 0
         while at < len(data):
             length, kind, _ = _HEADER.unpack_from(data, at)
-            if kind != _BY_FAMILY:  # The end, or an error: both carry an error number.
+            if kind != _TCP_SOCKETS:  # The end, or an error: both carry an error number.
                 (code,) = struct.unpack_from("=i", data, at + _HEADER.size)
                 if code:
                     raise OSError(-code, os.strerror(-code))

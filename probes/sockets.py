@@ -75,8 +75,7 @@ def with_owners(sockets: Iterable[Socket], likely: Iterable[int] = ()) -> list[S
     sockets = list(sockets)
     wanted = {f"socket:[{s.inode}]": s.inode for s in sockets if s.inode and s.pid is None}
     owners: dict[int, int] = {}
-    # Newest first: servers, with their many descriptors, are older than their clients.
-    for pid in dict.fromkeys((*likely, *reversed(psutil.pids()))) if wanted else ():
+    for pid in _likely_first(likely) if wanted else ():
         for target in _open_files(pid):
             if target in wanted:
                 owners[wanted.pop(target)] = pid
@@ -106,6 +105,13 @@ def client_pids(
                 held[session.id] = socket
     owned = zip(held, with_owners(held.values(), likely), strict=True)
     return {number: socket.pid for number, socket in owned if socket.pid is not None}
+
+
+def _likely_first(likely: Iterable[int]) -> Iterator[int]:
+    tried = dict.fromkeys(likely)
+    yield from tried
+    # Newest first: servers, with their many descriptors, are older than their clients.
+    yield from (pid for pid in reversed(psutil.pids()) if pid not in tried)
 
 
 def _open_files(pid: int) -> Iterator[str]:

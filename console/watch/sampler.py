@@ -115,12 +115,13 @@ class Sampler:
     async def snapshots(self) -> AsyncGenerator[Snapshot]:
         """One an interval, until closed."""
         wait_seconds = max(_FIRST_SAMPLE_SECONDS, self.interval_seconds)
+        interval, due = self.interval_seconds, time.monotonic()
         try:
             while True:
-                due = time.monotonic() + self.interval_seconds
                 yield await self.sample(wait_seconds)
-                wait_seconds = 0.9 * self.interval_seconds
-                await asyncio.sleep(max(due - time.monotonic(), 0.1 * self.interval_seconds))
+                wait_seconds, now = 0.9 * interval, time.monotonic()
+                due = max(due + interval, now + 0.1 * interval)
+                await asyncio.sleep(due - now)
         finally:
             await self.close()
 

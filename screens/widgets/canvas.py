@@ -33,12 +33,26 @@ class Canvas(Widget):
             self.refresh()
         elif changed := [y for y, each in enumerate(lines) if each != before[y]]:
             # Scrolling moves lines without changing them, so keep the strips still in use.
-            self._strips = {each: self._strips[each] for each in lines if each in self._strips}
+            shown = self._strips
+            self._strips = {each: shown[each] for each in lines if each in shown}
             if write:
-                console = self.app.console
-                write("".join(f"\x1b[{y + 1};1H{self._strip(y).render(console)}" for y in changed))
+                write("".join(self._over(shown.get(before[y]), y) for y in changed))
             else:
                 self.refresh(*(Region(0, y, width, 1) for y in changed))
+
+    def _over(self, old: Strip | None, y: int) -> str:
+        """What turns the old line into the new one. Blanks that both end in are left alone."""
+        new, console = self._strip(y), self.app.console
+        sequences = f"\x1b[{y + 1};1H{new.render(console)}"
+        # Terminals differ on how wide other characters are, and so on where the blanks begin.
+        if not (old and new and old.render(console).isascii() and sequences.isascii()):
+            return sequences
+        was, now = next(reversed(old)), next(reversed(new))
+        kept = min(len(it.text) - len(it.text.rstrip(" ")) for it in (was, now))
+        if not kept or was.style != now.style:
+            return sequences
+        start, _, style_end = sequences.rpartition(" " * kept)
+        return start + style_end
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """Lines come with their final colours, so Textual's styling pass is skipped."""

@@ -40,6 +40,22 @@ def test_copy_sends_osc_52_and_offers_a_file(recording):
         assert terminal.wait_for_exit() == 0
 
 
+def test_lines_written_over_others_leave_nothing_behind(tmp_path):
+    statements = {number: f"SELECT {number}{'x' * (number * 7 % 50)};" for number in range(1, 61)}
+    with Recorder(tmp_path / "many.rec") as recorder:
+        recorder.add(snapshot(sessions=tuple(session(*each) for each in statements.items())))
+    with Terminal([LABDECK, "replay", tmp_path / "many.rec"], 160, 24) as terminal:
+        terminal.wait_for("SELECT 1x")
+        terminal.send("end")
+        terminal.wait_for(statements[60])
+        terminal.send("home")
+        terminal.wait_for(statements[1])
+        terminal.pump(0.5)
+        shown = dict(re.findall(r"(?m)^ +(\d+) .*?  (SELECT .*)$", terminal.text()))
+        assert len(shown) > 10 and shown == {id: statements[int(id)] for id in shown}
+        assert len({row[159].bg for row in terminal.screen.buffer.values()}) == 3  # Bars, cursor.
+
+
 def test_no_color_sends_no_colour_and_still_marks_the_selection(recording):
     with Terminal(recording, 80, 24, env={"NO_COLOR": "1"}) as terminal:
         terminal.wait_for("SELECT 7")
