@@ -1,4 +1,4 @@
-"""What a benchmark returns. Each module here has `def run(work: Path) -> list[Figure]`."""
+"""What a benchmark returns. Each module here has `run(work)`, which gives Figures."""
 
 from dataclasses import dataclass
 
