@@ -162,10 +162,13 @@ class SlotObserver:
 def judged(role: Role, instance: Instance, reading: ServerReading) -> ServerLook:
     """Idle takes the right server, a whole reading, and nothing in it."""
     live = reading.identity
+    # Resolving costs a system call a folder, for every server at every refresh.
+    is_as_named = live.datadir.rstrip("/") == str(instance.datadir)
+    datadir = instance.datadir if is_as_named else Path(live.datadir).resolve()
     for what, actual, expected in (
         ("UUID", live.uuid, instance.uuid),
         ("port", live.port, instance.port),
-        ("datadir", Path(live.datadir).resolve(), instance.datadir),
+        ("datadir", datadir, instance.datadir),
     ):
         if actual != expected:
             reason = f"wrong identity: its {what} is {actual or 'missing'}, not {expected}"
