@@ -1,18 +1,16 @@
 """The published form of bundles: its names, and checking a folder that has it."""
 
-import hashlib
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
 
 from console.base.documents import convert, read_json
 from console.base.errors import BadInput
-from console.base.files import CHUNK_BYTES
-from console.evidence.contents import MAX_BYTES, MAX_ENTRIES, Contents, inside, relative_message
+from console.base.zips import UNREADABLE_ZIP, member_digests, open_zip, unpacked_bytes
+from console.evidence.contents import MAX_BYTES, Contents, relative_message
 from console.evidence.dossier import read_if_sound
-from console.evidence.scan import UNREADABLE, open_member
 from console.evidence.seal import MAX_LIST_BYTES, read_sealed
 from console.evidence.verdict import CaseVerdict, Judgement, Verdict
 from probes.records import Record
@@ -104,26 +102,32 @@ def _check_index(contents: Contents) -> tuple[list[str], list[str], dict[str, st
     listed = {archive.file: archive for archive in archives}
     digests = {name: archive.sha256 for name, archive in listed.items()}
     damage = [f"{name} does not have its recorded digest" for name in contents.changed(digests)]
-    for name in () if damage else sorted(listed.keys() & contents.sizes.keys()):
-        try:
-            damage += _member_faults(inside(folder, name), listed[name].members)
-        except UNREADABLE as error:
-            damage.append(f"{name} cannot be read: {error}")
+    if not damage:
+        present = {name: listed[name].members for name in sorted(listed) if name in contents.sizes}
+        _check_expansion(folder, list(present))
+        for name, members in present.items():
+            damage += _member_faults(folder, name, members)
     return damage, [f"{name} is missing" for name in contents.missing(digests)], digests
 
 
-def _member_faults(path: Path, digests: dict[str, str]) -> Iterator[str]:
-    """Members are hashed as streams: nothing is unpacked, so their names cannot do harm."""
-    with zipfile.ZipFile(path) as archive:
-        members = [member for member in archive.infolist() if not member.is_dir()]
-        if len(members) > MAX_ENTRIES or sum(each.file_size for each in members) > MAX_BYTES:
-            raise BadInput(f"{path}: past the limits of {MAX_ENTRIES} files, {MAX_BYTES >> 30} GiB")
-        for name in sorted(digests.keys() - {member.filename for member in members}):
-            yield f"{path.name} lacks {name}"
-        for member in members:
-            digest = hashlib.sha256()
-            with open_member(archive, member) as stream:
-                while chunk := stream.read(CHUNK_BYTES):
-                    digest.update(chunk)
-            if digest.hexdigest() != digests.get(member.filename):
-                yield f"{member.filename} in {path.name} does not have its recorded digest"
+def _check_expansion(folder: Path, zips: list[str]) -> None:
+    total = 0
+    for name in zips:
+        with suppress(*UNREADABLE_ZIP), open_zip(folder / name) as archive:
+            total += unpacked_bytes(archive)
+        if total > MAX_BYTES:
+            raise BadInput(f"{folder}: its zips unpack past the limit of {MAX_BYTES >> 30} GiB")
+
+
+def _member_faults(folder: Path, name: str, recorded: Mapping[str, str]) -> Iterator[str]:
+    try:
+        with open_zip(folder / name) as archive:
+            found = member_digests(archive)
+    except UNREADABLE_ZIP as error:
+        yield f"{name} cannot be read: {error}"
+        return
+    for member in sorted(recorded.keys() - found.keys()):
+        yield f"{name} lacks {member}"
+    for member, digest in found.items():
+        if digest != recorded.get(member):
+            yield f"{member} in {name} does not have its recorded digest"

@@ -1,9 +1,6 @@
 """A candidate: a read-only, hashed copy of built code and its source, as the batch tools write."""
 
-import hashlib
 import json
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
@@ -15,6 +12,7 @@ from console.base.documents import read_json
 from console.base.errors import BadInput
 from console.base.files import sha256_bytes, sha256_file
 from console.base.text import format_bytes
+from console.base.zips import UNREADABLE_ZIP, member_digests, open_zip, unpacked_bytes
 from probes.records import Record
 
 CANDIDATE_FILE = "candidate.json"
@@ -131,7 +129,7 @@ def source_faults(recorded: CandidateFile, source_zip: Path) -> Iterator[str]:
     """Recompute the source manifest and its three digests from source.zip."""
     try:
         manifest = _manifest_in(source_zip)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError) as error:
+    except UNREADABLE_ZIP as error:
         yield f"{SOURCE_ZIP} cannot be read: {error}"
         return
     for name, _ in sorted(manifest.items() ^ recorded.source_manifest.items()):
@@ -151,15 +149,7 @@ def _possible_test_sources(recorded: CandidateFile) -> list[Sequence[str]]:
 
 
 def _manifest_in(source_zip: Path) -> dict[str, str]:
-    manifest: dict[str, str] = {}
-    with zipfile.ZipFile(source_zip) as archive:
-        members = [member for member in archive.infolist() if not member.is_dir()]
-        if sum(member.file_size for member in members) > MAX_SOURCE_BYTES:
+    with open_zip(source_zip) as archive:
+        if unpacked_bytes(archive) > MAX_SOURCE_BYTES:
             raise ValueError(f"it unpacks to more than {format_bytes(MAX_SOURCE_BYTES)}")
-        for member in members:
-            if member.filename in manifest:
-                raise ValueError(f"it holds {member.filename} twice")
-            with archive.open(member) as stream:
-                digest = hashlib.file_digest(stream, "sha256")  # type: ignore[arg-type]
-            manifest[member.filename] = digest.hexdigest()
-    return manifest
+        return member_digests(archive)

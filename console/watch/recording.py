@@ -17,6 +17,8 @@ from console.watch.recording_events import events_between
 from console.watch.snapshot import Snapshot
 from probes.records import Record
 
+RECORDING_NAME = "snapshots.rec"
+"""In a bundle."""
 DEFAULT_MAX_BYTES = 256 << 20
 MIN_MAX_BYTES = 4 << 10
 REEL_SNAPSHOTS = 64

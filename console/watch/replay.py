@@ -8,12 +8,12 @@ from pathlib import Path
 from console.base.errors import BadInput
 from console.base.files import is_regular
 from console.watch.origin import Origin
+from console.watch.recording import RECORDING_NAME
 from console.watch.recording_reader import Recording
 from console.watch.replay_resources import RESOURCES_NAME, resources_tape
 from console.watch.replay_tape import Tape
 from console.watch.snapshot import Snapshot
 
-RECORDING_NAME = "snapshots.rec"
 MIN_SPEED, MAX_SPEED = 0.25, 1024.0
 _SHORTEST_WAIT_SECONDS = 0.1
 _LONGEST_WAIT_SECONDS = 3.0

@@ -24,6 +24,7 @@ from probes.records import Record, ServerIdentity, Session, Transaction
 
 RESOURCES_NAME = "resources.json"
 MAX_SNAPSHOTS = 50_000
+MAX_TOTAL_BYTES = 32 << 20
 _UNRECORDED = Gap("batch runner", "it records no memory, statements, ages or leases")
 
 
@@ -62,6 +63,8 @@ class Observation(Record):
 
 def resources_tape(paths: Sequence[Path]) -> ListTape:
     """One tape from the files of a run's cases. Each file's folder is named after its case."""
+    if sum(path.stat().st_size for path in paths if path.is_file()) > MAX_TOTAL_BYTES:
+        raise BadInput(f"{paths[0]}: a run's files pass the limit of {MAX_TOTAL_BYTES >> 20} MiB")
     snapshots: list[Snapshot] = []
     for path in paths:
         observations = read_json(path, list[Observation])
