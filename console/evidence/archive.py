@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from console.base.drafts import draft_folder
 from console.base.errors import BadInput, LabError, Refused
-from console.base.files import chunks_of, json_bytes, sha256_file, sibling_of
+from console.base.files import chunks_of, json_bytes, sha256_file
 from console.base.text import counted
 from console.evidence.archive_facts import (
     FAILED_ZIP,
@@ -62,17 +63,12 @@ def archive_bundles(
     pool = _pool_of(lab)
     scope = _learn_secrets(pool) if pool else None
     sources = _sources(lab, bundles, judges)
-    # Private until the scan has passed, and beside a folder that exists: a refusal leaves nothing.
-    draft = sibling_of(next(filter(Path.is_dir, output.parents)) / output.name)
-    draft.mkdir(mode=0o700)
-    try:
+    # Private until the scan has passed, and in a folder that exists: a refusal leaves nothing.
+    with draft_folder(next(filter(Path.is_dir, output.parents))) as draft:
         summary, notes = _fill(lab, draft, sources, candidate, pool, judges)
         scan = _scan_and_seal(lab, draft, summary, scope)
-        draft.chmod(0o755)
         output.parent.mkdir(parents=True, exist_ok=True)
         draft.rename(output)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
     verdict = worst(source.verification.verdict for source in sources)
     files = tuple(sorted(path.name for path in output.iterdir()))
     return Archived(printable(output), verdict, files, scan, tuple(notes))

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from console.base.documents import convert
+from console.base.drafts import draft_folder
 from console.base.errors import BadInput, LabError, Refused
-from console.base.files import publishing, sha256_file, sibling_of
+from console.base.files import publishing, sha256_file
 from console.evidence.bundle import HEADER_NAME, MANIFEST_NAME, Manifest
 from console.evidence.contents import contents_of, inside, printable, relative_message
 from console.evidence.seal import read_sealed
@@ -66,16 +67,13 @@ async def fetch_bundle(
     if target.exists():
         raise BadInput(f"{target} exists already; give another folder to copy into")
     total = sum(file.size for file in listing.files)
-    draft = sibling_of(target)
-    draft.mkdir(parents=True)
-    try:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with draft_folder(target.parent) as draft:
         if total > shutil.disk_usage(draft).free:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(output))
         await _copy(origin, listing, draft, on_progress or (lambda _: None))
         verdict = await asyncio.to_thread(_checked, draft, listing)
         draft.rename(target)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
     return Fetched(printable(target), len(listing.files), total, verdict)
 
 

@@ -3,19 +3,17 @@
 import asyncio
 import hashlib
 import os
-import shutil
 from itertools import count
 from pathlib import Path
 
+from console.base.drafts import draft_folder
 from console.base.errors import Unknown
 from console.base.files import (
     PRIVATE,
     chunks_of,
     json_bytes,
-    private_folder,
     publish,
     publishing,
-    sibling_of,
 )
 from console.lab.context import Lab
 from console.lab.pool import Role, Slot
@@ -63,8 +61,8 @@ async def archive_and_purge(lab: Lab, slot: Slot, role: Role) -> tuple[Path, int
 def _write_archive(parent: Path, slot: Slot, role: Role, binlogs: list[Path]) -> Path:
     """Private, since binlogs hold accounts; and safely on disk before anything is purged."""
     folder = next(it for number in count(1) if not (it := parent / f"archive-{number}").exists())
-    unfinished = private_folder(sibling_of(folder))
-    try:
+    with draft_folder(parent) as unfinished:
+        unfinished.chmod(0o700)
         digests = {}
         for path in binlogs:
             digest = hashlib.sha256()
@@ -77,8 +75,6 @@ def _write_archive(parent: Path, slot: Slot, role: Role, binlogs: list[Path]) ->
         manifest = {"slot": slot.id, "role": role, "uuid": uuid, "files": digests}
         publish(unfinished / "manifest.json", json_bytes(manifest), PRIVATE)
         unfinished.rename(folder)
-    finally:
-        shutil.rmtree(unfinished, ignore_errors=True)
     for written in (folder, parent):
         descriptor = os.open(written, os.O_RDONLY)
         try:

@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-import shutil
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from console.base.drafts import draft_folder
 from console.base.errors import BadInput, LabError
 from console.base.files import (
     READ_ONLY,
@@ -16,7 +16,6 @@ from console.base.files import (
     publish,
     sha256_bytes,
     sha256_file,
-    sibling_of,
 )
 from console.config import Freeze
 from console.lab.actions import action
@@ -108,10 +107,7 @@ async def _freeze(lab: Lab, project: Project, output: Path, classpath: Sequence[
         if not entry.is_dir() and not entry.is_file():
             raise BadInput(f"{entry}: on the classpath, but neither a file nor a folder")
     _check_output(output, classpath)
-    # Written aside and renamed, so that a kill leaves no half candidate under the wanted name.
-    unfinished = sibling_of(output)
-    unfinished.mkdir()
-    try:
+    with draft_folder(output.parent) as unfinished:
         artifacts = await _write_jars(lab, classpath, unfinished)
         artifacts[SOURCE_ZIP] = await asyncio.to_thread(
             _write_sources, project, manifest, unfinished
@@ -120,8 +116,6 @@ async def _freeze(lab: Lab, project: Project, output: Path, classpath: Sequence[
         publish(unfinished / CANDIDATE_FILE, json_bytes(recorded), READ_ONLY)
         _check_output(output, ())
         unfinished.rename(output)
-    finally:
-        shutil.rmtree(unfinished, ignore_errors=True)
     return output / CANDIDATE_FILE
 
 
