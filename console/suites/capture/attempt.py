@@ -79,7 +79,7 @@ def read_attempt(folder: Path) -> Attempt:
     )
 
 
-def read_attempts(bundle: Path) -> list[Attempt]:
-    """Every case that has a result, in the order in which they started."""
-    attempts = (read_attempt(path.parent) for path in sorted(bundle.glob(f"*/{RESULT_FILE}")))
-    return sorted(attempts, key=lambda attempt: attempt.result.started_ns or 0)
+def case_folders(bundle: Path) -> list[Path]:
+    """Those that have a result, in the order in which they started."""
+    folders = sorted(path.parent for path in bundle.glob(f"*/{RESULT_FILE}"))
+    return sorted(folders, key=lambda it: read_json(it / RESULT_FILE, Result).started_ns or 0)

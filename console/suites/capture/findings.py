@@ -141,7 +141,7 @@ def _of_an_init(attempt: Attempt) -> Iterator[Finding]:
 
 
 def _of_the_record(attempt: Attempt) -> Iterator[Finding]:
-    """A batch runner's bundle has no digests, so this is the one check of its files."""
+    """A batch runner's bundle has no digests, so its files are held against each other."""
     result = attempt.result
     evidence_agrees = result.evidence in (None, msgspec.to_builtins(attempt.evidence))
     if not evidence_agrees or result.expectation_failures not in (None, attempt.failures):

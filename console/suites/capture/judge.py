@@ -6,12 +6,14 @@ from typing import Any
 
 from msgspec import field
 
-from console.base.documents import read_json
+from console.base.documents import convert, read_json
+from console.base.errors import BadInput
+from console.evidence.contents import relative_message
 from console.evidence.verdict import CaseVerdict, Judgement
-from console.suites.capture.attempt import Attempt, read_attempts
+from console.suites.capture.attempt import Attempt, case_folders, read_attempt
 from console.suites.capture.cases import BATCH_SUITES
 from console.suites.capture.findings import findings_of, verdict_of
-from console.suites.capture.saved import ADMISSION_FILE, BEFORE_FILE, SUMMARY_FILE
+from console.suites.capture.saved import ADMISSION_FILE, BEFORE_FILE, RESULT_FILE, SUMMARY_FILE
 from probes.records import Record
 
 
@@ -20,7 +22,8 @@ class _Listed(Record):
 
 
 class _Summary(Record):
-    cases: list[_Listed]
+    cases: list[dict[str, Any]]
+    """A copy of each result.json."""
     planned: list[str] | None = None
     not_run: dict[str, str | None] = field(default_factory=dict)
 
@@ -31,15 +34,31 @@ def recognises(folder: Path) -> bool:
 
 
 def judge(bundle: Path) -> Judgement:
-    judged = {attempt.result.case: judge_case(attempt) for attempt in read_attempts(bundle)}
-    begun = [path.parent.name for path in sorted(bundle.glob(f"*/{ADMISSION_FILE}"))]
+    """One case is in memory at a time."""
+    judged = {it.name: _judge_folder(it) for it in case_folders(bundle)}
+    admitted = (path.parent.name for path in sorted(bundle.glob(f"*/{ADMISSION_FILE}")))
+    begun = list(dict.fromkeys((*judged, *admitted)))
     has_summary = (bundle / SUMMARY_FILE).exists()
     summary = read_json(bundle / SUMMARY_FILE, _Summary) if has_summary else _Summary([], [])
+    listed = {convert(it, _Listed, SUMMARY_FILE).case: it for it in summary.cases}
     cases = (
         judged.get(name) or _without_result(name, summary)
-        for name in dict.fromkeys((*_planned(summary), *judged, *begun))
+        for name in dict.fromkeys((*_planned(summary, list(listed)), *begun))
     )
-    return Judgement(tuple(cases), gaps=tuple(_gaps(bundle, begun)))
+    gaps = list(_gaps(bundle, begun))
+    for name in judged if has_summary else ():
+        if read_json(bundle / name / RESULT_FILE, dict[str, Any]) != listed.get(name):
+            gaps.append(f"{name}: its {RESULT_FILE} is not the one in {SUMMARY_FILE}")
+    return Judgement(tuple(cases), gaps=tuple(gaps))
+
+
+def _judge_folder(folder: Path) -> CaseVerdict:
+    """A file that cannot be read costs its own case, and hides no other's failure."""
+    try:
+        return judge_case(read_attempt(folder))
+    except BadInput as error:
+        finding = relative_message(error, folder)
+        return CaseVerdict(folder.name, "evidence_incomplete", (finding,))
 
 
 def judge_case(attempt: Attempt) -> CaseVerdict:
@@ -54,8 +73,7 @@ def _without_result(name: str, summary: _Summary) -> CaseVerdict:
     return CaseVerdict(name, "evidence_incomplete", (why,))
 
 
-def _planned(summary: _Summary) -> list[str]:
-    listed = [each.case for each in summary.cases]
+def _planned(summary: _Summary, listed: list[str]) -> list[str]:
     if summary.planned is not None:
         return summary.planned
     # The batch runner records no plan, and stops without a trace at a refused admission.
@@ -70,5 +88,6 @@ def _gaps(bundle: Path, begun: list[str]) -> Iterator[str]:
     if not (bundle / SUMMARY_FILE).exists():
         yield f"there is no {SUMMARY_FILE}: the run did not reach its end"
     for name in begun:
-        if read_json(bundle / name / ADMISSION_FILE, dict[str, Any]).get("admitted") is not True:
+        path = bundle / name / ADMISSION_FILE
+        if not path.exists() or read_json(path, dict[str, Any]).get("admitted") is not True:
             yield f"{name}: the servers' identity was not confirmed"

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from console.suites.capture.attempt import Attempt, read_attempts
+from console.suites.capture.attempt import Attempt, case_folders, read_attempt
 from console.suites.capture.ownership import dumps_in
 from console.suites.capture.saved import Event, first, last, of_kind
 from console.suites.capture.verifier import (
@@ -104,7 +104,7 @@ def published_cases(bundle: Path) -> list[dict[str, Any]]:
             "source_sha256": attempt.result.source_sha256,
             **msgspec.to_builtins(measures_of(attempt)),
         }
-        for attempt in read_attempts(bundle)
+        for attempt in map(read_attempt, case_folders(bundle))
         if not attempt.is_init
     ]
 

@@ -193,6 +193,30 @@ def test_verify_gives_the_labs_failure_names(cold):
     assert "first-heartbeat-0: result_differs" in findings
 
 
+def test_a_case_without_its_identity_check_is_incomplete(cold):
+    (cold / "first-heartbeat-0/admission.json").unlink()
+    finding = "first-heartbeat-0: the servers' identity was not confirmed"
+    assert verify(cold) == (3, INCOMPLETE, finding)
+
+
+def test_a_result_must_be_the_one_that_the_summary_repeats(cold):
+    summary = json.loads((cold / "summary.json").read_text())
+    summary["cases"][-1]["exit_code"] = 1
+    (cold / "summary.json").write_text(json.dumps(summary))
+    finding = "first-heartbeat-0: its result.json is not the one in summary.json"
+    assert verify(cold) == (3, INCOMPLETE, finding)
+
+
+def test_a_failure_is_hidden_neither_by_a_passing_copy_nor_by_an_unreadable_case(cold):
+    shutil.copytree(cold / "first-heartbeat-0", cold / "retried")
+    events = cold / "first-heartbeat-0/events.jsonl"
+    events.write_text(events.read_text().replace('"success":true', '"success":false'))
+    (cold / "cold-init/events.jsonl").write_text("{\n")
+    _, verdict, findings = verify(cold)
+    assert verdict == FAIL
+    assert "cold-init: events.jsonl, line 1: not valid JSON" in findings
+
+
 def test_a_batch_run_that_was_refused_is_incomplete(shared):
     code, verdict, findings = verify(shared / "cases/batch-tools/capture-refused-not-idle")
     assert (code, verdict) == (3, INCOMPLETE)
