@@ -12,7 +12,7 @@ from console.evidence import report_charts
 from console.evidence.contents import Contents, contents_of, printable, relative_message
 from console.evidence.dossier import Dossier, dossier_of
 from console.evidence.judges import Judges
-from console.evidence.report_charts import Digest, Span
+from console.evidence.report_charts import Span, Tally
 from console.evidence.results import Reported
 from console.evidence.verify import verify_bundle
 from console.watch.replay import open_tape
@@ -34,7 +34,7 @@ def write_report(bundle: Path, output: Path | None, judges: Judges) -> Reported:
         raise BadInput(f"{output}: already exists, and is not a labdeck report")
     contents = contents_of(folder)
     dossier = dossier_of(contents)
-    digest, trouble = _digest_of(folder, dossier)
+    tally, trouble = _tally_of(folder, dossier)
     page = _render(
         name=printable(folder.name),
         verification=verification,
@@ -42,9 +42,9 @@ def write_report(bundle: Path, output: Path | None, judges: Judges) -> Reported:
         statuses={case.name: case for case in dossier.cases},
         case_seconds=dossier.seconds_by_case(),
         dossier=dossier,
-        digest=digest,
+        tally=tally,
         trouble=trouble,
-        bars=report_charts.timeline(dossier.cases[:MAX_ROWS], digest.span),
+        bars=report_charts.timeline(dossier.cases[:MAX_ROWS], tally.span),
         files=_files(contents, set(verification.uncovered)),
         file_count=len(contents.sizes),
         charts=report_charts,
@@ -62,19 +62,19 @@ def _is_report(path: Path) -> bool:
         return _SIGNATURE in stream.read(512)
 
 
-def _digest_of(folder: Path, dossier: Dossier) -> tuple[Digest, str | None]:
+def _tally_of(folder: Path, dossier: Dossier) -> tuple[Tally, str | None]:
     """What the recording shows, and why that is not the whole run."""
     moments = [moment for moment in (dossier.started_ns, dossier.finished_ns) if moment]
-    digest = Digest(Span(min(moments, default=0), max(moments, default=0)))
+    tally = Tally(Span(min(moments, default=0), max(moments, default=0)))
     try:
         tape = open_tape(folder)
         moments += [tape.at(0).taken_ns, tape.at(len(tape) - 1).taken_ns]
-        digest = Digest(Span(min(moments), max(moments)))
+        tally = Tally(Span(min(moments), max(moments)))
         for snapshot in tape:
-            digest.add(snapshot)
+            tally.add(snapshot)
     except BadInput as error:
-        return digest, relative_message(error, folder).removeprefix(f"{printable(folder)}: ")
-    return digest, tape.cut and f"it was cut short: {tape.cut}"
+        return tally, relative_message(error, folder).removeprefix(f"{printable(folder)}: ")
+    return tally, tape.cut and f"it was cut short: {tape.cut}"
 
 
 def _files(contents: Contents, uncovered: set[str]) -> list[tuple[str, int, str, bool]]:

@@ -67,7 +67,7 @@ class Statement:
     samples: int = 0
 
 
-class Digest:
+class Tally:
     """Each series keeps its peak in each column. A column with no reading is a gap, never 0."""
 
     def __init__(self, span: Span) -> None:

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from console.base.documents import convert, read_json
-from console.base.errors import BadInput, LabError
+from console.base.errors import BadInput
 from console.evidence.bundle import HEADER_NAME, MANIFEST_NAME, Header, Manifest, conclude
 from console.evidence.contents import (
     Contents,
@@ -21,7 +21,7 @@ from console.evidence.dossier import job_digests
 from console.evidence.judges import Judges, Verification
 from console.evidence.published import check_published, is_published
 from console.evidence.seal import read_sealed
-from console.evidence.verdict import CaseVerdict, Judge, Judgement, Verdict, worst
+from console.evidence.verdict import CaseVerdict, Judgement, Verdict, worst
 
 MAX_FINDINGS = 200
 
@@ -65,7 +65,7 @@ def _verify_own(contents: Contents, judges: Judges) -> Verification | None:
         judged = Judgement(())
         if not contents.special:
             outcome = manifest.outcome if manifest else None
-            judged = conclude(folder, _guarded(judges.judge_of(suite)), outcome)
+            judged = conclude(folder, judges.judge_of(suite), outcome)
     except BadInput as error:
         judged = Judgement((), gaps=(relative_message(error, folder),))
     if manifest is None and not faults:
@@ -97,7 +97,7 @@ def _links_in_the_way(contents: Contents) -> list[str]:
 
 
 def _verify_batch(contents: Contents, suite: str, judges: Judges) -> Verification:
-    judged = conclude(contents.folder, _guarded(judges.judge_of(suite)), None)
+    judged = conclude(contents.folder, judges.judge_of(suite), None)
     digests = job_digests(contents)
     faults = [f"{name} does not have its recorded digest" for name in contents.changed(digests)]
     # The lab publishes folders with files left out, so an absent one is a gap.
@@ -121,19 +121,6 @@ def _verify_published(contents: Contents, judges: Judges) -> Verification:
                     covered[f"{folder.name}/{path}"] = ""
     judged = msgspec.structs.replace(judged, cases=tuple(cases))
     return _result(contents, "published", None, judged, faults, covered, judged.verdict)
-
-
-def _guarded(judge: Judge) -> Judge:
-    def guarded(folder: Path) -> Judgement:
-        try:
-            return judge(folder)
-        except LabError as error:
-            raise BadInput(str(error)) from error
-        except Exception as error:
-            # The files are a stranger's and the judge may be a plugin's: that is still no pass.
-            raise BadInput(f"its files cannot be judged: {error!r}") from error
-
-    return guarded
 
 
 def _result(

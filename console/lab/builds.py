@@ -123,7 +123,7 @@ async def build(lab: Lab, project: Project, log_path: Path) -> list[Path]:
             "or set freeze.build and freeze.classpath_file in the config"
         )
     environment = {**os.environ, **await java_environment(lab, any_release=True)}
-    argv = [await _build_tool(lab, project, environment["PATH"]), *project.build[1:]]
+    argv = [str(await _build_tool(lab, project, environment["PATH"])), *project.build[1:]]
     # A module that has left the build must not linger on the classpath.
     if project.class_folders:
         for name in project.classpath_files:

@@ -5,7 +5,7 @@ import pytest
 
 from console.base.errors import BadInput
 from console.evidence.report import write_report
-from console.evidence.report_charts import Digest, Span
+from console.evidence.report_charts import Span, Tally
 from console.wiring import JUDGES
 from tests.support.bundles import SECOND, START_NS, as_batch_attempt, edit, make_bundle, snapshot
 
@@ -43,10 +43,10 @@ def test_outside_text_stays_text_and_the_page_needs_nothing_else(tmp_path):
 
 
 def test_a_reading_that_failed_is_a_gap_in_the_plot():
-    digest = Digest(Span(START_NS, START_NS + 4 * SECOND))
+    tally = Tally(Span(START_NS, START_NS + 4 * SECOND))
     for second, state in enumerate(["watched", "watched", "unknown", "watched", "watched"]):
-        digest.add(snapshot(second, statements=["x"] * (second == 1), server=state))
-    (line,) = digest.sessions_plot().lines
+        tally.add(snapshot(second, statements=["x"] * (second == 1), server=state))
+    (line,) = tally.sessions_plot().lines
     assert line.path == "M0,150.0 190,75.0h0.1M570,150.0 760,150.0h0.1"
 
 
