@@ -1,4 +1,4 @@
-"""The two files of a new lab: labdeck.toml and pool.json."""
+"""Laying out a new lab: its ports, labdeck.toml and pool.json."""
 
 import json
 import os
@@ -29,10 +29,7 @@ def choose_ports(slots: int, first: int | None, protected: Collection[int] = ())
         raise BadInput(f"a lab has 0 to {MAX_SLOTS} slots, not {slots}")
     count, protected = slots * len(ROLES), {*PROTECTED_PORTS, *protected}
     if first is None:
-        # From a random place, since another lab's ports look free while it is stopped.
-        onwards = range(random.choice(_USUAL_PORTS), 65536)
-        usable = (port for port in onwards if port not in protected)
-        return list(islice(filter(port_is_free, usable), count))
+        return pick_free_ports(count, _USUAL_PORTS, protected)
     ports = list(range(first, first + count))
     if first < 1024 or first + count > 65536:
         raise BadInput(f"{count} ports from {first} do not fit between 1024 and 65535")
@@ -41,6 +38,16 @@ def choose_ports(slots: int, first: int | None, protected: Collection[int] = ())
     for port in ports:
         if not port_is_free(port):
             raise Refused(f"port {port} is in use; choose another first port")
+    return ports
+
+
+def pick_free_ports(count: int, among: range, taken: Collection[int]) -> list[int]:
+    """In ascending order. From a random place, since a stopped server's port looks free."""
+    start = random.randrange(len(among))
+    usable = (port for port in (*among[start:], *among[:start]) if port not in taken)
+    ports = sorted(islice(filter(port_is_free, usable), count))
+    if len(ports) < count:
+        raise Refused(f"fewer than {count} loopback ports are free from {among[0]} to {among[-1]}")
     return ports
 
 

@@ -1,7 +1,6 @@
 """The run's xxl-job: two admins, their login, and groups of executors, started as needed."""
 
 import asyncio
-import random
 import secrets
 import socket
 import time
@@ -12,8 +11,8 @@ from msgspec.structs import replace
 
 from console.base.errors import LabError
 from console.base.files import private_folder
+from console.lab.layout import pick_free_ports
 from console.lab.pool import HOST, PROTECTED_PORTS
-from console.lab.server_process import port_is_free
 from console.suites.scheduler.admin_api import AdminApi
 from console.suites.scheduler.database import Database
 from console.suites.scheduler.jvms import Admin, Executor, Launch
@@ -92,14 +91,9 @@ class Cluster:
 
     def _ports(self, count: int) -> list[int]:
         """In ascending order, which is that of the admin's address lists."""
-        ports: list[int] = []
-        for port in random.sample(_PORTS, len(_PORTS)):
-            if port not in self._taken_ports and port_is_free(port):
-                self._taken_ports.add(port)
-                ports.append(port)
-                if len(ports) == count:
-                    return sorted(ports)
-        raise LabError(f"no loopback port is free from {_PORTS[0]} to {_PORTS[-1]}")
+        ports = pick_free_ports(count, _PORTS, self._taken_ports)
+        self._taken_ports.update(ports)
+        return ports
 
 
 @asynccontextmanager
