@@ -46,6 +46,8 @@ def generate(folder, rows):
     customers = pl.DataFrame({"n": pl.int_range(CUSTOMERS, eager=True)})
     customers = customers.select(customer="n", country=pl.format("C{}", draw(200)))
     customers.write_parquet(folder / "customers.parquet")
+    far_off = pl.DataFrame({"customer": [10**15], "country": ["C0"]})
+    customers.vstack(far_off).write_parquet(folder / "scattered.parquet")
 
 
 def codec():

@@ -45,7 +45,11 @@ def suspect_rows(frame: pl.LazyFrame, row_count: int, keys: list[pl.Expr]) -> pl
 
 
 def _marked(marks: pl.Series) -> pl.Expr:
-    return pl.col(ROW).map_batches(lambda rows: marks.gather(rows), pl.Boolean, is_elementwise=True)
+    return _gathered(marks, pl.col(ROW))
+
+
+def _gathered(values: pl.Series, places: pl.Expr) -> pl.Expr:
+    return places.map_batches(lambda at: values.gather(at), values.dtype, is_elementwise=True)
 
 
 def lookup_table(stage: Stage, step: Lookup, rows: Rows, names: dict[str, str]) -> pl.DataFrame:
@@ -69,3 +73,24 @@ def lookup_table(stage: Stage, step: Lookup, rows: Rows, names: dict[str, str]) 
         pl.col(names[key]).cast(polars_type(stage.before[key]), strict=False) for key in step.on
     )
     return table.with_columns(comparable).drop_nulls(keys)
+
+
+def indexed_columns(table: pl.DataFrame, key: str, ours: pl.Expr) -> dict[str, pl.Expr] | None:
+    """A lookup's other columns without a join, if its keys are serial numbers with few gaps.
+
+    A join copies every column of the main input, which takes a fifth of a run's time.
+    """
+    keys = table[key]
+    if not keys.dtype.is_integer() or keys.is_empty():
+        return None
+    low, high = table.select(low=pl.min(key), high=pl.max(key)).row(0)
+    if high - low >= 2 * len(keys) or high >= 1 << 63:
+        return None
+
+    def place(number: pl.Expr) -> pl.Expr:
+        wide = number.cast(pl.Int64, strict=False)
+        return pl.when(wide.is_between(low, high)).then(wide - low).cast(pl.UInt32)
+
+    rows = pl.repeat(None, high - low + 1, dtype=pl.UInt32, eager=True)
+    rows.scatter(table.select(place(pl.col(key))).to_series(), pl.int_range(len(keys), eager=True))
+    return {it.name: _gathered(it.gather(rows), place(ours)) for it in table.drop(key)}

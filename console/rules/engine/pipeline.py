@@ -3,7 +3,7 @@
 import polars as pl
 
 from console.rules.engine.casts import cast_column
-from console.rules.engine.keys import lookup_table, repeated_rows, suspect_rows
+from console.rules.engine.keys import indexed_columns, lookup_table, repeated_rows, suspect_rows
 from console.rules.engine.predicates import predicate
 from console.rules.engine.texts import masked_column, normalized
 from console.rules.marking import Keep, Marking, any_of
@@ -32,6 +32,8 @@ class Pipeline(Marking[pl.Expr]):
         }
         needed = {name: cast for name, cast in casts.items() if cast is not originals[name]}
         super().__init__(compiled, originals, needed)
+        # No Python may run after the cache: a slow output would be queued without bound.
+        self._thinned = None if self.alive is None else self._compute(_thinned(self.alive))
         self._frame = self._frame.cache()  # All outputs share one reading of the input.
 
     def _add_columns(self, expressions: dict[str, pl.Expr]) -> list[pl.Expr]:
@@ -59,25 +61,32 @@ class Pipeline(Marking[pl.Expr]):
 
     def _joined(self, stage: Stage, step: Lookup) -> dict[str, pl.Expr]:
         names = {name: self._fresh_name() for name in step.columns}
-        self._before_joins.append(self._frame)
-        self._frame = self._frame.join(
-            lookup_table(stage, step, self._lookups[stage.number], names).lazy(),
-            how="left",
-            left_on=[self.columns[key] for key in step.on],
-            right_on=[names[key] for key in step.on],
-            maintain_order="left",
-        )
+        table = lookup_table(stage, step, self._lookups[stage.number], names)
+        ours, theirs = [self.columns[key] for key in step.on], [names[key] for key in step.on]
+        if len(ours) == 1 and (indexed := indexed_columns(table, theirs[0], ours[0])):
+            self._add_columns(indexed)
+        else:
+            self._before_joins.append(self._frame)
+            self._frame = self._frame.join(
+                table.lazy(), how="left", left_on=ours, right_on=theirs, maintain_order="left"
+            )
         return {name: pl.col(names[name]) for name in names if name not in step.on}
 
     def kept(self) -> pl.LazyFrame:
         return self._frame if (alive := self.alive) is None else self._frame.filter(alive)
 
     def output(self) -> pl.LazyFrame:
-        return self.kept().select(column.alias(name) for name, column in self.columns.items())
+        rows = self.kept()
+        if self._thinned is not None:
+            texts = pl.col(pl.String)
+            copies = pl.when(self._thinned).then(_copied(texts)).otherwise(texts)
+            rows = rows.with_columns(copies)
+        return rows.select(column.alias(name) for name, column in self.columns.items())
 
     def quarantined(self) -> pl.LazyFrame:
         rows = self._frame.clear() if self.aside is None else self._frame.filter(self.aside)
         originals = (column.alias(name) for name, column in self.originals.items())
+        rows = rows.with_columns(_copied(pl.col(pl.String)))
         return rows.select(*originals, pl.col(ROW).cast(pl.Int64), self._broken_rules())
 
     def sample(self) -> pl.LazyFrame:
@@ -95,3 +104,22 @@ class Pipeline(Marking[pl.Expr]):
             (pl.len() if rows is None else rows.sum()).alias(name)
             for name, rows in self.counted_sets().items()
         )
+
+
+def _copied(text: pl.Expr) -> pl.Expr:
+    """Filtered text points into the input's buffers, and holds them until a row group is full."""
+    return text + ""
+
+
+def _thinned(kept: pl.Expr) -> pl.Expr:
+    """True from the first batch that keeps under half of its rows. Until then a copy saves little
+    memory, and it takes a tenth of a run's time."""
+    seen = False
+
+    def batch(marks: pl.Series) -> pl.Series:
+        nonlocal seen
+        if 2 * marks.sum() < len(marks):
+            seen = True
+        return pl.Series([seen]).new_from_index(0, len(marks))
+
+    return kept.map_batches(batch, pl.Boolean, is_elementwise=True)

@@ -131,11 +131,7 @@ def _run(pipeline: Pipeline, closing: tuple[Stage, ...], job: Job) -> Tally:
 
 def _sink(frame: pl.LazyFrame, path: Path) -> pl.LazyFrame:
     rows = min(ROW_GROUP_ROWS, ROW_GROUP_CELLS // len(frame.collect_schema()))
-    # Filtered text points into the input's buffers, and would hold them all until a row group is
-    # full. Appending nothing copies it. No Python may run here: a slow output is queued unbounded.
-    return frame.with_columns(pl.col(pl.String) + "").sink_parquet(
-        path, compression_level=ZSTD_LEVEL, row_group_size=rows, lazy=True
-    )
+    return frame.sink_parquet(path, compression_level=ZSTD_LEVEL, row_group_size=rows, lazy=True)
 
 
 def _described(path: Path, schema: str | None = None) -> ResultFile:
