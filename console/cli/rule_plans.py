@@ -36,7 +36,6 @@ def check(cli: Invocation, plan: Path | None, schema: bool) -> None:
 
 @command("try")
 @click.argument("plan", type=PATH)
-@click.argument("more_data", nargs=-1, metavar="")
 @click.option("--data", multiple=True, metavar="NAME=FILE...", help="A dataset's Parquet or CSV.")
 @click.option("--output", type=PATH, required=True, metavar="DIR", help="Where the results go.")
 @click.option("--memory-mib", default=_DEFAULTS.memory_mib, show_default=True, help="Memory limit.")
@@ -45,7 +44,6 @@ def check(cli: Invocation, plan: Path | None, schema: bool) -> None:
 def try_plan(
     cli: Invocation,
     plan: Path,
-    more_data: tuple[str, ...],
     data: tuple[str, ...],
     output: Path,
     memory_mib: int,
@@ -55,7 +53,7 @@ def try_plan(
     """Run a plan on local files. It needs no config, and registers nothing."""
     chosen = {"memory_mib": memory_mib, "timeout_seconds": timeout, "threads": threads}
     limits = convert(chosen, Limits, "the options")
-    files = _files((*data, *more_data))
+    files = _files(data)
     trial = cli.call(actions.try_plan.request(plan=plan, data=files, output=output, limits=limits))
     cli.show(trial, _described(trial))
     return EXIT_CODES[trial.verdict]

@@ -114,8 +114,8 @@ class Case:
     def named(self, *families):
         return [name for name, it in self.columns.items() if not families or family(it) in families]
 
-    def keys(self, *, floats=True):
-        names = [name for name in self.columns if floats or name not in self.named("float64")]
+    def keys(self):
+        names = list(self.columns)
         return self.random.sample(names, min(len(names), self.pick([1, 1, 2])))
 
     def condition(self, depth=0):
@@ -130,7 +130,7 @@ class Case:
             return {"matches": [ref, self.pick(PATTERNS)]}
         if form == "pair":
             others = self.named(family(column))
-            if "int" in column["type"]:
+            if family(column) == "exact":
                 others += self.named("float64")
             return {self.pick(COMPARISONS): [ref, {"column": self.pick(others)}]}
         constants = [self.constant(column) for _ in range(3)]
@@ -178,7 +178,7 @@ class Case:
         return step
 
     def lookup(self, number):
-        if not (keys := self.keys(floats=False)):
+        if not (keys := self.keys()):
             return None
         added = {f"added {number}": {"type": "text"}}
         columns = {key: self.columns[key] | {"nullable": True} for key in keys} | added
@@ -191,7 +191,7 @@ class Case:
         return {"op": "lookup", "dataset": dataset, "on": keys, "columns": columns}
 
     def aggregate(self):
-        by = self.keys(floats=False) if self.chance(0.8) else []
+        by = self.keys() if self.chance(0.8) else []
         values = {"rows": {"count": "*"}}
         for number in range(2):
             name = self.pick(self.named())

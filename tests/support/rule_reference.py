@@ -24,7 +24,7 @@ NORMALIZERS = {
     "empty_to_null": lambda text: text or None,
 }
 FATES = ("output", "filtered", "rejected", "quarantined", "deduplicated")
-UNFIT = object()
+UNFIT, NAN = object(), object()
 
 
 class RunFails(Exception):
@@ -158,7 +158,7 @@ def rewritten(value, step, mask_key):
 
 
 def key_of(row, names):
-    return tuple("NaN" if is_nan(row.values[name]) else row.values[name] for name in names)
+    return tuple(NAN if is_nan(row.values[name]) else row.values[name] for name in names)
 
 
 def is_nan(value):
@@ -231,6 +231,8 @@ def holds(condition, row, types):
     )
     if left is None or right is None or is_nan(left) or is_nan(right):
         return None
+    if Decimal in (type(left), type(right)) and float in (type(left), type(right)):
+        left, right = Decimal(str(left)), Decimal(str(right))
     return getattr(operator, name)(left, right)
 
 
@@ -245,13 +247,13 @@ def aggregated(rows, step, types):
     for row in rows:
         groups.setdefault(key_of(row, step["by"]), []).append(row)
     return [
-        dict(zip(step["by"], key, strict=True))
+        {name: groups[key][0].values[name] for name in step["by"]}
         | {
             name: measured(function, column, groups[key], types)
             for name, measure in step["values"].items()
             for function, column in measure.items()
         }
-        for key in sorted(groups, key=lambda key: [(it is None, it) for it in key])
+        for key in sorted(groups, key=lambda key: [(it is None, it is NAN, it) for it in key])
     ]
 
 

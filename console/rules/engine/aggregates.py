@@ -24,6 +24,8 @@ def grouped(rows: pl.LazyFrame, stage: Stage, columns: Mapping[str, pl.Expr]) ->
     if not step.by:
         return rows.select(values)
     keys = [columns[key] for key in step.by]
+    floats = (columns[key] for key in step.by if stage.before[key].family == "float64")
+    rows = rows.with_columns(_one_spelling(key).alias(key.meta.output_name()) for key in floats)
     return rows.group_by(keys).agg(values).sort(keys, nulls_last=True)
 
 
@@ -48,10 +50,13 @@ def _measure(function: Function, column: pl.Expr, kind: Type) -> pl.Expr:
             return _sum(column, kind).cast(pl.Float64) / column.count()
     if kind.family != "float64":
         return column.min() if function == "min" else column.max()
-    # 0.0 and -0.0 tie, and which one wins would depend on the threads.
-    signless = pl.when(column == 0).then(0.0).otherwise(column)
-    extreme = signless.min() if function == "min" else signless.max()
+    extreme = _one_spelling(column).min() if function == "min" else _one_spelling(column).max()
     return pl.when(column.is_nan().any()).then(float("nan")).otherwise(extreme)
+
+
+def _one_spelling(floats: pl.Expr) -> pl.Expr:
+    """0.0 and -0.0 tie, as all NaNs do, and which one wins would depend on the threads."""
+    return pl.when(floats == 0).then(0.0).otherwise(floats.fill_nan(float("nan")))
 
 
 def _sum(column: pl.Expr, kind: Type) -> pl.Expr:

@@ -2,10 +2,12 @@
 
 import operator
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 
 import polars as pl
 
 from console.rules.engine.casts import polars_type
+from console.rules.engine.texts import each_text
 from console.rules.marking import all_of, any_of
 from console.rules.plans.conditions import (
     Compare,
@@ -62,6 +64,8 @@ def _compared(comparison: str, left: pl.Expr, ours: Type, right: pl.Expr, theirs
         return compare(left, right)
     if ours.family == "timestamptz":
         return compare(left.to_physical(), right.to_physical())
+    if {ours.family, theirs.family} == {"decimal", "float64"}:
+        return compare(_sign_of_difference(left, right), pl.lit(0))
     if "float64" in (ours.family, theirs.family):
         # Large integers that differ can be equal as floats; such a float is a whole number.
         near, far = left.cast(pl.Float64), right.cast(pl.Float64)
@@ -69,3 +73,16 @@ def _compared(comparison: str, left: pl.Expr, ours: Type, right: pl.Expr, theirs
         return pl.when(near == far).then(exactly).otherwise(compare(near, far))
     wide = pl.Decimal(MAX_PRECISION, max(ours.scale, theirs.scale))
     return compare(left.cast(wide), right.cast(wide))
+
+
+def _sign_of_difference(left: pl.Expr, right: pl.Expr) -> pl.Expr:
+    """Beside a decimal, a float is its shortest spelling, as it is when cast to one."""
+    texts = left.cast(pl.String), right.cast(pl.String)
+    near, far = (text.cast(pl.Float64) for text in texts)
+    tied = each_text(pl.when(near == far).then(pl.concat_str(texts, separator=" ")), _exact_sign)
+    return tied.cast(pl.Float64).fill_null((near - far).sign())
+
+
+def _exact_sign(pair: str) -> str:
+    left, right = map(Decimal, pair.split())
+    return str(left.compare(right))

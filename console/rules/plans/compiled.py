@@ -240,19 +240,15 @@ def _check_new(name: str, schema: Schema) -> None:
         raise BadInput(f"there is already a column {name!r}")
 
 
-def _key_types(keys: tuple[str, ...], schema: Schema, *, floats: bool = True) -> Schema:
+def _key_types(keys: tuple[str, ...], schema: Schema) -> Schema:
     if len(set(keys)) < len(keys):
         raise BadInput("a key column is named twice")
-    types = {key: column_type(key, schema) for key in keys}
-    for key, kind in types.items():
-        if kind.family == "float64" and not floats:
-            raise BadInput(f"the key {key!r} is float64; declare it as an integer or a decimal")
-    return types
+    return {key: column_type(key, schema) for key in keys}
 
 
 def _looked_up(step: Lookup, schema: Schema) -> Schema:
     added = declared(step.columns)
-    for key, ours in _key_types(step.on, schema, floats=False).items():
+    for key, ours in _key_types(step.on, schema).items():
         theirs = added.pop(key, None)
         if theirs is None:
             raise BadInput(f"the key {key!r} is missing from the lookup's columns")
@@ -271,7 +267,7 @@ def _check_mask(step: Mask, kind: Type) -> None:
 
 
 def _aggregated(step: Aggregate, schema: Schema) -> Schema:
-    result = _key_types(step.by, schema, floats=False)
+    result = _key_types(step.by, schema)
     for name, measure in step.values.items():
         _check_new(name, result)
         ((function, column),) = measure.items()

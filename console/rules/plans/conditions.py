@@ -139,9 +139,8 @@ def _check_comparable(left: Type, right: Type) -> None:
         whole = max(kind.precision - kind.scale for kind in (left, right))
         comparable = whole + max(left.scale, right.scale) <= MAX_PRECISION
     else:
-        comparable = left.family == right.family or (
-            {left.family, right.family} == {"integer", "float64"}
-        )
+        families = {left.family, right.family}
+        comparable = len(families) == 1 or families <= {"integer", "decimal", "float64"}
     if not comparable:
         raise BadInput(f"{left.name} and {right.name} cannot be compared exactly")
 

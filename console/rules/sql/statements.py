@@ -152,6 +152,8 @@ class Statements(Marking[Sql]):
             return f"SELECT {_named(self.columns)}, {ROW} {kept}"
         stage, step = closing[0], closing[0].step
         assert isinstance(step, Aggregate)
+        if any(stage.before[key].family == "float64" for key in step.by):
+            raise Inexact("PostgreSQL may give a group of float zeros either sign")
         columns = {key: self.columns[key] for key in step.by}
         keys = ", ".join(f"marked.{column}" for column in columns.values())
         for name, measured in step.values.items():

@@ -101,8 +101,8 @@ def condition(test: Test, columns: Mapping[str, Sql], schema: Schema, arguments:
             constant = arguments.mark(str(value), sql_type(schema[name]))
             return Sql(f"({known(name)} {_OPERATORS[operator]} {constant})")
         case CompareColumns(operator, left, right):
-            if {schema[left].family, schema[right].family} == {"integer", "float64"}:
-                raise Inexact("PostgreSQL rounds an integer to compare it with a float")
+            if (schema[left].family == "float64") != (schema[right].family == "float64"):
+                raise Inexact("PostgreSQL rounds an exact number to compare it with a float")
             return Sql(f"({known(left)} {_OPERATORS[operator]} {known(right)})")
         case OneOf(name, values):
             listed = arguments.mark([str(value) for value in values], sql_type(schema[name]))

@@ -79,6 +79,50 @@ def test_a_lookup_keeps_every_row_and_null_keys_match_nothing(bench):
     assert ran.output.rows() == [(1, "one"), (None, None), (0, None), (1, "one")]
 
 
+@pytest.mark.parametrize(
+    ("kind", "keys", "strangers"),
+    [
+        ("int64", [5, 3, 6], [2, 4, 7, -(2**63), 2**63 - 1]),
+        ("int64", [5, 3, 600], [4, 601]),
+        ("int64", [-(2**63), 1 - 2**63], [2**63 - 1, 0]),
+        ("int8", list(range(127, -128, -1)), [-128]),
+        ("uint64", [0, 1], [2**64 - 1, 2**32]),
+        ("uint64", [2**63 - 1, 2**63], [0]),
+        ("float64", [0.5, 2.0], [0.25]),
+    ],
+)
+def test_a_lookup_finds_keys_whether_close_together_or_not(bench, kind, keys, strangers):
+    plan = plan_of({"k": kind}, lookup("other", ["k"], {"k": kind, "v": "text"}))
+    other = {"k": list(map(str, keys)), "v": [f"of {key}" for key in keys]}
+    main = {"k": [None, *map(str, strangers), *map(str, reversed(keys))]}
+    found = bench.run(plan, main, other=other).output["v"].to_list()
+    assert found == [None] * (1 + len(strangers)) + other["v"][::-1]
+
+
+def test_floats_group_with_one_zero_and_one_nan(bench):
+    plan = plan_of({"f": "float64"}, totals(["f"], n={"count": "*"}))
+    output = bench.run(plan, {"f": [-math.nan, None, -0.0, 1.5, math.nan, 0.0]}).output
+    assert repr(output.rows()) == "[(0.0, 2), (1.5, 1), (nan, 2), (None, 1)]"
+
+
+def test_a_decimal_meets_a_float_as_it_is_spelled(bench):
+    plan = plan_of(
+        {"d": "decimal(38,20)", "f": "float64"},
+        *(rule({it: [col("d"), col("f")]}, name=it) for it in ("le", "ge")),
+    )
+    rows = "d,f\n0.1,0.1\n0.10000000000000000001,0.1\n0,-0.0\n5,inf\n5,NaN\n,1\n"
+    both = ["le", "ge"]
+    assert bench.run(plan, rows).set_aside == [(2, ["le"]), (4, ["ge"]), (5, both), (6, both)]
+
+
+def test_text_is_whole_before_and_after_the_kept_rows_thin_out(bench):
+    texts = [f"a text too long to be held inline {n}" for n in range(300_000)]
+    where = {"or": [{"lt": [col("n"), 150_000]}, {"gt": [col("n"), 299_990]}]}
+    plan = plan_of({"n": "int64", "t": "text"}, {"op": "filter", "where": where})
+    output = bench.run(plan, {"n": range(len(texts)), "t": texts}).output
+    assert output["t"].to_list() == texts[:150_000] + texts[299_991:]
+
+
 def test_a_lookup_matches_instants_across_zones(bench):
     there = {"t": {"type": "timestamptz", "zone": "Asia/Tokyo"}, "v": "text"}
     plan = plan_of({"t": "timestamptz"}, lookup("names", ["t"], there))

@@ -50,7 +50,7 @@ COUNT = {"op": "aggregate", "by": ["t"], "values": {"rows": {"count": "*"}}}
         (rule({"eq": [col("day"), "2023-02-29"]}), "not in the calendar"),
         (rule({"eq": [col("at"), "2024-10-27 02:30"]}), "skipped or repeated"),
         (rule({"eq": [col("utc"), "2024-01-01 00:00"]}), "the column has no zone"),
-        (rule({"eq": [col("d"), col("f")]}), "cannot be compared exactly"),
+        (rule({"eq": [col("t"), col("f")]}), "cannot be compared exactly"),
         (rule({"eq": [col("d"), col("n")]}), "cannot be compared exactly"),
         (rule({"not": {"unique": ["n"]}}), "the whole check"),
         (rule({"matches": [col("n"), "1"]}), "needs text"),
@@ -67,7 +67,6 @@ COUNT = {"op": "aggregate", "by": ["t"], "values": {"rows": {"count": "*"}}}
         (lookup("other", ["n"], {"v": "text"}), "missing from the lookup's columns"),
         (lookup("other", ["n"], {"n": "text"}), "int64 here and text in the lookup"),
         (lookup("other", ["n"], {"n": "int8", "t": "text"}), "already a column 't'"),
-        ({**COUNT, "by": ["f"]}, "is float64"),
         ({**COUNT, "values": {"x": {"sum": "t"}}}, "needs a number"),
     ],
 )

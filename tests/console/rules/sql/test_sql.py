@@ -139,6 +139,12 @@ async def test_names_and_constants_stay_text(connection, database, bench):
             "xmin",
         ),
         ({"f": "float64", "n": "int64"}, rule({"gt": [col("f"), col("n")]}), "with a float"),
+        ({"f": "float64", "n": "decimal(2,1)"}, rule({"gt": [col("n"), col("f")]}), "with a float"),
+        (
+            {"f": "float64"},
+            {"op": "aggregate", "by": ["f"], "values": {"n": {"count": "*"}}},
+            "sign",
+        ),
     ],
 )
 async def test_it_says_why_sql_cannot_match(connection, database, columns, step, why):
