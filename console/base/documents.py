@@ -17,6 +17,11 @@ T = TypeVar("T")
 
 MAX_DOCUMENT_BYTES = 16 << 20
 MAX_NESTING = 64
+_JSON_SLIPS = {
+    ("//", "/*", "#"): "JSON has no comments",
+    ("```",): "remove the Markdown fence",
+    ("'", "‘", "’", "“", "”"): "use straight double quotes",
+}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -105,9 +110,21 @@ def _parsed(loads: Callable[[str], Any], text: str, source: str, language: str) 
     except RecursionError as error:
         raise BadInput(f"{source}: nested deeper than the limit of {MAX_NESTING}") from error
     except ValueError as error:
-        cause = error if text.strip() else "the file is empty"
+        cause = f"{error}{_likely_cause(error)}" if text.strip() else "the file is empty"
         raise BadInput(f"{source}: not valid {language}: {cause}") from error
     return value
+
+
+def _likely_cause(error: ValueError) -> str:
+    """In words, and never by quoting the line, which may hold a password."""
+    if isinstance(error, json.JSONDecodeError):
+        before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+        if before.endswith(",") and rest.startswith(("]", "}")):
+            return "; remove the trailing comma"
+        for starts, advice in _JSON_SLIPS.items():
+            if rest.startswith(starts):
+                return f"; {advice}"
+    return ""
 
 
 def _check_tree(value: Any, levels_left: int) -> None:

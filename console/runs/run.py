@@ -22,6 +22,8 @@ from console.runs.summary import LIVE_LOG_NAME, record_path, run_folder
 from console.watch.snapshot import LiveTable
 
 MAX_TABLE_ROWS = 50
+# A late reading costs a screen one refresh, but a run its verdict.
+_PATIENCE_IN_DEADLINES = 5
 
 
 class Run:
@@ -35,7 +37,7 @@ class Run:
         self.leases = {lease.slot: lease for lease in leases}
         self.slots: list[Slot] = [lab.pool.slot(slot) for slot in self.leases]
         """Those that the run holds. After a crash, it may have lost some."""
-        deadline = lab.config.watch.deadline_seconds
+        deadline = _PATIENCE_IN_DEADLINES * lab.config.watch.deadline_seconds
         self.observers = {slot.id: SlotObserver(slot, deadline) for slot in self.slots}
         self.candidate: Candidate | None = None
         self.ending: Ending | None = None

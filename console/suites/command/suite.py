@@ -1,5 +1,6 @@
 """Runs `jobs.json` across slots, and writes what the batch tools' job runner writes."""
 
+import difflib
 import os
 import shutil
 import time
@@ -10,7 +11,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from console.base.documents import read_json
+from console.base.documents import convert, read_json
 from console.base.errors import BadInput
 from console.base.files import sha256_file
 from console.evidence.verdict import Judgement
@@ -134,7 +135,11 @@ class CommandSuite(Suite[CommandOptions]):
 
 def read_jobs(path: Path) -> dict[str, Job]:
     jobs: dict[str, Job] = {}
-    for number, job in enumerate(read_json(path, list[Job])):
+    document = read_json(path, list[dict[str, Any]])
+    if not 1 <= len(document) <= MAX_JOBS:
+        raise BadInput(f"{path}: it has {len(document)} jobs, and a run takes 1 to {MAX_JOBS}")
+    _refuse_misspelt_keys(path, document)
+    for number, job in enumerate(convert(document, list[Job], str(path))):
         where = f"at `$[{number}].case_id`"
         if not job.case_id or not all(it.isalnum() or it in "-_" for it in job.case_id):
             raise BadInput(f"{path}: a case id is letters, digits, - and _ - {where}")
@@ -143,9 +148,16 @@ def read_jobs(path: Path) -> dict[str, Job]:
         if job.case_id in jobs:
             raise BadInput(f"{path}: the case id {job.case_id!r} is used twice - {where}")
         jobs[job.case_id] = job
-    if not 1 <= len(jobs) <= MAX_JOBS:
-        raise BadInput(f"{path}: it has {len(jobs)} jobs, and a run takes 1 to {MAX_JOBS}")
     return jobs
+
+
+def _refuse_misspelt_keys(path: Path, document: list[dict[str, Any]]) -> None:
+    """Other unknown keys are allowed, as the batch tools allow them."""
+    for number, job in enumerate(document):
+        missing = [name for name in Job.__struct_fields__ if name not in job]
+        for key in job.keys() - Job.__struct_fields__:
+            for meant in difflib.get_close_matches(key.lower(), missing, 1, cutoff=0.8):
+                raise BadInput(f"{path}: {key!r} should be {meant!r} - at `$[{number}]`")
 
 
 def _exit_code(outcome: CaseOutcome) -> int:

@@ -32,6 +32,10 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(tmp_path):
     [
         (b"", "empty"),
         (b'{"a": 1,}', "line 1"),
+        (b'{"a": 1,\n}', "trailing comma"),
+        (b'{"a": 1 // one\n}', "no comments"),
+        (b"```json\n{}\n```", "Markdown fence"),
+        ("{“a”: 1}".encode(), "straight double quotes"),
         (b'{"a": 1, "a": 2}', "appears twice"),
         (b'{"a": NaN}', "NaN"),
         (b'{"a": "1"}', "Expected `int`"),

@@ -66,3 +66,12 @@ def test_a_bad_jobs_file_names_the_field(tmp_path, jobs, cause):
     (tmp_path / "jobs.json").write_text(json.dumps(jobs))
     with pytest.raises(BadInput, match=cause):
         read_jobs(tmp_path / "jobs.json")
+
+
+def test_a_misspelt_key_is_refused_and_a_foreign_one_is_not(tmp_path):
+    path, job = tmp_path / "jobs.json", {"case_id": "one", "argv": ["true"], "comment": "mine"}
+    path.write_text(json.dumps([job]))
+    assert list(read_jobs(path)) == ["one"]
+    path.write_text(json.dumps([job | {"timeout_second": 5}]))
+    with pytest.raises(BadInput, match="'timeout_second' should be 'timeout_seconds'"):
+        read_jobs(path)
