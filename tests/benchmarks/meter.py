@@ -1,5 +1,6 @@
 """What a program that lists sessions costs, seen from its terminal and from the server."""
 
+import operator
 import random
 import re
 import statistics
@@ -12,15 +13,13 @@ import psutil
 from tests.support.labs import execute
 from tests.support.terminal import percentile
 
-STARTS = 3
+STARTS, PATIENCE_SECONDS = 3, 180
 WARM_UP_SECONDS, WINDOW_SECONDS = 2, 10
 PRESSES, PRESSING_SECONDS, KEY_TIMEOUT_SECONDS = 40, 20, 15
 ID_CELLS = (0, 12, 10, 24)
 # Both programs ask for the server's status once a refresh. Asking this way does not count.
-_REFRESHES = (
-    "SELECT variable_value FROM information_schema.global_status "
-    "WHERE variable_name = 'COM_SHOW_STATUS'"
-)
+_REFRESHES, _LOGINS = "COM_SHOW_STATUS", "CONNECTIONS"
+_COUNTER = "SELECT variable_value FROM information_schema.global_status WHERE variable_name = %s"
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class Cost:
     rss_mib: float
     bytes_per_refresh: float
     refresh_seconds: float
+    logins_per_second: float
 
 
 def cpu_seconds(terminal):
@@ -56,6 +56,10 @@ def shows_a_session(screen):
     return re.search(r"(?i)SELECT (pg_)?SLEEP", screen)
 
 
+def _shows_only_idle_sessions(screen):
+    return screen.count("Sleep") > 30 and not shows_a_session(screen)
+
+
 def seconds_to(wanted, start):
     """From the launch of a program until it shows something."""
     with start() as terminal:
@@ -74,33 +78,40 @@ def list_every_session(program, terminal, sessions):
 
     terminal.wait_for(shows_a_session)
     terminal.send(program.show_idle)
-    terminal.wait_for(all_listed)
+    terminal.wait_for(all_listed, PATIENCE_SECONDS)
     terminal.pump(WARM_UP_SECONDS)
 
 
 def steady_cost(terminal, server):
     """Over a whole number of refreshes, while nobody types. `server` is a connection."""
 
+    def count(name):
+        return int(execute(server, _COUNTER, [name])[0][0])
+
     def next_refresh():
-        before, deadline = execute(server, _REFRESHES), time.monotonic() + 120
-        while (now := execute(server, _REFRESHES)) == before:
+        before, deadline = count(_REFRESHES), time.monotonic() + PATIENCE_SECONDS
+        while (now := count(_REFRESHES)) == before:
             assert time.monotonic() < deadline, f"it has stopped refreshing:\n{terminal.text()}"
             terminal.pump(0.03)
-        return int(now[0][0]), time.monotonic(), cpu_seconds(terminal), len(terminal.output)
+        return now, time.monotonic(), cpu_seconds(terminal), len(terminal.output), count(_LOGINS)
 
     first = next_refresh()
     terminal.pump(WINDOW_SECONDS - 0.5)
-    refreshes, seconds, cpu, written = (b - a for a, b in zip(first, next_refresh(), strict=True))
+    refreshes, seconds, cpu, written, logins = map(operator.sub, next_refresh(), first)
     rss = terminal.usage()[1] / 2**20
-    return Cost(1000 * cpu / seconds, rss, written / refreshes, seconds / refreshes)
+    return Cost(
+        1000 * cpu / seconds, rss, written / refreshes, seconds / refreshes, logins / seconds
+    )
 
 
-def key_p95_ms(program, terminal):
+def key_p95_ms(program, terminal, refresh_seconds):
     """A one-line scroll among the idle sessions, until the column of ids moves."""
     for key in program.to_the_end:
         terminal.send(key)
         terminal.pump(0.3)
-    terminal.wait_for(lambda screen: screen.count("Sleep") > 30 and not shows_a_session(screen))
+    # One that is nearly always stalled takes minutes to get there. Its keys wait out a stall.
+    if refresh_seconds < WINDOW_SECONDS:
+        terminal.wait_for(_shows_only_idle_sessions, PATIENCE_SECONDS)
     terminal.pump(1)
     gaps, samples, deadline = random.Random(0), [], time.monotonic() + PRESSING_SECONDS
     while len(samples) < PRESSES and time.monotonic() < deadline:
