@@ -31,7 +31,8 @@ from console.rules.engine.job import (
     Pulse,
     ResultFile,
 )
-from console.rules.engine.protocol import Crashed, Entered, Event, Finished, kernel_figure
+from console.rules.engine.memory import data_bytes, peak_rss
+from console.rules.engine.protocol import Crashed, Entered, Event, Finished
 from probes.processes import read_process
 
 WATCH_SECONDS = 0.05
@@ -165,8 +166,8 @@ class _Watch:
     def _measure(self) -> int:
         pid = self._child.pid
         rss = process.rss if (process := read_process(pid)) else 0
-        self._peak_rss = max(self._peak_rss, rss, kernel_figure(pid, "VmHWM"))
-        self._data_bytes = kernel_figure(pid, "VmData") or self._data_bytes
+        self._peak_rss = max(self._peak_rss, rss, peak_rss(pid))
+        self._data_bytes = data_bytes(pid) or self._data_bytes
         return rss
 
     def _reason_to_kill(self, rss: int, cancel: asyncio.Event | None) -> Death | None:

@@ -15,7 +15,8 @@ import msgspec
 from msgspec.structs import replace
 
 from console.rules.engine.job import Job, Limits
-from console.rules.engine.protocol import Crashed, Entered, Event, Finished, own_peak_rss
+from console.rules.engine.memory import own_peak_rss
+from console.rules.engine.protocol import Crashed, Entered, Event, Finished
 
 
 def main() -> None:
@@ -37,7 +38,7 @@ def main() -> None:
         started = time.process_time()
         outcome = work(job, lambda phase: send(Entered(phase)))
         spent = time.process_time() - started
-        send(Finished(replace(outcome, peak_rss=own_peak_rss(os.getpid()), cpu_seconds=spent)))
+        send(Finished(replace(outcome, peak_rss=own_peak_rss(), cpu_seconds=spent)))
     except BrokenPipeError:
         _end_with_parent(job.folder)
     except BaseException as error:  # A panic in Polars is not an Exception.

@@ -19,7 +19,9 @@ from console.base.files import sha256_file
 from console.rules.engine import execute as parent
 from console.rules.engine.execute import execute
 from console.rules.engine.job import MIB, Limits
+from console.rules.engine.memory import data_bytes, own_peak_rss, peak_rss
 from console.rules.sources.datasets import Table
+from probes import processes
 from probes.processes import read_process
 from probes.records import Address
 from tests.support.rule_plans import MASK_KEY, col, lookup, plan_of, rule
@@ -71,6 +73,16 @@ async def test_a_run_leaves_two_private_files_and_their_digests(bench):
     assert resource.getrlimit(resource.RLIMIT_DATA) == limit_before
     with pytest.raises(BadInput, match="never overwrites"):
         await execute(job)
+
+
+async def test_memory_is_measured_without_proc(bench, monkeypatch):
+    monkeypatch.setattr(processes, "HAS_PROC", False)
+    pulses = []
+    outcome = await execute(bench.job(NUMBERS, {"n": [1]}), on_pulse=pulses.append)
+    assert outcome.failure is None and 0 < pulses[-1].peak_rss <= outcome.peak_rss
+    assert (peak_rss(pulses[0].pid), data_bytes(pulses[0].pid)) == (0, 0)
+    present = peak_rss(os.getpid())
+    assert 20 * MIB < present < 2 * own_peak_rss() < 100 * present
 
 
 async def test_a_failed_rule_leaves_nothing(bench):
