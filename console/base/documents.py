@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 MAX_DOCUMENT_BYTES = 16 << 20
 MAX_NESTING = 64
+MAX_VALUES = 4_000_000
 _JSON_SLIPS = {
     ("//", "/*", "#"): "JSON has no comments",
     ("```",): "remove the Markdown fence",
@@ -51,6 +52,9 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def parse_json(text: str, source: str, *, parse_float: Callable[[str], Any] = float) -> Any:
     """Strict JSON: a repeated key or NaN is an error, since readers disagree on their meaning."""
+    # Tiny values take thirty times their bytes in memory, so size alone is no bound.
+    if sum(map(text.count, ",]}")) > MAX_VALUES:
+        raise BadInput(f"{source}: holds more than the limit of {MAX_VALUES:,} values")
 
     def loads(text: str) -> Any:
         return json.loads(

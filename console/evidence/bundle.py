@@ -19,19 +19,18 @@ from console.base.files import (
     publish,
     publishing,
     remove_drafts,
-    sha256_bytes,
     sha256_file,
     sibling_of,
 )
 from console.base.redaction import SECRETS
 from console.evidence.scan import SecretScan, is_binary
+from console.evidence.seal import sealed_bytes
 from console.evidence.verdict import Judge, Judgement, Verdict
 from console.watch.snapshot import CaseStatus
 from probes.records import Record
 
 HEADER_NAME = "run.json"
 MANIFEST_NAME = "manifest.json"
-RECORDING_NAME = "snapshots.rec"
 LOG_NAME = "run.log"
 CANDIDATE_FOLDER = "candidate"
 # Too long once redacted, or the same as another where case does not count.
@@ -86,11 +85,6 @@ class Manifest(Record):
     files: dict[str, str]
     sha256: str = ""
     """Of this file as it would be without this key."""
-
-
-def sealed(manifest: Manifest) -> Manifest:
-    bare = msgspec.structs.replace(manifest, sha256="")
-    return msgspec.structs.replace(bare, sha256=sha256_bytes(json_bytes(bare)))
 
 
 def conclude(folder: Path, judge: Judge, outcome: Outcome | None) -> Judgement:
@@ -213,6 +207,6 @@ def close_bundle(folder: Path, judge: Judge, outcome: Outcome) -> tuple[Manifest
         if is_regular(path)
     }
     findings = tuple(map(SECRETS.text, judgement.findings))
-    manifest = sealed(Manifest(1, outcome, judgement.verdict, findings, files))
-    publish(folder / MANIFEST_NAME, json_bytes(manifest))
+    manifest = Manifest(1, outcome, judgement.verdict, findings, files)
+    publish(folder / MANIFEST_NAME, sealed_bytes(msgspec.to_builtins(manifest), sort_keys=True))
     return manifest, judgement

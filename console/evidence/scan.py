@@ -15,6 +15,7 @@ import zstandard
 
 from console.base.files import CHUNK_BYTES
 from console.base.redaction import SECRETS
+from console.base.zips import open_member
 
 MAX_DEPTH = 6
 MAX_EXPANDED_BYTES = 8 << 30
@@ -120,13 +121,6 @@ class SecretScan:
     def _search(chunks: Iterator[bytes], member: str) -> None:
         if SECRETS.found_in(chunks):
             raise _Objection("holds a secret" + (f" in {member}" if member else ""))
-
-
-def open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
-    """zipfile bounds its memory only for these two methods."""
-    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise ValueError(f"{member.filename} is neither stored nor deflated")
-    return archive.open(member)
 
 
 def _members(stream: IO[bytes], head: bytes) -> Iterator[tuple[str, IO[bytes]]]:

@@ -14,7 +14,6 @@ from console.base.files import remove_drafts
 from console.evidence.bundle import (
     LOG_NAME,
     MANIFEST_NAME,
-    RECORDING_NAME,
     LeaseUse,
     Manifest,
     Outcome,
@@ -32,6 +31,7 @@ from console.runs.cases import describe_failure, publish, quarantine
 from console.runs.run import Run
 from console.runs.suite import Suite
 from console.runs.summary import open_marker
+from console.watch.recording import RECORDING_NAME
 
 # Each case has had its own wait. A slot that is busy after this one is left draining.
 _RELEASE_WAIT_SECONDS = 8.0

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from console.evidence.bundle import CANDIDATE_FOLDER, RECORDING_NAME
+from console.evidence.bundle import CANDIDATE_FOLDER
 from console.lab.candidates import SOURCE_ZIP, Candidate, check_candidate, load_candidate
 from console.lab.context import Lab
 from console.runs.case import CaseRun
@@ -20,7 +20,7 @@ from console.runs.run import Run
 from console.runs.slots import SlotTaker, keep_alive
 from console.runs.suite import Suite
 from console.runs.summary import Order
-from console.watch.recording import Recorder
+from console.watch.recording import RECORDING_NAME, Recorder
 from console.watch.sampler import Sampler
 from console.watch.snapshot import Snapshot
 

@@ -117,8 +117,9 @@ def test_nothing_outside_is_touched_whatever_a_bundle_names_or_links(confined, t
         (lambda it: sparse(it, 65 << 30), 2, "past a bundle's limits"),
         (lambda it: sparse(it, 8 << 30), 3, "larger than the limit of 64 MiB"),
         (lambda it: it.write_text("[" * (8 << 20)), 3, "nested deeper than the limit"),
+        (lambda it: it.write_text(f"[{'[],' * (20 << 20)}[]]"), 3, "limit of 4,000,000 values"),
     ],
-    ids=["bundle", "file", "nesting"],
+    ids=["bundle", "file", "nesting", "values"],
 )
 def test_sizes_and_nesting(confined, attempt, write, code, message):
     write(attempt / "index.json")
