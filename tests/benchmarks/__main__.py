@@ -13,8 +13,8 @@ from pathlib import Path
 
 from tests.benchmarks import report
 
-NAMES = ("soak", "top", "postgres", "lab", "growth", "observer")
-NAMES += ("rules", "candidates", "archive", "replay", "remote")
+NAMES = ("top", "postgres", "lab", "growth", "observer")
+NAMES += ("rules", "candidates", "archive", "remote", "replay", "soak")
 ROOT = Path(__file__).parents[2]
 
 
