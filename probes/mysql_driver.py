@@ -45,6 +45,6 @@ def _encrypt_at_first_need(*arguments: bytes) -> bytes:
     return encrypted
 
 
-auth.sha2_rsa_encrypt = _encrypt_at_first_need  # type: ignore[assignment]
+auth.sha2_rsa_encrypt = _encrypt_at_first_need
 
 __all__ = ["Connection", "Cursor", "MySQLError"]

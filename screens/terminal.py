@@ -56,7 +56,7 @@ class Terminal(LinuxDriver):
         return since is not None and time.monotonic() - since > STALL_SECONDS
 
     def start_application_mode(self) -> None:
-        super().start_application_mode()
+        super().start_application_mode()  # type: ignore[no-untyped-call]
         self.shows_the_app = self._writer_thread is not None  # Not so for a background job.
 
     def stop_application_mode(self) -> None:
