@@ -8,7 +8,7 @@ import click
 
 from console import wiring
 from console.base.errors import BadInput
-from console.base.files import replace
+from console.base.files import PUBLIC, replace
 from console.base.text import format_duration, format_moment, safe_text
 from console.cli.common import PATH, Invocation, command, common_options, table
 from console.evidence.verdict import EXIT_CODES
@@ -54,13 +54,10 @@ def _parameter(field: OptionField) -> click.Parameter:
         return click.Argument([name], required=field.required, metavar=field.name.upper())
     if field.kind == "flag":
         return click.Option([f"{flag}/--no-{flag[2:]}", name], default=None, help=field.description)
+    free_form = PATH if field.kind == "path" else str
     return click.Option(
         [flag, name],
-        type=click.Choice(field.choices)
-        if field.choices
-        else PATH
-        if field.kind == "path"
-        else str,
+        type=click.Choice(field.choices) if field.choices else free_form,
         metavar=None if field.choices else field.kind.upper() + ("..." if field.many else ""),
         required=field.required,
         multiple=field.many,
@@ -96,7 +93,7 @@ def _run(
         from console.evidence.junit import junit_xml
 
         verification = cli.call(wiring.verify.request(bundle=Path(result.bundle)))
-        replace(junit, junit_xml(verification), 0o644)
+        replace(junit, junit_xml(verification), PUBLIC)
     _show_result(cli, result)
     return EXIT_CODES[result.verdict or "evidence_incomplete"]
 

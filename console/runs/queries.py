@@ -1,4 +1,4 @@
-"""What consoles read of runs: the open ones every sample, past ones and logs a page at a time."""
+"""What consoles read of runs and their logs, a page at a time."""
 
 import os
 

@@ -24,7 +24,7 @@ from console.runs.run import Run
 from console.runs.suite import Suite
 from console.suites.command import judge
 
-TIMED_OUT, NOT_RUN, CLEANUP_UNCONFIRMED = 124, 125, 126
+NOT_RUN, CLEANUP_UNCONFIRMED = 125, 126
 MAX_JOBS = 1000
 MAX_CASE_ID_BYTES = 150
 
@@ -167,7 +167,7 @@ def _exit_code(outcome: CaseOutcome) -> int:
     if worker is None or outcome.error:
         return NOT_RUN
     if worker.timed_out:
-        return TIMED_OUT
+        return judge.TIMED_OUT
     return NOT_RUN if worker.exit_code is None else worker.exit_code
 
 
