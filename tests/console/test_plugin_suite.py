@@ -1,12 +1,18 @@
 import re
 from pathlib import Path
 
+import pytest
+
 GUIDE = Path(__file__).parents[2] / "CONTRIBUTING.md"
+PLUGINS = {
+    "today": re.search(r"## Add a suite.*?```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)[1],
+    "0.1.0": (Path(__file__).parents[1] / "released/0.1.0/labdeck_echo.py.txt").read_text(),
+}
 
 
-def test_the_guides_suite_works_as_a_plugin(mariadb_lab, tmp_path):
-    code = re.search(r"## Add a suite.*?```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)[1]
-    (tmp_path / "labdeck_echo.py").write_text(code)
+@pytest.mark.parametrize("guide", PLUGINS)
+def test_the_guides_suite_works_as_a_plugin(guide, mariadb_lab, tmp_path):
+    (tmp_path / "labdeck_echo.py").write_text(PLUGINS[guide])
     installed = tmp_path / "labdeck_echo-1.0.dist-info"
     installed.mkdir()
     (installed / "METADATA").write_text("Name: labdeck-echo\nVersion: 1.0\n")
