@@ -1,3 +1,3 @@
 """All that labdeck decides and does."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

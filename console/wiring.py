@@ -4,7 +4,7 @@ Every start-up imports this module, so each function imports what it alone needs
 """
 
 import pkgutil
-from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +12,11 @@ from console.base.documents import convert
 from console.base.errors import BadInput
 from console.evidence.judges import Verification
 from console.evidence.results import Archived, Difference, Reported
-from console.evidence.verdict import Judge
-from console.lab.actions import action, query
+from console.lab.actions.registry import action, query
 from console.lab.context import Lab
-from console.runs.options import SuiteForms, checked_options, form_of
-from console.runs.summary import Order, RunResult, new_run_id
-from console.watch.origin import Origin
+from console.runs.options import SuiteForm, checked_options, form_of
+from console.runs.summary import Order, RunResult, new_run_id, open_runs
+from console.watch.origins.origin import Origin
 
 if TYPE_CHECKING:
     from console.runs.run import Run
@@ -29,7 +28,7 @@ _OWN_SUITES = {
     "command": "console.suites.command.suite:CommandSuite",
     "capture": "console.suites.capture.suite:CaptureSuite",
     "scheduler": "console.suites.scheduler.suite:SchedulerSuite",
-    "rules": "console.suites.rules:RulesSuite",
+    "rules": "console.suites.rules.suite:RulesSuite",
 }
 
 
@@ -59,27 +58,12 @@ def _make_suite(name: str, options: dict[str, Any]) -> "Suite[Any]":
     return kind(convert(options, kind.options_type, f"the {name} suite's options"))
 
 
-class _Judges:
-    def judge_of(self, suite: str) -> Judge:
-        return suite_class(suite).judge
-
-    def suite_of(self, folder: Path) -> str | None:
-        return next((name for name in _OWN_SUITES if suite_class(name).recognises(folder)), None)
-
-    def summary_entries(self, suite: str, bundle: Path) -> Sequence[Mapping[str, Any]] | None:
-        return suite_class(suite).summary_entries(bundle)
-
-
-JUDGES = _Judges()
-
-
 def lab_sampler(lab: Lab, run: "Run | None" = None) -> "Sampler":
     """The whole lab; or, for a supervisor, its own slots over its own connections."""
-    from console.runs.source import RunSource
-    from console.watch.attribution import Attribution
-    from console.watch.machine import PoolMachine
-    from console.watch.sampler import Sampler, Source
-    from console.watch.slot_source import QueueSource, SlotSource
+    from console.watch.attribution.machine import PoolMachine
+    from console.watch.attribution.sessions import Attribution
+    from console.watch.sampler import FunctionSource, Sampler, Source
+    from console.watch.sources.slot import SlotSource, queued
 
     pool, settings = lab.pool, lab.config.watch
     machine, observers = PoolMachine(pool), run.observers if run else {}
@@ -88,9 +72,12 @@ def lab_sampler(lab: Lab, run: "Run | None" = None) -> "Sampler":
         for slot in (run.slots if run else pool.slots)
     ]
     if run is None:
-        sources += [QueueSource(pool), RunSource(pool)]
+        sources += [
+            FunctionSource("queue", partial(queued, pool)),
+            FunctionSource("runs", partial(open_runs, pool)),
+        ]
     if run is None and lab.config.servers:
-        from console.watch.listed_servers import configured_servers
+        from console.watch.sources.server import configured_servers
 
         sources += configured_servers(lab)
     if lab.config.rules is not None and (run is None or run.record.status.suite == "rules"):
@@ -101,20 +88,14 @@ def lab_sampler(lab: Lab, run: "Run | None" = None) -> "Sampler":
 
 
 def local_origin(lab: Lab) -> Origin:
-    from console.watch.local import LocalOrigin
+    from console.watch.origins.local import LocalOrigin
 
     return LocalOrigin(lab, lab_sampler(lab))
 
 
-def remote_origin(lab: Lab, host: str) -> Origin:
-    from console.watch.remote import RemoteOrigin, host_named
-
-    return RemoteOrigin(host_named(lab.config, host), owner=lab.owner, readonly=lab.readonly)
-
-
 @query
-async def list_suites(lab: Lab) -> SuiteForms:
-    return SuiteForms(tuple(form_of(name, suite_class(name)) for name in suite_names()))
+async def list_suites(lab: Lab) -> list[SuiteForm]:
+    return [form_of(name, suite_class(name)) for name in suite_names()]
 
 
 @action
@@ -128,7 +109,7 @@ async def start_run(
     token_file: Path | None = None,
 ) -> RunResult:
     """Returns once the run has begun. Option values may be text, as a person typed them."""
-    from console.runs.control import launch
+    from console.runs.supervision.control import launch
 
     run, checked = new_run_id(), checked_options(suite, suite_class(suite), options)
     bundle = (output or lab.output_root / f"{run}-{suite}").resolve()
@@ -138,7 +119,7 @@ async def start_run(
 
 @action
 async def supervise(lab: Lab, *, order: Order) -> None:
-    from console.runs.supervisor import supervise_run
+    from console.runs.supervision.supervisor import supervise_run
 
     suite = _make_suite(order.suite, order.options)
     await supervise_run(lab, order, suite, lambda run: lab_sampler(lab, run))
@@ -146,7 +127,7 @@ async def supervise(lab: Lab, *, order: Order) -> None:
 
 @action
 async def stop_run(lab: Lab, *, run: str) -> RunResult:
-    from console.runs.control import stop
+    from console.runs.supervision.control import stop
 
     return await stop(lab, run, _make_suite)
 
@@ -155,7 +136,7 @@ async def stop_run(lab: Lab, *, run: str) -> RunResult:
 async def verify(lab: Lab, *, bundle: Path) -> Verification:
     from console.evidence.verify import verify_bundle
 
-    return verify_bundle(bundle, JUDGES)
+    return verify_bundle(bundle, suite_class)
 
 
 @action
@@ -166,20 +147,20 @@ async def archive(
     output: Path | None = None,
     candidate: Path | None = None,
 ) -> Archived:
-    from console.evidence.archive import archive_bundles
+    from console.evidence.archive.writing import archive_bundles
 
-    return archive_bundles(lab, bundles, output, candidate, JUDGES)
+    return archive_bundles(lab, bundles, output, candidate, suite_class)
 
 
 @action
 async def report(lab: Lab, *, bundle: Path, output: Path | None = None) -> Reported:
-    from console.evidence.report import write_report
+    from console.evidence.report.page import write_report
 
-    return write_report(bundle, output, JUDGES)
+    return write_report(bundle, output, suite_class)
 
 
 @query
 async def diff(lab: Lab, *, before: Path, after: Path) -> Difference:
-    from console.evidence.diff import diff_bundles
+    from console.evidence.report.diff import diff_bundles
 
-    return diff_bundles(before, after, JUDGES)
+    return diff_bundles(before, after, suite_class)

@@ -9,7 +9,7 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 from console.base.text import format_duration, safe_text
 
 Span = tuple[str, str]
-"""Text and its tone: one or more names from `screens.theme`, with spaces between."""
+"""Text and its tone: one or more names from `screens.terminal.theme`, with spaces between."""
 Line = tuple[Span, ...]
 Cell = str | Span
 
@@ -62,7 +62,7 @@ def fit(text: str, width: int, *, right: bool = False) -> str:
     return " " * spare + text if right else text + " " * spare
 
 
-def fit_line(spans: Iterable[Span], width: int, fill: str = "") -> Line:
+def fit_line(spans: Iterable[Span], width: int) -> Line:
     """A line of safe text, cut or padded to exactly `width` cells."""
     fitted: list[Span] = []
     for text, tone in spans:
@@ -72,12 +72,12 @@ def fit_line(spans: Iterable[Span], width: int, fill: str = "") -> Line:
         elif cells := min(width_of(text), width):
             fitted.append((fit(text, cells), tone))
             width -= cells
-    return (*fitted, (" " * width, fill)) if width > 0 else tuple(fitted)
+    return (*fitted, (" " * width, "")) if width > 0 else tuple(fitted)
 
 
-def spread(left: Line, right: Line, width: int, fill: str = "") -> Line:
+def spread(left: Line, right: Line, width: int) -> Line:
     """Two ends of one line. The left one gives way."""
-    return fit_line((*fit_line(left, width - line_width(right), fill), *right), width)
+    return fit_line((*fit_line(left, width - line_width(right)), *right), width)
 
 
 def on(background: str, spans: Iterable[Span]) -> Line:

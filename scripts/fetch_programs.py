@@ -7,7 +7,7 @@ import sys
 
 from console.base.errors import LabError
 from console.lab.context import Lab, Progress
-from console.lab.programs import PACKAGES, Program, find_program, find_server, installed_server
+from console.system.programs import PACKAGES, Program, find_program, find_server, installed_server
 
 FOR_DEMO: list[Program] = ["mysqld", "mysql", "java", "mvn", "postgres"]
 # Programs that only tests and benchmarks run, with the Debian package of each.

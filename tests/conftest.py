@@ -1,12 +1,14 @@
 """Fixtures for every test: a private environment, and labs of real servers."""
 
+import copy
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from console.lab.cache import cache_folder
+from console.base.redaction import SECRETS
+from console.system.cache import cache_folder
 from tests.support.labs import LabUnderTest
 
 pytest_plugins = ["tests.support.rules"]
@@ -16,7 +18,26 @@ settings.register_profile(
 )
 settings.load_profile("repeatable")
 
+SERVER_FIXTURES = {"mariadb_lab", "mysql_lab", "own_lab", "postgres", "minio"}
+SERVER_FIXTURES |= {"mariadb_servers", "mysql_servers"}
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="only tests that need no server or JVM")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--quick"):
+        slow = [it for it in items if _is_slow(it)]
+        config.hook.pytest_deselected(items=slow)
+        items[:] = [it for it in items if not _is_slow(it)]
+
+
+def _is_slow(test):
+    chosen = test.callspec.params.values() if hasattr(test, "callspec") else ()
+    fixtures = {*test.fixturenames, *(it for it in chosen if isinstance(it, str))}
+    return SERVER_FIXTURES & fixtures or test.get_closest_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -30,6 +51,14 @@ def private_environment(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(cache))
         patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def own_secrets():
+    """A password such as "." that one test teaches the redactor must not mangle the next one's."""
+    known = copy.deepcopy(vars(SECRETS))
+    yield
+    vars(SECRETS).update(known)
 
 
 @pytest.fixture(scope="session")

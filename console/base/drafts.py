@@ -5,22 +5,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from console.base.files import is_locked, is_sibling, locked, sibling_of
+from console.base.files import is_sibling, sibling_of, sync_folder
+from console.base.locks import is_locked, locked
 
 _NAME, _LOCK, _CONTENT = "draft", "lock", "content"
 
 
 @contextmanager
 def draft_folder(parent: Path) -> Iterator[Path]:
-    """A hidden, private place under `parent` to fill and then rename. Otherwise it is removed.
+    """A hidden, private place under `parent` to fill, and perhaps `put_in_place`.
 
     What a killed writer left is removed by the next one there.
     """
-    for other in filter(is_sibling, list(parent.glob(f".{_NAME}-*"))):
-        with suppress(OSError):  # Another account's.
-            # The content is made under the lock, so a writer that is just starting is spared.
-            if (other / _CONTENT).is_dir() and not is_locked(other / _LOCK):
-                shutil.rmtree(other)
+    remove_abandoned(parent)
     holder = sibling_of(parent / _NAME)
     holder.mkdir(mode=0o700)
     try:
@@ -29,3 +26,24 @@ def draft_folder(parent: Path) -> Iterator[Path]:
             yield holder / _CONTENT
     finally:
         shutil.rmtree(holder, ignore_errors=True)
+
+
+def put_in_place(draft: Path, target: Path) -> None:
+    """Give a finished file or folder its name in one step, which outlasts a power cut."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if draft.is_dir():
+        sync_folder(draft)
+    draft.replace(target)
+    sync_folder(target.parent)
+
+
+def remove_abandoned(parent: Path) -> int:
+    """Remove the draft folders of writers that were killed, and count them."""
+    count = 0
+    for other in filter(is_sibling, list(parent.glob(f".{_NAME}-*"))):
+        with suppress(OSError):  # Another account's.
+            # The content is made under the lock, so a writer that is just starting is spared.
+            if (other / _CONTENT).is_dir() and not is_locked(other / _LOCK):
+                shutil.rmtree(other)
+                count += 1
+    return count

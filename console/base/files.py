@@ -1,7 +1,5 @@
-"""Files that appear whole or not at all, their digests, and file locks."""
+"""Files that appear whole or not at all, and private folders."""
 
-import fcntl
-import hashlib
 import json
 import os
 import re
@@ -100,19 +98,13 @@ def chunks_of(path: Path) -> Iterator[bytes]:
             yield chunk
 
 
-def sha256_bytes(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
-
-
-def sha256_file(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
 def entries_under(folder: Path) -> Iterator[Path]:
-    """Everything below `folder` but folders, in path order. Links are listed, never followed."""
+    """Everything below `folder` but folders, in path order. Links are listed, never followed.
+
+    So is a folder that cannot be opened, which then costs only itself.
+    """
     for entry in sorted(folder.iterdir()):
-        if entry.is_dir() and not entry.is_symlink():
+        if entry.is_dir() and not entry.is_symlink() and os.access(entry, os.R_OK | os.X_OK):
             yield from entries_under(entry)
         else:
             yield entry
@@ -122,21 +114,9 @@ def is_regular(path: Path) -> bool:
     return path.is_file() and not path.is_symlink()
 
 
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Hold an exclusive `flock`, the kind of lock that the batch tools take."""
-    with open_private(path) as stream:
-        fcntl.flock(stream, fcntl.LOCK_EX)
-        yield
-
-
-def is_locked(path: Path) -> bool:
-    """Whether a live process holds `locked(path)`. The kernel drops a dead one's lock."""
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        with path.open("rb") as stream:
-            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        return False
-    return False
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

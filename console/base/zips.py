@@ -1,15 +1,16 @@
-"""Reading a zip that anyone may have written, in bounded memory and with nothing unpacked."""
+"""Zips. One that anyone may have written is read in bounded memory, with nothing unpacked."""
 
-import hashlib
 import io
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from console.base.files import CHUNK_BYTES
+from console.base.hashing import sha256_chunks
 
 MAX_DIRECTORY_BYTES = 32 << 20
 # zipfile raises RuntimeError for an encrypted member.
@@ -54,9 +55,13 @@ def member_digests(archive: zipfile.ZipFile) -> dict[str, str]:
     for member in files_in(archive):
         if member.filename in digests:
             raise ValueError(f"it holds {member.filename} twice")
-        digest = hashlib.sha256()
         with open_member(archive, member) as stream:
-            while chunk := stream.read(CHUNK_BYTES):
-                digest.update(chunk)
-        digests[member.filename] = digest.hexdigest()
+            digests[member.filename] = sha256_chunks(iter(partial(stream.read, CHUNK_BYTES), b""))
     return digests
+
+
+def new_member(archive: zipfile.ZipFile, like: Path, name: str, stored: bool = False) -> IO[bytes]:
+    """A member to write, with the time, mode and size of the file `like`."""
+    member = zipfile.ZipInfo.from_file(like, name, strict_timestamps=False)
+    member.compress_type = zipfile.ZIP_STORED if stored else zipfile.ZIP_DEFLATED
+    return archive.open(member, "w")

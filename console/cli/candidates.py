@@ -6,7 +6,7 @@ import click
 
 from console.base.text import counted, format_bytes
 from console.cli.common import PATH, Invocation, command
-from console.lab.freeze import freeze as freeze_repo
+from console.lab.candidates.freeze import freeze as freeze_repo
 
 
 @command("freeze")

@@ -13,9 +13,9 @@ import msgspec
 
 from console.base.errors import BadInput
 from console.base.text import parse_duration, safe_text
-from console.lab.actions import Request
+from console.lab.actions.registry import Request
 from console.lab.context import Lab, Progress
-from console.watch.origin import Origin
+from console.watch.origins.origin import Origin
 
 R = TypeVar("R")
 
@@ -72,11 +72,13 @@ class Invocation:
 
     def origin(self) -> Origin:
         """The lab on `--host`, else the one here."""
-        from console import wiring
-
         if self.host is None:
+            from console import wiring
+
             return wiring.local_origin(self.lab)
-        return wiring.remote_origin(self.lab, self.host)
+        from console.watch.origins.remote import remote_origin
+
+        return remote_origin(self.lab, self.host)
 
     def call(self, request: Request[R]) -> R:
         async def call_once() -> R:

@@ -7,22 +7,16 @@ import click
 
 from console.base.text import counted
 from console.cli.common import PATH, Invocation, command, table
-from console.lab.actions import Action
-from console.lab.doctor import diagnose
+from console.lab.actions.registry import Action
+from console.lab.doctor import examine
 from console.lab.init import init as init_lab
 from console.lab.pool import ROLES
-from console.lab.servers import (
-    ServerOutcome,
-    ServerReport,
-    archive_binlogs,
-    start_servers,
-    stop_servers,
-)
+from console.lab.servers import actions
 
-_SERVER_ACTIONS: dict[str, Action[..., ServerReport]] = {
-    "start": start_servers,
-    "stop": stop_servers,
-    "archive": archive_binlogs,
+_SERVER_ACTIONS: dict[str, Action[..., actions.ServerReport]] = {
+    "start": actions.start_servers,
+    "stop": actions.stop_servers,
+    "archive": actions.archive_binlogs,
 }
 
 
@@ -47,7 +41,7 @@ def init(cli: Invocation, **options: Any) -> None:
 
 @command("servers")
 @click.argument("verb", type=click.Choice(list(_SERVER_ACTIONS)))
-@click.argument("slot_id", required=False, metavar="[SLOT]")
+@click.argument("slot", required=False, metavar="[SLOT]")
 @click.option("--role", type=click.Choice(ROLES), help="Only this server of the slot.")
 @click.option("--crash", is_flag=True, help="Stop with SIGKILL, to test recovery.")
 def servers(cli: Invocation, verb: str, crash: bool, **options: Any) -> None:
@@ -61,13 +55,13 @@ def servers(cli: Invocation, verb: str, crash: bool, **options: Any) -> None:
 @command("doctor")
 def doctor(cli: Invocation) -> int:
     """Say what labdeck found, and what is missing."""
-    diagnosis = cli.call(diagnose.request())
-    rows = [(check.subject, check.state, check.detail) for check in diagnosis.checks]
-    cli.show(diagnosis, table(("WHAT", "STATE", "DETAIL"), rows))
-    return 0 if diagnosis.ok else 1
+    report = cli.call(examine.request())
+    rows = [(check.subject, check.state, check.detail) for check in report.checks]
+    cli.show(report, table(("WHAT", "STATE", "DETAIL"), rows))
+    return 0 if report.ok else 1
 
 
-def _outcomes(outcomes: Sequence[ServerOutcome]) -> str:
+def _outcomes(outcomes: Sequence[actions.ServerOutcome]) -> str:
     return "\n".join(
         f"{it.server} (port {it.port}): {it.outcome} {it.detail}".rstrip() for it in outcomes
     )

@@ -8,9 +8,9 @@ import click
 
 from console.base.text import format_moment
 from console.cli.common import DURATION, PATH, Invocation, command
-from console.lab import leases
+from console.lab.leases import actions as leases
+from console.lab.leases.settling import Settlement
 from console.lab.pool import ROLES, Role
-from console.lab.settling import Settlement
 
 _slot = click.argument("slot")
 _token_file = click.option("--token-file", type=PATH, help="The lease's token file.")
@@ -89,7 +89,7 @@ def sql(
 
     _hand_terminal_to_host(cli, ["sql", slot, "--role", role], token_file, arguments)
     request = open_sql.request(slot=slot, role=role, arguments=arguments, token_file=token_file)
-    return cli.call(request).code
+    return cli.call(request)
 
 
 @command("exec")
@@ -101,7 +101,7 @@ def execute(cli: Invocation, slot: str, token_file: Path | None, words: tuple[st
     from console.lab.shell import run_command
 
     _hand_terminal_to_host(cli, ["exec", slot], token_file, words)
-    return cli.call(run_command.request(slot=slot, command=words, token_file=token_file)).code
+    return cli.call(run_command.request(slot=slot, command=words, token_file=token_file))
 
 
 def _hand_terminal_to_host(

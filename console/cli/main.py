@@ -1,51 +1,55 @@
 """The `labdeck` command group. A command's module is imported only when it is used."""
 
+import importlib
 import io
 import os
 import pkgutil
+import re
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
 from console import VERSION
 from console.base.errors import BadInput, LabError, as_lab_error
+from console.base.log import logged_fault, start_logging
 from console.base.redaction import SECRETS
 from console.base.text import safe_text
 from console.cli.common import common_options, print_json
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
-COMMANDS = {
-    name: f"console.cli.{module}:{attribute or name}"
-    for module, names in {
-        "watching": "status watch history",
-        "leases": "acquire renew release takeover clear sql exec=execute",
-        "candidates": "freeze",
-        "runs": "run runs logs stop",
-        "evidence": "verify archive report diff",
-        "remote": "fetch",
-        "rules": "rules",
-        "labs": "init servers doctor",
-        "calls": "call",
-    }.items()
-    for name, _, attribute in (word.partition("=") for word in names.split())
-}
+_DEFINES_COMMAND = re.compile(
+    r'^(?:@command|\w+ = [\w.]*(?:Group|Command))\(\s*"([\w-]+)"', re.MULTILINE
+)
+
+
+def _own_commands() -> dict[str, str]:
+    """Each command's module, from the modules' text: importing them all would slow every start."""
+    return {
+        name: f"{__package__}.{path.stem}"
+        for path in Path(__file__).parent.glob("*.py")
+        for name in _DEFINES_COMMAND.findall(path.read_text(encoding="utf-8"))
+    }
 
 
 class LazyGroup(click.Group):
-    """`commands` maps each name to `module:attribute`."""
+    """`modules` names the module that defines each command."""
 
-    def __init__(self, commands: Mapping[str, str], **settings: Any) -> None:
+    def __init__(self, modules: Mapping[str, str], **settings: Any) -> None:
         super().__init__(**settings)
-        self._lazy = commands
+        self._modules = modules
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self._lazy)
+        return sorted(self._modules)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return pkgutil.resolve_name(self._lazy[cmd_name]) if cmd_name in self._lazy else None
+        if cmd_name not in self._modules:
+            return None
+        defined = vars(importlib.import_module(self._modules[cmd_name])).values()
+        return next(it for it in defined if isinstance(it, click.Command) and it.name == cmd_name)
 
 
 def labdeck_group(
@@ -59,7 +63,7 @@ def labdeck_group(
             context.invoke(pkgutil.resolve_name(default))
 
     group = LazyGroup(
-        {**(more_commands or {}), **COMMANDS},
+        {**(more_commands or {}), **_own_commands()},
         name="labdeck",
         help="Watch and run experiments on shared database servers. With no command, the console.",
         epilog="Exit codes: 0 done or pass, 1 fail, 2 bad input, 3 unknown, 4 refused.",
@@ -75,6 +79,7 @@ def run_group(group: click.Group) -> NoReturn:
     """Run a command line, and turn whatever ends it into a message and an exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    start_logging()
     try:
         _check_encoding(sys.argv[1:])
         code = group.main(prog_name="labdeck", standalone_mode=False)
@@ -90,6 +95,8 @@ def run_group(group: click.Group) -> NoReturn:
     except (LabError, OSError) as error:
         failure = as_lab_error(error)
         code = _fail(str(failure), failure.exit_code)
+    except Exception as error:
+        code = _fail(logged_fault(error), LabError.exit_code)
     sys.exit(code)
 
 

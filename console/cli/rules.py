@@ -1,169 +1,18 @@
-"""The `rules` commands that use a lab: publishing, the ledger, and the service."""
-
-import asyncio
-from pathlib import Path
-from typing import Any
+"""`labdeck rules`."""
 
 import click
 
-from console.base import files
-from console.base.errors import BadInput, Unknown
-from console.base.text import counted, format_bytes, format_moment
-from console.cli.common import DURATION, PATH, Invocation, command, common_options, table
-from console.cli.rule_plans import check, try_plan
-from console.rules import queries
-from console.rules.ledger.records import RuleRun
-
-DEFAULT_PORT = 8470
-
-
-@command("publish")
-@click.argument("plans", nargs=-1, type=PATH)
-def publish(cli: Invocation, plans: tuple[Path, ...]) -> None:
-    """Compile PLANS, run their examples, and let flows use them. Default: the rules folder's."""
-    from console.rules.publishing import publish_plans
-
-    done = cli.call(publish_plans.request(paths=list(plans)))
-    lines = (
-        f"{it.plan}: {'published as' if it.new else 'unchanged from'} version {it.version}; "
-        f"{counted(it.examples, 'example')} passed"
-        for it in done
-    )
-    cli.show({"plans": done}, "\n".join(lines))
-
-
-@command("runs")
-@click.option("--limit", type=click.IntRange(1, queries.MAX_PAGE), default=20, show_default=True)
-@click.option("--before", type=click.IntRange(0, 2**62), help="Continue an earlier listing.")
-def list_runs(cli: Invocation, **options: Any) -> None:
-    """List the nodes that have run, newest first."""
-    page = cli.call(queries.list_rule_runs.request(**options))
-    if page.note:
-        raise Unknown(page.note)
-    rows = [
-        (it.id, format_moment(it.started_ns), it.flow, it.node, it.correlation, it.host, it.ending)
-        for it in page.runs
-    ]
-    text = table(("RUN", "STARTED", "FLOW", "NODE", "CORRELATION", "HOST", "STATE"), rows)
-    more = f"\nFor more, add --before {page.before}" if page.before else ""
-    cli.show(page, text + more if rows else "No node has run yet.")
-
-
-@command("show")
-@click.argument("run")
-def show(cli: Invocation, run: str) -> None:
-    """Show one node's run: its counts for each rule, and where its results are."""
-    found = cli.call(queries.read_rule_run.request(run=run))
-    cli.show(found, "\n\n".join(filter(None, _sections(found))))
-
-
-@command("cancel")
-@click.argument("run")
-def cancel(cli: Invocation, run: str) -> None:
-    """Cancel one node's run, on whichever host it is."""
-    found = cli.call(queries.cancel_rule_run.request(run=run))
-    cli.show(found, found.ending if found.final else f"asked {found.host} to cancel it")
-
-
-@command("reconcile")
-def reconcile(cli: Invocation) -> int:
-    """Settle abandoned runs, repair the ledger and the store, and remove what has expired."""
-    from console.rules.reconcile import reconcile
-
-    done = cli.call(reconcile.request())
-    lines = [
-        f"Settled {counted(done.settled, 'run')}.",
-        f"Found {counted(done.checked, 'artifact')} in place and {done.lost} lost.",
-        f"Removed {counted(done.removed, 'expired or failed artifact')}, "
-        f"{counted(done.orphans, 'orphan')}, {counted(done.samples, 'sample')} "
-        f"and {counted(done.workspaces, 'work folder')}.",
-        *(f"Not finished: {trouble}" for trouble in done.troubles),
-    ]
-    cli.show(done, "\n".join(lines))
-    return Unknown.exit_code if done.troubles else 0
-
-
-@command("ledger")
-@click.argument("verb", type=click.Choice(["start", "stop"]))
-def ledger(cli: Invocation, verb: str) -> None:
-    """Start or stop the lab's private PostgreSQL. Whatever needs it starts it anyway."""
-    if verb == "start":
-        address = cli.call(queries.start_ledger.request())
-        cli.show({"address": address}, f"The ledger is at {address}.")
-    else:
-        stopped = cli.call(queries.stop_ledger.request())
-        cli.show({"stopped": stopped}, "Stopped." if stopped else "No private ledger was running.")
-
-
-@command("serve")
-@click.option("--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True)
-@click.option("--bind", default="127.0.0.1", show_default=True, help="The address to listen on.")
-def serve(cli: Invocation, port: int, bind: str) -> None:
-    """Execute nodes for callers that hold task tokens, until SIGTERM."""
-    from console.rules.service import serving
-
-    if cli.host:
-        raise BadInput("a service runs where it is started; to choose its address, use --bind")
-    if not bind.strip():
-        raise BadInput("--bind is empty; every address is 0.0.0.0")
-
-    def announce(url: str) -> None:
-        cli.show({"url": url}, f"Listening on {url}")
-
-    asyncio.run(serving.serve(cli.lab, bind, port, announce))
-
-
-@command("token")
-@click.argument("flow")
-@click.option("--correlation", required=True, metavar="ID", help="Names this run of the flow.")
-@click.option("--ttl", "ttl_seconds", type=DURATION, help="How long they may start nodes.")
-@click.option("--output", type=PATH, help="A new file for them. Default: under the lab's folder.")
-def token(cli: Invocation, **options: Any) -> None:
-    """Mint a task token for each node of FLOW, into a private file."""
-    from console.rules.service.minting import mint_tokens
-
-    minted = cli.call(mint_tokens.request(**options))
-    tokens, until = counted(len(minted.nodes), "token"), format_moment(minted.expires_ns)
-    cli.show(minted, f"Wrote {tokens}, good until {until}, to {minted.file}")
-
-
-@command("export")
-@click.argument("orchestrator", type=click.Choice(["kestra"]))
-@click.argument("flow")
-@click.option("--url", default=f"http://127.0.0.1:{DEFAULT_PORT}", help="The service's address.")
-@click.option("--output", type=PATH, help="A new file to write. Default: standard output.")
-def export(cli: Invocation, orchestrator: str, flow: str, url: str, output: Path | None) -> None:
-    """Write FLOW as a flow of an orchestrator that calls the rule service."""
-    from console.rules.service.kestra import export_kestra
-
-    exported = cli.call(export_kestra.request(flow=flow, url=url))
-    if output:
-        files.publish(output, exported.yaml.encode())
-    cli.show(exported, f"Wrote {output}" if output else exported.yaml.rstrip())
-
-
-def _sections(run: RuleRun) -> list[str]:
-    lines = [
-        f"{run.flow}/{run.node} under {run.correlation}: {run.ending}",
-        f"Plan {run.plan} version {run.plan_version}, attempt {run.attempt} on {run.host}",
-    ]
-    if run.peak_rss and run.memory_limit:
-        lines.append(f"Peak RSS {format_bytes(run.peak_rss)} of {format_bytes(run.memory_limit)}")
-    report = run.report
-    if report:
-        lines += [report.summary, *(it for it in report.findings if it != run.message)]
-    rules = [(it.name, it.on_fail, it.checked, it.failed) for it in report.rules] if report else []
-    results = [(it.kind, it.state, it.rows, f"{it.location}/{it.key}") for it in run.artifacts]
-    return [
-        "\n".join(lines),
-        table(("RULE", "ON FAIL", "CHECKED", "FAILED"), rules) if rules else "",
-        table(("ARTIFACT", "STATE", "ROWS", "WHERE"), results) if results else "",
-    ]
-
+from console.cli.common import common_options
+from console.cli.rule_commands import ledger, plans
 
 rules = click.Group(
     "rules",
-    [check, try_plan, publish, list_runs, show, cancel, reconcile, ledger, serve, token, export],
+    [
+        it
+        for module in (plans, ledger)
+        for it in vars(module).values()
+        if isinstance(it, click.Command)
+    ],
     params=common_options(),
     help="Check, publish and serve data rules. `labdeck run rules FLOW` runs a flow.",
 )

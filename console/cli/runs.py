@@ -10,11 +10,11 @@ from console import wiring
 from console.base.errors import BadInput
 from console.base.files import PUBLIC, replace
 from console.base.text import format_duration, format_moment, safe_text
+from console.base.waiting import Tries
 from console.cli.common import PATH, Invocation, command, common_options, table
 from console.evidence.verdict import EXIT_CODES
-from console.runs.control import follow_run
 from console.runs.options import OptionField, form_of
-from console.runs.queries import list_runs, read_log
+from console.runs.queries import follow_run, list_runs, read_log
 from console.runs.summary import RunResult
 
 _FOLLOW_SECONDS = 0.5
@@ -90,7 +90,7 @@ def _run(
     except KeyboardInterrupt:
         result = cli.call(wiring.stop_run.request(run=result.run))
     if junit:
-        from console.evidence.junit import junit_xml
+        from console.evidence.report.junit import junit_xml
 
         verification = cli.call(wiring.verify.request(bundle=Path(result.bundle)))
         replace(junit, junit_xml(verification), PUBLIC)
@@ -127,9 +127,10 @@ def runs(cli: Invocation, limit: int, offset: int) -> None:
 def logs(cli: Invocation, run_id: str, follow: bool) -> None:
     """Print a run's log, with its workers' output."""
     offset, pages = 0, []
-    while True:
+    tries = Tries(every=0)
+    for _ in tries:
         page = cli.call(read_log.request(run=run_id, offset=offset))
-        offset = page.next_offset
+        offset, tries.every = page.next_offset, 0 if page.text else _FOLLOW_SECONDS
         if cli.as_json:
             pages.append(page.text)
         else:
@@ -137,8 +138,6 @@ def logs(cli: Invocation, run_id: str, follow: bool) -> None:
         if page.ended or not (page.text or follow):
             cli.show({"run": run_id, "log": "".join(pages)}, "")
             return
-        if not page.text:
-            time.sleep(_FOLLOW_SECONDS)
 
 
 @command("stop")

@@ -37,8 +37,8 @@ def watch(cli: Invocation, record: Path | None, max_mb: int | None, packed: bool
 
 
 async def _watch(cli: Invocation, record: Path | None, max_mb: int | None, packed: bool) -> None:
-    from console.watch.recording import DEFAULT_MAX_BYTES, Recorder
-    from console.watch.remote_packing import Packer
+    from console.watch.origins.packing import Packer
+    from console.watch.recording.writer import DEFAULT_MAX_BYTES, Recorder
 
     watching = asyncio.current_task()
     assert watching is not None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from console.base import files
-from console.lab.actions import action
+from console.lab.actions.registry import action
 from console.lab.context import Lab
 from console.rules.publishing import publish_plans
 

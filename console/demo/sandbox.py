@@ -10,19 +10,19 @@ from console.base.errors import BadInput, LabError
 from console.base.files import replace
 from console.config import CONFIG_NAME
 from console.demo import rules
+from console.lab.candidates.freeze import freeze, packaged_files, write_files
 from console.lab.context import Lab
-from console.lab.freeze import freeze, packaged_files, write_files
-from console.lab.idle import server_process
 from console.lab.init import init
 from console.lab.layout import POOL_NAME
-from console.lab.lease_files import read_lease
+from console.lab.leases.settling import drain
+from console.lab.leases.store import read_lease
 from console.lab.pool import ROLES
-from console.lab.programs import ServerEngine, installed_server
-from console.lab.server_process import end_process
-from console.lab.settling import drain
+from console.lab.slots.server_lookup import server_process
 from console.rules.queries import stop_ledger
 from console.runs.summary import run_ids
-from console.runs.worker import end_processes, marked_with
+from console.runs.worker import marked_with
+from console.system.programs import ServerEngine, installed_server
+from console.system.stopping import end_process, end_processes
 
 EXAMPLE = Path(__file__).with_name("example")
 LOCK_NAME = ".demo-lock"

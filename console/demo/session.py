@@ -9,7 +9,8 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from console.base.errors import LabError, Refused
-from console.base.files import is_locked, locked
+from console.base.locks import is_locked, locked
+from console.base.waiting import stopped
 from console.config import CONFIG_NAME
 from console.demo import sandbox
 from console.demo.tour import Tour
@@ -17,8 +18,8 @@ from console.evidence.verdict import Verdict, worst
 from console.lab import history
 from console.lab.context import Lab, Progress
 from console.lab.init import checked_folder
-from console.lab.programs import java_environment
 from console.runs.summary import RunResult
+from console.system.programs import java_environment
 from probes.records import Record
 
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
@@ -65,8 +66,7 @@ class Demo:
             try:
                 await open_console(self.config)
             finally:
-                touring.cancel()
-                await asyncio.wait([touring])
+                await stopped(touring)
                 self._quiet = False
 
     async def _tour_unattended(self, tour: Tour, example: str) -> None:

@@ -1,21 +1,20 @@
 """The runs that the demo starts by itself. They keep to one slot, and leave the other free."""
 
-import asyncio
 from pathlib import Path
 from typing import Any
 
 from console import wiring
 from console.base.documents import read_json
 from console.base.files import PUBLIC, json_bytes, replace
+from console.base.waiting import Tries
 from console.demo import rules
 from console.demo.sandbox import EXAMPLE
-from console.lab.calls import call_detached
+from console.lab.actions.calls import call_detached
 from console.lab.context import Lab
-from console.lab.idle import MIN_PAUSE_SECONDS, SlotObserver
-from console.lab.programs import ServerEngine
-from console.runs.control import follow_run
-from console.runs.queries import read_run
+from console.lab.slots.idle import MIN_PAUSE_SECONDS, SlotObserver
+from console.runs.queries import follow_run, read_run
 from console.runs.summary import RunResult
+from console.system.programs import ServerEngine
 
 SLOT = "b"
 _CAPTURE = {"keepalive": 3, "cases": ["first-heartbeat-1000"]}
@@ -36,11 +35,11 @@ class Tour:
         self._lab.progress(f"Running the example on slot {SLOT}")
         run = await self._start("command", {"candidate": candidate, "jobs": path})
         async with SlotObserver(self._lab.pool.slot(SLOT)) as observer:
-            while (await read_run(self._lab, run=run)).state == "running":
-                reading = (await observer.look_at("source")).reading
-                if reading and reading.transactions:
+            async for _ in Tries(every=2 * MIN_PAUSE_SECONDS):
+                is_over = (await read_run(self._lab, run=run)).state != "running"
+                reading = (await observer.check_server("source")).reading
+                if is_over or (reading and reading.transactions):
                     break
-                await asyncio.sleep(2 * MIN_PAUSE_SECONDS)
         return run
 
     async def finish(self, example: str) -> list[RunResult]:

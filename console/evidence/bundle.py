@@ -1,15 +1,14 @@
 """Writing a bundle: `run.json` first, each case once, and the manifest last."""
 
 import errno
-import hashlib
 import os
-import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
+from console.base.drafts import draft_folder, put_in_place
 from console.base.errors import BadInput
 from console.base.files import (
     chunks_of,
@@ -19,17 +18,16 @@ from console.base.files import (
     publish,
     publishing,
     remove_drafts,
-    sha256_file,
-    sibling_of,
 )
+from console.base.hashing import sha256_chunks, sha256_file
 from console.base.redaction import SECRETS
+from console.evidence.contents import relative_message
 from console.evidence.scan import SecretScan, is_binary
 from console.evidence.seal import sealed_bytes
 from console.evidence.verdict import Judge, Judgement, Verdict
 from console.watch.snapshot import CaseStatus
 from probes.records import Record
 
-HEADER_NAME = "run.json"
 MANIFEST_NAME = "manifest.json"
 LOG_NAME = "run.log"
 CANDIDATE_FOLDER = "candidate"
@@ -92,7 +90,7 @@ def conclude(folder: Path, judge: Judge, outcome: Outcome | None) -> Judgement:
     try:
         judged = judge(folder)
     except BadInput as unreadable:
-        judged = Judgement((), gaps=(str(unreadable).replace(f"{folder}{os.sep}", ""),))
+        judged = Judgement((), gaps=(relative_message(unreadable, folder),))
     except Exception as error:
         # A judge's bug must neither pass a run nor keep its bundle open for good.
         judged = Judgement((), gaps=(f"its files cannot be judged: {error!r}",))
@@ -124,13 +122,10 @@ def publish_file(source: Path, target: Path) -> str:
     binary = is_binary(source)
     if binary and (objection := SecretScan().objection_to(source)):
         raise Withheld(objection)
-    digest = hashlib.sha256()
     target.parent.mkdir(parents=True, exist_ok=True)
     with publishing(target) as stream:
-        for chunk in chunks_of(source) if binary else SECRETS.stream(chunks_of(source)):
-            digest.update(chunk)
-            stream.write(chunk)
-    return digest.hexdigest()
+        chunks = chunks_of(source)
+        return sha256_chunks(chunks if binary else SECRETS.stream(chunks), stream)
 
 
 class Withheld(Exception):
@@ -152,13 +147,13 @@ def publish_case(
     """
     sources = dict(logs)
     reserved = {name.casefold() for name in (*logs, *own_files({}))}
-    for path in _staged(staging) if staging.is_dir() else ():
+    for path in entries_under(staging) if staging.is_dir() else ():
         sources[_free_name(path.relative_to(staging), reserved, sources)] = path
     if not sources and not reserved:
         return []
-    draft, digests, findings = sibling_of(target), {}, []
-    draft.mkdir(parents=True)
-    try:
+    digests, findings = {}, []
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with draft_folder(target.parent) as draft:
         for name, source in sources.items():
             try:
                 digests[name] = publish_file(source, draft / name)
@@ -171,19 +166,8 @@ def publish_case(
         for name, value in own_files(digests).items():
             publish(draft / name, redacted_json(value))
         if not rehearse:
-            draft.rename(target)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+            put_in_place(draft, target)
     return findings
-
-
-def _staged(folder: Path) -> Iterator[Path]:
-    """A folder that cannot be opened is listed like a file, so that it costs only itself."""
-    for entry in sorted(folder.iterdir()):
-        if entry.is_dir() and not entry.is_symlink() and os.access(entry, os.R_OK | os.X_OK):
-            yield from _staged(entry)
-        else:
-            yield entry
 
 
 def _free_name(relative: Path, reserved: set[str], taken: Mapping[str, Path]) -> str:

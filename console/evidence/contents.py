@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from console.base.errors import BadInput
-from console.base.files import is_sibling, sha256_file
+from console.base.files import is_sibling
+from console.base.hashing import sha256_file
 
 MAX_ENTRIES = 200_000
 MAX_LEVELS = 64
@@ -21,7 +22,7 @@ class Contents(NamedTuple):
     special: tuple[str, ...]
     """Links, pipes and devices, which are never opened."""
 
-    def settled(self) -> list[str]:
+    def finished_files(self) -> list[str]:
         """The regular files, without the drafts of a writer that was killed."""
         return [name for name in self.sizes if not any(map(_is_draft, name.split("/")))]
 

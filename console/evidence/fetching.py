@@ -8,16 +8,19 @@ from collections.abc import Callable
 from pathlib import Path
 
 from console.base.documents import convert
-from console.base.drafts import draft_folder
+from console.base.drafts import draft_folder, put_in_place
 from console.base.errors import BadInput, LabError, Refused
-from console.base.files import publishing, sha256_file
-from console.evidence.bundle import HEADER_NAME, MANIFEST_NAME, Manifest
+from console.base.files import publishing
+from console.base.hashing import sha256_file
+from console.base.waiting import stopped
+from console.batch.bundles import HEADER_NAME
+from console.evidence.bundle import MANIFEST_NAME, Manifest
 from console.evidence.contents import contents_of, inside, printable, relative_message
 from console.evidence.seal import read_sealed
 from console.evidence.verdict import Verdict
-from console.lab.actions import query
+from console.lab.actions.registry import query
 from console.lab.context import Lab, Progress
-from console.watch.remote import RemoteOrigin
+from console.watch.origins.remote import RemoteOrigin
 from probes.records import Record
 
 # A small file costs three round trips, so a slow link needs many in flight.
@@ -73,7 +76,7 @@ async def fetch_bundle(
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(output))
         await _copy(origin, listing, draft, on_progress or (lambda _: None))
         verdict = await asyncio.to_thread(_checked, draft, listing)
-        draft.rename(target)
+        put_in_place(draft, target)
     return Fetched(printable(target), len(listing.files), total, verdict)
 
 
@@ -98,9 +101,7 @@ async def _copy(
         try:
             await asyncio.gather(*copiers)
         finally:
-            for copier in copiers:
-                copier.cancel()
-            await asyncio.gather(*copiers, return_exceptions=True)
+            await stopped(*copiers)
 
 
 def _checked(folder: Path, listing: Listing) -> Verdict | None:

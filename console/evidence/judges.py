@@ -1,22 +1,22 @@
 """What checking a bundle needs from the suites, and what it finds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from console.evidence.verdict import CaseVerdict, Judge, Verdict
+from console.evidence.verdict import CaseVerdict, Judgement, Verdict
 from probes.records import Record
 
 
-class Judges(Protocol):
-    def judge_of(self, suite: str) -> Judge:
-        """Raise BadInput for a suite that is not installed."""
+class Judged(Protocol):
+    """The part of a suite that reads bundles."""
 
-    def suite_of(self, folder: Path) -> str | None:
-        """The suite in whose format a batch tool wrote this folder."""
+    def judge(self, bundle: Path, /) -> Judgement: ...
+    def summary_entries(self, bundle: Path, /) -> Sequence[Mapping[str, Any]] | None: ...
 
-    def summary_entries(self, suite: str, bundle: Path) -> Sequence[Mapping[str, Any]] | None:
-        """A bundle's cases for the published summary, where the suite has a form of its own."""
+
+Judges = Callable[[str], Judged]
+"""From a suite's name. It raises BadInput for one that is not installed."""
 
 
 class Verification(Record):

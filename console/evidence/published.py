@@ -9,17 +9,14 @@ from typing import Any, Literal
 from console.base.documents import convert, read_json
 from console.base.errors import BadInput
 from console.base.zips import UNREADABLE_ZIP, member_digests, open_zip, unpacked_bytes
+from console.batch.bundles import ARCHIVE_INDEX_NAME, SCAN_NAME, bundle_mark
 from console.evidence.contents import MAX_BYTES, Contents, relative_message
-from console.evidence.dossier import read_if_sound
+from console.evidence.run_facts import read_if_sound
 from console.evidence.seal import MAX_LIST_BYTES, read_sealed
 from console.evidence.verdict import CaseVerdict, Judgement, Verdict
 from probes.records import Record
 
-INDEX_NAME = "archive-index.json"
 SUMMARY_NAME = "summary.json"
-CLEANUP_NAME = "final-cleanup.json"
-SCAN_NAME = "credential-scan.json"
-_MARKS = ("archive-index*.json", CLEANUP_NAME, f"*{SCAN_NAME}")
 _OWN_KEYS = {"version", "attempts", "files", "sha256"}
 
 
@@ -50,7 +47,8 @@ class _OwnSummary(Record):
 
 
 def is_published(contents: Contents) -> bool:
-    return any(_named(contents, mark) for mark in _MARKS)
+    mark = bundle_mark([name for name in contents.sizes if "/" not in name])
+    return mark is not None and mark[0] == "published"
 
 
 def check_published(contents: Contents) -> tuple[Judgement, list[str], dict[str, str]]:
@@ -93,10 +91,10 @@ def _scan_findings(contents: Contents) -> tuple[tuple[str, ...], tuple[str, ...]
 
 def _check_index(contents: Contents) -> tuple[list[str], list[str], dict[str, str]]:
     folder = contents.folder
-    if INDEX_NAME not in contents.sizes:
-        return [], [f"{INDEX_NAME} is missing, so no zip can be checked"], {}
+    if ARCHIVE_INDEX_NAME not in contents.sizes:
+        return [], [f"{ARCHIVE_INDEX_NAME} is missing, so no zip can be checked"], {}
     try:
-        archives = read_json(folder / INDEX_NAME, Index, MAX_LIST_BYTES).archives
+        archives = read_json(folder / ARCHIVE_INDEX_NAME, Index, MAX_LIST_BYTES).archives
     except BadInput as error:
         return [relative_message(error, folder)], [], {}
     listed = {archive.file: archive for archive in archives}

@@ -5,21 +5,21 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from console.base.errors import BadInput, LabError
 from console.base.files import is_regular
 from console.base.redaction import SECRETS
-from console.evidence.bundle import HEADER_NAME
+from console.batch.bundles import BundleKind, bundle_mark
 from console.evidence.contents import contents_of, inside, printable, subfolders
-from console.evidence.dossier import dossier_of
-from console.evidence.published import INDEX_NAME
-from console.lab.actions import query
+from console.evidence.run_facts import facts_of
+from console.lab.actions.registry import query
 from console.lab.context import Lab
-from console.watch.snapshot import RunStatus
+from console.watch.snapshot import RunPage, RunStatus
 from probes.records import Record
 
 PAGE_BYTES = 64 << 10
 SEARCH_LEVELS = 3
-_SUITE_OF_FIRST_FILE = {"plan.json": "command", "before.json": "capture", INDEX_NAME: "published"}
 
 
 class BundleFile(Record):
@@ -38,11 +38,6 @@ class TextPage(Record):
     next_offset: int | None
     size: int
     binary: bool
-
-
-class BundlePage(Record):
-    runs: tuple[RunStatus, ...]
-    total: int
 
 
 @query
@@ -80,9 +75,9 @@ def _whole_characters(data: bytes) -> int:
 
 
 @query
-async def list_batch_bundles(lab: Lab, *, offset: int = 0, limit: int = 50) -> BundlePage:
+async def list_batch_bundles(lab: Lab, *, offset: int = 0, limit: int = 50) -> RunPage:
     found = batch_bundles(lab.config.folders)
-    return BundlePage(tuple(map(batch_status, found[offset : offset + limit])), len(found))
+    return RunPage(tuple(map(batch_status, found[offset : offset + limit])), len(found))
 
 
 def batch_bundles(folders: Iterable[Path]) -> list[Path]:
@@ -92,10 +87,9 @@ def batch_bundles(folders: Iterable[Path]) -> list[Path]:
     while pending:
         folder, level = pending.pop()
         with suppress(OSError):
-            if is_regular(folder / HEADER_NAME):
-                continue
-            if first := _first_file(folder):
-                started[folder] = (folder / first).stat().st_mtime_ns
+            if mark := _mark_of(folder):
+                if mark[0] != "labdeck":
+                    started[folder] = (folder / mark[1]).stat().st_mtime_ns
             elif level < SEARCH_LEVELS:
                 pending += [(inner, level + 1) for inner in subfolders(folder)]
     return sorted(started, key=lambda folder: (started[folder], folder), reverse=True)
@@ -103,26 +97,18 @@ def batch_bundles(folders: Iterable[Path]) -> list[Path]:
 
 def batch_status(folder: Path) -> RunStatus:
     """It has no verdict: only `verify` gives one, and that reads every byte."""
-    first = _first_file(folder) or "."
-    name, suite = printable(folder.name), _SUITE_OF_FIRST_FILE.get(first, "")
+    suite, first = _mark_of(folder) or ("", ".")
+    name = printable(folder.name)
     written_ns = (folder / first).stat().st_mtime_ns
+    status = RunStatus(name, suite, "batch", "ended", printable(folder), written_ns, batch=True)
     try:
-        dossier = dossier_of(contents_of(folder))
+        facts = facts_of(contents_of(folder))
     except (BadInput, OSError) as error:
-        phase = printable(str(error))
-        return RunStatus(name, suite, "batch", "ended", printable(folder), written_ns, phase=phase)
-    return RunStatus(
-        name,
-        suite,
-        "batch",
-        "ended",
-        printable(folder),
-        dossier.started_ns or written_ns,
-        dossier.finished_ns,
-        slots=tuple(sorted({case.slot for case in dossier.cases if case.slot})),
-        cases=dossier.cases,
-    )
+        return replace(status, phase=printable(str(error)))
+    slots = tuple(sorted({case.slot for case in facts.cases if case.slot}))
+    times = {"started_ns": facts.started_ns or written_ns, "finished_ns": facts.finished_ns}
+    return replace(status, slots=slots, cases=facts.cases, **times)
 
 
-def _first_file(folder: Path) -> str | None:
-    return next((name for name in _SUITE_OF_FIRST_FILE if is_regular(folder / name)), None)
+def _mark_of(folder: Path) -> tuple[BundleKind, str] | None:
+    return bundle_mark([it.name for it in folder.iterdir() if is_regular(it)])

@@ -5,7 +5,8 @@ from typing import Any
 
 from console.base.documents import read_json
 from console.base.errors import BadInput
-from console.base.files import json_bytes, sha256_bytes, sha256_file
+from console.base.files import json_bytes
+from console.base.hashing import sha256_bytes, sha256_file
 
 MAX_LIST_BYTES = 64 << 20
 

@@ -8,7 +8,8 @@ import msgspec
 
 from console.base.documents import convert, read_json
 from console.base.errors import BadInput
-from console.evidence.bundle import HEADER_NAME, MANIFEST_NAME, Header, Manifest, conclude
+from console.batch.bundles import HEADER_NAME, batch_suite_of
+from console.evidence.bundle import MANIFEST_NAME, Header, Manifest, conclude
 from console.evidence.contents import (
     Contents,
     contents_of,
@@ -17,9 +18,9 @@ from console.evidence.contents import (
     relative_message,
     subfolders,
 )
-from console.evidence.dossier import job_digests
 from console.evidence.judges import Judges, Verification
 from console.evidence.published import check_published, is_published
+from console.evidence.run_facts import job_digests
 from console.evidence.seal import read_sealed
 from console.evidence.verdict import CaseVerdict, Judgement, Verdict, worst
 
@@ -42,7 +43,7 @@ def verify_bundle(folder: Path, judges: Judges) -> Verification:
 def _verify_attempt(contents: Contents, judges: Judges) -> Verification | None:
     if {HEADER_NAME, MANIFEST_NAME} & {*contents.sizes, *contents.special}:
         return _verify_own(contents, judges)
-    if not is_published(contents) and (suite := _batch_suite(contents, judges)):
+    if not is_published(contents) and (suite := _batch_suite(contents)):
         return _verify_batch(contents, suite, judges)
     return None
 
@@ -65,7 +66,7 @@ def _verify_own(contents: Contents, judges: Judges) -> Verification | None:
         judged = Judgement(())
         if not contents.special:
             outcome = manifest.outcome if manifest else None
-            judged = conclude(folder, judges.judge_of(suite), outcome)
+            judged = conclude(folder, judges(suite).judge, outcome)
     except BadInput as error:
         judged = Judgement((), gaps=(relative_message(error, folder),))
     if manifest is None and not faults:
@@ -81,23 +82,16 @@ def _verify_own(contents: Contents, judges: Judges) -> Verification | None:
     return _result(contents, "labdeck", suite, judged, faults, covered, verdict)
 
 
-def _batch_suite(contents: Contents, judges: Judges) -> str | None:
-    if linked := _links_in_the_way(contents):
-        raise BadInput(f"{contents.folder}: {linked[0]} is a link or a pipe, so nothing was read")
-    return judges.suite_of(contents.folder)
-
-
-def _links_in_the_way(contents: Contents) -> list[str]:
+def _batch_suite(contents: Contents) -> str | None:
     """A job may leave links among its files, but not where a judge would read through one."""
-    return [
-        printable(name)
-        for name in contents.special
-        if "/" not in name or (name.count("/") == 1 and name.endswith((".json", ".jsonl")))
-    ]
+    for name in map(printable, contents.special):
+        if "/" not in name or (name.count("/") == 1 and name.endswith((".json", ".jsonl"))):
+            raise BadInput(f"{contents.folder}: {name} is a link or a pipe, so nothing was read")
+    return batch_suite_of(contents.folder)
 
 
 def _verify_batch(contents: Contents, suite: str, judges: Judges) -> Verification:
-    judged = conclude(contents.folder, judges.judge_of(suite), None)
+    judged = conclude(contents.folder, judges(suite).judge, None)
     digests = job_digests(contents)
     faults = [f"{name} does not have its recorded digest" for name in contents.changed(digests)]
     # The lab publishes folders with files left out, so an absent one is a gap.

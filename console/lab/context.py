@@ -15,7 +15,7 @@ from probes.records import Record
 MAX_OWNER_LENGTH = 200
 
 
-class Progress(Record):
+class Progress(Record, tag="progress"):
     text: str
     done: int | None = None
     total: int | None = None
@@ -61,6 +61,12 @@ class Lab:
     def config(self) -> Config:
         """The settings; the defaults where there is no config file."""
         return self.config_file.config if self.config_path else Config()
+
+    @property
+    def has_pool(self) -> bool:
+        """A laptop's config may list hosts and nothing else."""
+        path = self.config_path
+        return bool(path and (self.config.pool or path.with_name("pool.json").exists()))
 
     @cached_property
     def pool(self) -> Pool:

@@ -5,25 +5,44 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 import msgspec
 
 from console.base.files import open_private, private_folder
 from console.base.redaction import SECRETS
-from console.lab.actions import query
+from console.lab.actions.registry import query
 from console.lab.context import Lab
-from console.lab.lease_files import Lease
 from probes.records import Record
 
 _BLOCK_BYTES = 1 << 16
 MAX_DETAIL_LENGTH = 2000
 
 
+EventKind = Literal[
+    "acquired", "renewed", "released", "release forced", "draining", "expired", "abandoned",
+    "taken over", "quarantined", "cleared", "server started", "server stopped", "server killed",
+    "binlogs archived", "run started", "stop asked", "run ended", "demo cut short",
+]  # fmt: skip
+
+
+class Leased(Protocol):
+    """What an event keeps of a lease."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def slot(self) -> str: ...
+    @property
+    def owner(self) -> str: ...
+    @property
+    def run(self) -> str | None: ...
+
+
 class Event(Record):
     version: Literal[1]
     at_ns: int
-    kind: str
+    kind: EventKind
     by: str
     """Who did it."""
     detail: str = ""
@@ -32,6 +51,8 @@ class Event(Record):
     owner: str | None = None
     """Whose lease or run it concerns."""
     run: str | None = None
+    suite: str | None = None
+    verdict: str | None = None
 
 
 class HistoryPage(Record):
@@ -43,21 +64,22 @@ class HistoryPage(Record):
 
 def record(
     lab: Lab,
-    kind: str,
+    kind: EventKind,
     detail: str = "",
     *,
-    lease: Lease | None = None,
+    lease: Leased | None = None,
     slot: str | None = None,
     run: str | None = None,
     owner: str | None = None,
+    suite: str | None = None,
+    verdict: str | None = None,
 ) -> None:
     """A full disk costs the line. It must not keep a run from stopping, or fail what is done."""
     if lease:
-        slot, owner, run = lease.slot, lease.owner, run or lease.note.run
+        slot, owner, run = lease.slot, lease.owner, run or lease.run
     detail = SECRETS.text(detail)[:MAX_DETAIL_LENGTH]
-    event = Event(
-        1, time.time_ns(), kind, lab.owner, detail, slot, lease.id if lease else None, owner, run
-    )
+    about = (slot, lease.id if lease else None, owner, run, suite, verdict)
+    event = Event(1, time.time_ns(), kind, lab.owner, detail, *about)
     path = _path(lab)
     with suppress(OSError), open_private(private_folder(path.parent) / path.name) as stream:
         # The newline comes first, so a line torn by a kill or a full disk spoils only itself.

@@ -4,16 +4,16 @@ from pathlib import Path
 
 from console.base.errors import BadInput
 from console.base.files import private_folder
+from console.base.locks import taking_turns
 from console.config import CONFIG_NAME
-from console.lab.actions import action
-from console.lab.cache import taking_turns
-from console.lab.candidates import check_runnable_folder
+from console.lab.actions.registry import action
+from console.lab.candidates.candidate import check_runnable_folder
 from console.lab.context import Lab
 from console.lab.layout import POOL_NAME, choose_ports, write_config, write_pool
 from console.lab.pool import Pool
-from console.lab.programs import ServerEngine, engine_of, find_program, find_server
-from console.lab.server_files import engine_of_datadir, is_initialized
-from console.lab.servers import ServerOutcome, on_each_slot, start
+from console.lab.servers.actions import ServerOutcome, on_each_slot, start
+from console.lab.servers.files import engine_of_datadir, is_initialized
+from console.system.programs import ServerEngine, engine_of, find_program, find_server
 from probes.records import Record
 
 USUAL_SLOTS = 2

@@ -2,11 +2,10 @@
 
 import json
 import os
-import random
 import shutil
 import uuid
 from collections.abc import Collection
-from itertools import islice, product
+from itertools import product
 from pathlib import Path
 from string import ascii_lowercase
 
@@ -14,7 +13,7 @@ from console.base.errors import BadInput, Refused
 from console.base.files import PRIVATE, json_bytes, publish
 from console.config import CONFIG_NAME
 from console.lab.pool import PROTECTED_PORTS, ROLES, Instance, Pool, Slot
-from console.lab.server_process import port_is_free
+from console.system.ports import pick_free_ports, port_is_free
 
 POOL_NAME = "pool.json"
 MAX_SLOTS = 64
@@ -38,16 +37,6 @@ def choose_ports(slots: int, first: int | None, protected: Collection[int] = ())
     for port in ports:
         if not port_is_free(port):
             raise Refused(f"port {port} is in use; choose another first port")
-    return ports
-
-
-def pick_free_ports(count: int, among: range, taken: Collection[int]) -> list[int]:
-    """In ascending order. From a random place, since a stopped server's port looks free."""
-    start = random.randrange(len(among))
-    usable = (port for port in (*among[start:], *among[:start]) if port not in taken)
-    ports = sorted(islice(filter(port_is_free, usable), count))
-    if len(ports) < count:
-        raise Refused(f"fewer than {count} loopback ports are free from {among[0]} to {among[-1]}")
     return ports
 
 

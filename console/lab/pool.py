@@ -5,6 +5,7 @@ import pwd
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,18 +14,17 @@ from msgspec import Meta
 
 from console.base.documents import convert, read_json
 from console.base.errors import BadInput, LabError, Refused
-from console.base.files import PRIVATE, json_bytes, locked, private_folder, publish
+from console.base.files import PRIVATE, json_bytes, private_folder, publish
+from console.base.locks import locked
 from console.base.redaction import SECRETS
+from console.batch.variables import slot_markers, slot_variables
+from console.system.ports import HOST
 from probes.records import Address, Record
 
 Role = Literal["source", "state"]
 ROLES: tuple[Role, Role] = ("source", "state")
-HOST = "127.0.0.1"
 PROTECTED_PORTS = (3306, 13365, 13366)
-DATABASES: dict[Role, str] = {
-    "source": "pekko_test_shared_wire",
-    "state": "pekko_test_shared_state",
-}
+_HELD: ContextVar[tuple[Path, ...]] = ContextVar("locked pools", default=())
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -75,6 +75,13 @@ class Slot(Record):
         login = self.login(role)
         return Address(HOST, self.instance(role).port, login.user, login.password)
 
+    def markers(self) -> dict[str, str]:
+        return slot_markers(self.id, self.source.port)
+
+    def variables(self) -> dict[str, str]:
+        """What a worker is told of this slot."""
+        return slot_variables(self.id, self.address("source"), self.address("state"))
+
 
 class Pool(Record):
     runtime_root: Path
@@ -104,7 +111,13 @@ class Pool(Record):
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """The lock that the batch tools take too. Hold it for file changes only: never await."""
+        """The lock that the batch tools take too. Hold it for file changes only: never await.
+
+        Its holder may take it again, and so make several changes as one.
+        """
+        if self.runtime_root in _HELD.get():
+            yield
+            return
         with locked(private_folder(self.runtime_root) / ".pool-lock"):
             path = self.runtime_root / ".pool-budget.json"
             if not path.exists():
@@ -115,7 +128,11 @@ class Pool(Record):
                     f"{path}: max_parallel is {recorded}, but pool.json says {self.max_parallel}; "
                     "make them equal while no slot is leased"
                 )
-            yield
+            outside = _HELD.set((*_HELD.get(), self.runtime_root))
+            try:
+                yield
+            finally:
+                _HELD.reset(outside)
 
     def learn_passwords(self) -> None:
         """Teach the redactor every slot's password. A slot without one has none to leak."""

@@ -7,25 +7,21 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from console.base.errors import BadInput, Unknown
+from console.base.errors import BadInput
 from console.base.files import private_folder
-from console.lab.actions import action
+from console.databases.option_files import option_file
+from console.lab.actions.registry import action
 from console.lab.context import Lab
-from console.lab.environment import slot_environment, slot_markers
-from console.lab.holding import using
-from console.lab.idle import SlotObserver
-from console.lab.lease_files import Lease
-from console.lab.leases import own_lease
-from console.lab.pool import HOST, ROLES, Role
-from console.lab.programs import find_program
-from console.lab.registry import Registration, registered_as
-from probes.processes import identify
-from probes.records import Record
-
-
-class Exit(Record):
-    code: int
-    """As a shell reports it: 128 plus the signal, for a command that was killed."""
+from console.lab.leases.actions import own_lease
+from console.lab.leases.holding import using
+from console.lab.leases.store import Lease
+from console.lab.pool import ROLES, Role
+from console.lab.slots.idle import visit_own
+from console.lab.slots.registry import ProcessKind, Registration, registered_as
+from console.system.ports import HOST
+from console.system.programs import find_program
+from console.system.spawning import spawn_child
+from probes.host.processes import identify
 
 
 @action
@@ -36,14 +32,14 @@ async def open_sql(
     role: Role = "source",
     arguments: tuple[str, ...] = (),
     token_file: Path | None = None,
-) -> Exit:
+) -> int:
     lease, target = own_lease(lab, slot, token_file), lab.pool.slot(slot)
-    await _check_identity(lab, slot, (role,))
+    await visit_own(target, role, lab.config.watch.deadline_seconds)
     client, login = await find_program(lab, "mysql"), target.login(role)
     # A private option file keeps the password out of argv. It holds only what client.cnf does.
     folder = private_folder(lab.pool.state_folder)
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=folder, prefix=".sql-") as options:
-        options.write(f"[client]\nuser={_quoted(login.user)}\npassword={_quoted(login.password)}\n")
+    with tempfile.NamedTemporaryFile(dir=folder, prefix=".sql-") as options:
+        options.write(option_file("client", {"user": login.user, "password": login.password}))
         options.flush()
         command = [
             str(client),
@@ -54,36 +50,27 @@ async def open_sql(
             f"--prompt={target.server_name(role)} \\d> ",
             *arguments,
         ]
-        return await _run_in_terminal(lab, lease, "sql", command, slot_markers(target))
+        return await _run_in_terminal(lab, lease, "sql", command, target.markers())
 
 
 @action
 async def run_command(
     lab: Lab, *, slot: str, command: tuple[str, ...], token_file: Path | None = None
-) -> Exit:
+) -> int:
     if not command:
         raise BadInput("give the command after --")
     lease = own_lease(lab, slot, token_file)
-    await _check_identity(lab, slot, ROLES)
-    return await _run_in_terminal(
-        lab, lease, "exec", command, slot_environment(lab.pool.slot(slot))
-    )
-
-
-async def _check_identity(lab: Lab, slot: str, roles: Sequence[Role]) -> None:
-    """A server that is down or hung may be what the operator came to mend. A stranger is not."""
-    async with SlotObserver(lab.pool.slot(slot), lab.config.watch.deadline_seconds) as observer:
-        for look in await asyncio.gather(*map(observer.look_at, roles)):
-            if look.reading and not look.identified:
-                raise Unknown(f"{slot}/{look.role}: {look.reason}")
+    for role in ROLES:
+        await visit_own(lab.pool.slot(slot), role, lab.config.watch.deadline_seconds)
+    return await _run_in_terminal(lab, lease, "exec", command, lab.pool.slot(slot).variables())
 
 
 async def _run_in_terminal(
-    lab: Lab, lease: Lease, kind: str, command: Sequence[str], variables: dict[str, str]
-) -> Exit:
+    lab: Lab, lease: Lease, kind: ProcessKind, command: Sequence[str], variables: dict[str, str]
+) -> int:
     loop = asyncio.get_running_loop()
     with using(lab, lease, "terminal"):
-        child = await asyncio.create_subprocess_exec(*command, env=os.environ | variables)
+        child = await spawn_child(command, env=os.environ | variables)
         loop.add_signal_handler(signal.SIGINT, lambda: None)  # The terminal sends it to the child.
         loop.add_signal_handler(signal.SIGTERM, child.terminate)
         try:
@@ -95,9 +82,4 @@ async def _run_in_terminal(
         finally:
             loop.remove_signal_handler(signal.SIGINT)
             loop.remove_signal_handler(signal.SIGTERM)
-    return Exit(code if code >= 0 else 128 - code)
-
-
-def _quoted(value: str) -> str:
-    escaped = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-    return f'"{escaped}"'
+    return code if code >= 0 else 128 - code  # As a shell reports a signal.

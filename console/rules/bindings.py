@@ -9,12 +9,12 @@ from console.base import files
 from console.base.documents import read_text
 from console.base.errors import BadInput
 from console.base.redaction import SECRETS
+from console.databases.credentials import address_of, check_authorities, configured
 from console.rules.ledger.private_server import PrivateServer
-from console.rules.ledger.records import digest_of
 from console.rules.plans.compiled import CompiledPlan, schema_hash
 from console.rules.settings import DatabaseSettings, DatasetSettings, InBucket, RulesConfig
 from console.rules.sources.datasets import Dataset, LocalFile, S3Object, Table
-from console.watch.credentials import address_of, check_authorities, configured
+from console.rules.tasks import digest_of
 from probes.records import Address
 from probes.s3 import Bucket
 

@@ -8,9 +8,9 @@ from msgspec import Meta
 
 from console.base.documents import convert, parse_json, read_text
 from console.base.errors import BadInput
-from console.rules.ledger.records import Task, digest_of
 from console.rules.plans.format import Closed
 from console.rules.settings import RulesConfig
+from console.rules.tasks import Task, digest_of
 from probes.records import Record
 
 FLOW_SUFFIX = ".flow.json"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from console.base.documents import read_text
 from console.base.errors import BadInput, LabError, Refused
-from console.lab.actions import action
+from console.lab.actions.registry import action
 from console.lab.context import Lab
 from console.rules import bindings
 from console.rules.engine.examples import examples_path, run_examples
@@ -14,8 +14,8 @@ from console.rules.ledger import registry
 from console.rules.ledger.registry import PublishedPlan
 from console.rules.plans.compiled import MAX_PLAN_BYTES, CompiledPlan, load_plan, parse_plan
 from console.rules.settings import RulesConfig
-from console.rules.site import Site, open_site
 from console.rules.sources.matching import check_feeds
+from console.rules.storage import Storage, open_storage
 from probes.records import Record
 
 
@@ -38,23 +38,23 @@ async def publish_plans(lab: Lab, *, paths: list[Path]) -> list[Publication]:
     names = [plan.plan.name for plan in plans.values()]
     if repeated := next((name for name in names if names.count(name) > 1), None):
         raise BadInput(f"two of these plans are named {repeated!r}")
-    async with open_site(lab) as site:
+    async with open_storage(lab) as storage:
         tested = []
         for done, (path, plan) in enumerate(plans.items()):
             name = plan.plan.name
             lab.progress(f"Running the examples of {name}", done, len(plans))
             draft = await registry.record_compiled(
-                site.ledger, config.scope, name, digests[path], texts[path]
+                storage.ledger, config.scope, name, digests[path], texts[path]
             )
             examples = await run_examples(plan, examples_path(path), limits=config.settings.limits)
             if examples.failures:
                 heading = f"{examples_path(path)}: nothing was published"
                 raise LabError("\n  ".join([heading, *examples.failures]))
-            await registry.record_tested(site.ledger, draft, examples.sha256, examples.cases)
+            await registry.record_tested(storage.ledger, draft, examples.sha256, examples.cases)
             tested.append((name, draft, examples.cases))
         publications = []
         for name, draft, cases in tested:
-            it, new = await registry.publish(site.ledger, config.scope, name, draft, lab.owner)
+            it, new = await registry.publish(storage.ledger, config.scope, name, draft, lab.owner)
             publications.append(Publication(name, it.version, it.digest, cases, new))
         return publications
 
@@ -69,42 +69,44 @@ def _plan_files(config: RulesConfig, paths: list[Path]) -> list[Path]:
     return plans
 
 
-async def pin_flow(site: Site, flow: Flow) -> PinnedFlow:
+async def pin_flow(storage: Storage, flow: Flow) -> PinnedFlow:
     """Check a flow against the latest published plans, and record that version of it."""
     plans: dict[str, CompiledPlan] = {}
     nodes = []
     for node in flow.nodes:
         try:
-            published = await registry.latest_plan(site.ledger, site.config.scope, node.plan)
+            published = await registry.latest_plan(storage.ledger, storage.config.scope, node.plan)
             if published is None:
                 raise Refused(
                     f"the plan {node.plan!r} is not published; use `labdeck rules publish`"
                 )
-            plans[node.id] = _compiled(site.config, published)
-            nodes.append(_pinned(site, node, published, plans))
+            plans[node.id] = _compiled(storage.config, published)
+            nodes.append(_pinned(storage, node, published, plans))
         except (BadInput, Refused) as error:
             raise type(error)(f"flow {flow.name}, node {node.id}: {error}") from error
     pinned = PinnedFlow(flow.name, tuple(nodes))
-    await registry.record_flow(site.ledger, site.config.scope, pinned)
+    await registry.record_flow(storage.ledger, storage.config.scope, pinned)
     return pinned
 
 
-async def plan_of(site: Site, node: PinnedNode) -> CompiledPlan:
+async def plan_of(storage: Storage, node: PinnedNode) -> CompiledPlan:
     """A node's plan, once this config is seen to bind it as it was bound when pinned."""
-    published = await registry.plan_at(site.ledger, site.config.scope, node.plan, node.plan_version)
+    published = await registry.plan_at(
+        storage.ledger, storage.config.scope, node.plan, node.plan_version
+    )
     name = node.input.dataset
-    if name and bindings.binding_digest(site.config, name) != node.source_digest:
+    if name and bindings.binding_digest(storage.config, name) != node.source_digest:
         raise Refused(f"the dataset {name!r} is bound otherwise here than where the flow began")
-    return _compiled(site.config, published)
+    return _compiled(storage.config, published)
 
 
-async def edited_since(site: Site, flow: PinnedFlow) -> list[Path]:
+async def edited_since(storage: Storage, flow: PinnedFlow) -> list[Path]:
     """The flow's plans that have a file NAME.json in the rules folder which says something else."""
     edited = []
     for node in {node.plan: node for node in flow.nodes}.values():
-        path = site.config.folder / f"{node.plan}.json"
+        path = storage.config.folder / f"{node.plan}.json"
         with suppress(BadInput):
-            if load_plan(path).digest != (await plan_of(site, node)).digest:
+            if load_plan(path).digest != (await plan_of(storage, node)).digest:
                 edited.append(path)
     return edited
 
@@ -121,16 +123,16 @@ def _compiled(config: RulesConfig, published: PublishedPlan) -> CompiledPlan:
 
 
 def _pinned(
-    site: Site, node: Node, published: PublishedPlan, plans: dict[str, CompiledPlan]
+    storage: Storage, node: Node, published: PublishedPlan, plans: dict[str, CompiledPlan]
 ) -> PinnedNode:
     plan, source_digest = plans[node.id], None
-    if node.output == "table" and site.staging is None:
-        raise BadInput(f"its output is a table, and {site.config.path} has no [rules.staging]")
+    if node.output == "table" and storage.staging is None:
+        raise BadInput(f"its output is a table, and {storage.config.path} has no [rules.staging]")
     if plan.plan.input.dataset in plan.lookups and node.input.dataset != plan.plan.input.dataset:
         raise BadInput(f"its plan also looks up its own input, by name; {FAN_IN}")
     if node.input.dataset:
-        bindings.main_dataset(site.config, node.input.dataset)
-        source_digest = bindings.binding_digest(site.config, node.input.dataset)
+        bindings.main_dataset(storage.config, node.input.dataset)
+        source_digest = bindings.binding_digest(storage.config, node.input.dataset)
     elif node.input.node:
         check_feeds(plans[node.input.node].output, plan.plan.input.columns)
     version, digest = published.version, published.digest

@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from console.base.errors import BadInput, Unknown
-from console.lab.actions import action, query
+from console.lab.actions.registry import action, query
 from console.lab.context import Lab
 from console.rules.bindings import ledger_address
-from console.rules.flows import FLOW_SUFFIX, flow_files, load_flow
+from console.rules.flows import FLOW_SUFFIX, flow_files
 from console.rules.ledger.private_server import PrivateServer
 from console.rules.ledger.records import RuleRun
 from console.rules.settings import RulesConfig
@@ -31,23 +31,9 @@ class RuleRunPage(Record):
     """Why there may be runs that are not listed."""
 
 
-class FlowChoice(Record):
-    flow: str
-    """What `run rules` takes."""
-    nodes: tuple[str, ...]
-    fault: str | None = None
-
-
 @query
-async def list_flows(lab: Lab) -> list[FlowChoice]:
-    choices = []
-    for path in flow_files(RulesConfig(lab)):
-        name = path.name.removesuffix(FLOW_SUFFIX)
-        try:
-            choices.append(FlowChoice(name, tuple(node.id for node in load_flow(path).nodes)))
-        except BadInput as error:
-            choices.append(FlowChoice(name, (), str(error)))
-    return choices
+async def list_flows(lab: Lab) -> list[str]:
+    return [path.name.removesuffix(FLOW_SUFFIX) for path in flow_files(RulesConfig(lab))]
 
 
 @query
@@ -78,20 +64,20 @@ async def read_rule_run(lab: Lab, *, run: str) -> RuleRun:
 @action
 async def cancel_rule_run(lab: Lab, *, run: str) -> RuleRun:
     """Stop a node, on whichever host it runs. Its flow goes no further."""
-    from console.rules import settling
-    from console.rules.site import open_site
+    from console.rules.nodes import recovery
+    from console.rules.storage import open_storage
 
     found = await read_rule_run(lab, run=run)
-    async with open_site(lab) as site:
-        return await settling.cancel(site, found)
+    async with open_storage(lab) as storage:
+        return await recovery.cancel(storage, found)
 
 
 @action
 async def start_ledger(lab: Lab) -> str:
-    from console.rules.site import open_site
+    from console.rules.storage import open_storage
 
-    async with open_site(lab) as site:
-        return repr(ledger_address(site.config))
+    async with open_storage(lab) as storage:
+        return repr(ledger_address(storage.config))
 
 
 @action

@@ -8,7 +8,7 @@ from msgspec import Meta, field
 
 from console.config import Name, Seconds, Settings
 from console.lab.context import Lab
-from console.rules.engine.job import Limits
+from console.rules.limits import Limits
 
 Text = Annotated[str, Meta(min_length=1)]
 MAX_TOKEN_SECONDS = 86400

@@ -8,55 +8,39 @@ import importlib
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from console.base.errors import LabError
 from console.base.redaction import SECRETS
 from console.config import Watch
+from console.databases.observer import ServerObserver
+from console.databases.urls import parse_url
 from console.lab.context import Lab
-from console.lab.pool import HOST, ROLES
+from console.lab.pool import ROLES
 from console.rules import bindings
 from console.rules.ledger.records import RuleRun
 from console.rules.settings import RulesConfig
 from console.rules.sources.datasets import Table
 from console.rules.stores.base import ObjectStore, StoreTrouble
 from console.rules.stores.choice import object_store
-from console.watch.sampler import Source
-from console.watch.server_source import ServerSource
-from console.watch.snapshot import Part, RuleWork, StoreStatus
-from console.watch.urls import parse_url
+from console.system.ports import HOST
+from console.watch.sampler import FunctionSource, Source
+from console.watch.snapshot import Gap, Reading, RuleWork, StoreStatus
+from console.watch.sources.server import ServerSource
 from probes.records import Address, is_loopback
-
-if TYPE_CHECKING:
-    from probes import postgres
 
 MAX_RULE_WORK = 500
 STORE_SECONDS = 15
 
 
 def sources(lab: Lab) -> list[Source]:
-    if lab.config.rules is None:
-        return []
     try:
         config = RulesConfig(lab)
         return [_Store(config, lab.config.watch), *_servers(lab, config)]
     except LabError as error:
-        return [_Misconfigured(str(error))]
-
-
-class _Misconfigured:
-    name = "rules"
-
-    def __init__(self, reason: str) -> None:
-        self._reason = reason
-
-    async def read(self) -> Part:
-        raise LabError(self._reason)
-
-    async def close(self) -> None:
-        """It holds nothing."""
+        unread = Reading(unknown=(Gap("rules", SECRETS.text(str(error))),))
+        return [FunctionSource("rules", lambda: unread)]
 
 
 def _work(run: RuleRun) -> RuleWork:
@@ -72,11 +56,11 @@ class _Store:
     def __init__(self, config: RulesConfig, watch: Watch) -> None:
         self._config, self._watch = config, watch
         self._store: ObjectStore | None = None
-        self._last, self._due = Part(), 0.0
+        self._last, self._due = Reading(), 0.0
 
-    async def read(self) -> Part:
+    async def read(self) -> Reading:
         if time.monotonic() >= self._due:
-            self._last = Part(stores=(await self._status(),))
+            self._last = Reading(stores=(await self._status(),))
             self._due = time.monotonic() + STORE_SECONDS
         return self._last
 
@@ -105,37 +89,40 @@ class _Ledger:
 
     def __init__(self, config: RulesConfig, watch: Watch, *, with_sessions: bool) -> None:
         self._config, self._watch, self._with_sessions = config, watch, with_sessions
-        self._joined: tuple[postgres.Observer, ServerSource] | None = None
+        self._joined: tuple[ServerObserver, ServerSource] | None = None
         self._in_use = False
 
-    async def read(self) -> Part:
+    async def read(self) -> Reading:
         if not (self._joined and self._config.settings.ledger):  # A private one comes and goes.
             await self._turn_to(bindings.ledger_address(self._config))
         if self._joined is None:
-            return Part()  # No node runs without its ledger.
+            return Reading()  # No node runs without its ledger.
         observer, source = self._joined
         part = await source.read()
-        work = await self._running(observer) if observer.connected else ()
-        return replace(part if self._with_sessions else Part(unknown=part.unknown), rule_work=work)
+        work = await self._running(observer) if observer.driver else ()
+        return replace(
+            part if self._with_sessions else Reading(unknown=part.unknown), rule_work=work
+        )
 
     async def _turn_to(self, address: Address | None) -> None:
         if address != (self._joined and self._joined[0].address):
             await self.close()
             if address:
-                from probes.postgres import Observer
-
-                observer = Observer(self.name, address)
+                observer = ServerObserver(self.name, address, postgres=True)
                 self._joined = observer, ServerSource(observer, self._watch)
 
-    async def _running(self, observer: "postgres.Observer") -> tuple[RuleWork, ...]:
+    async def _running(self, observer: ServerObserver) -> tuple[RuleWork, ...]:
         from console.rules.ledger import runs, schema
-        from probes.postgres import translated
+        from probes.postgres import Observer, translated
+
+        assert isinstance(observer.driver, Observer)
+        connection = observer.driver.connection
 
         with translated():
-            self._in_use = self._in_use or await schema.is_in_use(observer.connection)
+            self._in_use = self._in_use or await schema.is_in_use(connection)
             if not self._in_use:
                 return ()
-            running = await runs.running(observer.connection, self._config.scope, MAX_RULE_WORK)
+            running = await runs.running(connection, self._config.scope, MAX_RULE_WORK)
         return tuple(map(_work, running))
 
     async def close(self) -> None:
@@ -154,10 +141,7 @@ def _servers(lab: Lab, config: RulesConfig) -> Iterator[Source]:
         if name == "ledger":
             yield _Ledger(config, watch, with_sessions=place not in taken)
         elif place not in taken:
-            probe = importlib.import_module(
-                "probes.mysql" if engine == "mysql" else "probes.postgres"
-            )
-            yield ServerSource(probe.Observer(name, address), watch)
+            yield ServerSource(ServerObserver(name, address, postgres=engine != "mysql"), watch)
         taken.add(place)
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import subprocess
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from itertools import chain, count
@@ -11,15 +10,17 @@ from pathlib import Path
 from console.base.errors import LabError, as_lab_error
 from console.base.files import open_private, private_folder
 from console.base.redaction import SECRETS
-from console.lab import registry
-from console.lab.environment import slot_environment
-from console.lab.idle import SlotLook, SlotObserver
+from console.base.waiting import Tries, uninterrupted
 from console.lab.pool import Slot
+from console.lab.slots import registry
+from console.lab.slots.idle import PairCheck, SlotObserver
+from console.lab.slots.registry import ProcessKind
 from console.runs.records import CaseOutcome, WorkerOutcome
 from console.runs.run import Run
-from console.runs.worker import RUN_VARIABLE, WORKER_VARIABLE, WorkerProcess, uninterrupted
+from console.runs.worker import RUN_VARIABLE, WORKER_VARIABLE, WorkerProcess
+from console.system.spawning import spawn_group
 from console.watch.snapshot import CaseState, Countdown, Milestone
-from probes.processes import identify, own_id
+from probes.host.processes import identify, own_id
 from probes.records import ProcessId
 
 
@@ -55,13 +56,14 @@ class CaseRun:
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
         log_name: str = "worker.log",
-        kind: str = "worker",
+        kind: ProcessKind = "worker",
         label: str = "",
         keepalive_seconds: float | None = None,
     ) -> WorkerProcess:
         """Start a process group in `staging`, with the slot's variables. Raises LabError."""
         words = [str(word) for word in argv]
         if SECRETS.found_in(map(os.fsencode, words)):
+            self.outcome.launch_failed = True
             raise LabError("credential in argv")
         mark = f"{self.run.id}/{os.urandom(4).hex()}"
         raw_log = private_folder(self.run.private / "raw") / f"{mark.partition('/')[2]}.log"
@@ -69,7 +71,7 @@ class CaseRun:
         self.outcome.workers.append(outcome)
         variables = {
             **os.environ,
-            **(slot_environment(self.slot) if self.outcome.slot else {}),
+            **(self.slot.variables() if self.outcome.slot else {}),
             **(env or {}),
             RUN_VARIABLE: self.run.id,
             WORKER_VARIABLE: mark,
@@ -94,16 +96,11 @@ class CaseRun:
         with open_private(outcome.raw_log) as log:
             self.run.save()  # Before the start, so that a crash still finds the log.
             try:
-                child = await asyncio.create_subprocess_exec(
-                    *outcome.argv,
-                    cwd=cwd,
-                    env=variables,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,
+                child = await spawn_group(
+                    outcome.argv, cwd=cwd, env=variables, stdout=log, stderr=log
                 )
             except OSError as error:
+                self.outcome.launch_failed = True
                 raise LabError(f"cannot start {as_lab_error(error)}") from error
         outcome.pid = child.pid
         self._workers.append(WorkerProcess(child, outcome, variables[WORKER_VARIABLE]))
@@ -112,7 +109,7 @@ class CaseRun:
     def register(
         self,
         pid: int,
-        kind: str,
+        kind: ProcessKind,
         label: str = "",
         *,
         memory_limit: int | None = None,
@@ -153,22 +150,21 @@ class CaseRun:
         self,
         timeout: float | None = None,
         *,
-        on_look: Callable[[SlotLook], Awaitable[None]] | None = None,
+        on_check: Callable[[PairCheck], Awaitable[None]] | None = None,
         named_locks: Sequence[str] = (),
         pause: float = 0.5,
     ) -> bool:
         """Look until both servers are idle. The loop does this for a suite that has not."""
         limit = self.run.lab.config.runs.idle_wait_seconds if timeout is None else timeout
-        give_up = time.monotonic() + limit
-        while True:
-            look = await self.observer.look(named_locks)
-            if on_look:
-                await on_look(look)
-            self.outcome.idle_after = look.idle
-            if look.idle or time.monotonic() >= give_up:
-                return look.idle
+        async for _ in Tries(limit, every=pause):
+            check = await self.observer.check(named_locks)
+            if on_check:
+                await on_check(check)
+            self.outcome.idle_after = check.idle
+            if check.idle:
+                return True
             self.show("draining", only_if="running")
-            await asyncio.sleep(pause)
+        return False
 
     def show(self, state: CaseState, *, only_if: CaseState | None = None) -> None:
         for line in self.run.record.status.cases:

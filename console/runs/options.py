@@ -36,10 +36,6 @@ class SuiteForm(Record):
     fields: tuple[OptionField, ...]
 
 
-class SuiteForms(Record):
-    suites: tuple[SuiteForm, ...]
-
-
 def form_of(name: str, suite: "type[Suite[Any]]") -> SuiteForm:
     described = inspect.type_info(suite.options_type)
     assert isinstance(described, inspect.StructType)

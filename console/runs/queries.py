@@ -3,19 +3,23 @@
 import os
 
 from console.base.files import is_regular
-from console.lab.actions import query
+from console.base.waiting import Tries
+from console.lab.actions.registry import query
 from console.lab.context import Lab
-from console.runs.summary import LIVE_LOG_NAME, find_run, read_summary, run_folder, run_ids
-from console.watch.snapshot import RunStatus
+from console.runs.summary import (
+    LIVE_LOG_NAME,
+    RunResult,
+    find_run,
+    read_summary,
+    result_of,
+    run_folder,
+    run_ids,
+)
+from console.watch.snapshot import RunPage, RunStatus
+from probes.host import processes
 from probes.records import Record
 
 LOG_PAGE_BYTES = 64 << 10
-
-
-class RunPage(Record):
-    runs: tuple[RunStatus, ...]
-    """Newest first."""
-    total: int
 
 
 class LogPage(Record):
@@ -54,3 +58,25 @@ async def read_log(lab: Lab, *, run: str, offset: int | None = None) -> LogPage:
         data += b"" if data.endswith(b"\n") else stream.readline()
     end = start + len(data)
     return LogPage(data.decode(errors="replace"), end, status.state != "running" and end >= size)
+
+
+@query
+async def follow_run(lab: Lab, *, run: str) -> RunResult:
+    """Wait for a run's end, and report each case as it changes."""
+    run, told = find_run(lab.pool, run).status.id, set()
+    async for _ in Tries(every=0.2):
+        summary = find_run(lab.pool, run)
+        status = summary.status
+        news = [status.phase] if status.state == "running" else []
+        for case in status.cases:
+            if case.state != "waiting":
+                detail = f" ({case.detail})" if case.detail and case.finished_ns else ""
+                news.append(f"{case.name}: {case.state}{detail}")
+        for line in news:
+            if line and line not in told:
+                told.add(line)
+                lab.progress(line)
+        # Until the supervisor has gone, it still counts as using its slots.
+        if not processes.is_alive(summary.supervisor):
+            break
+    return result_of(find_run(lab.pool, run))

@@ -45,6 +45,8 @@ class CaseOutcome(msgspec.Struct):
     idle_after: bool | None = None
     error: str | None = None
     """Why labdeck could not run the case, or cannot vouch for it."""
+    launch_failed: bool = False
+    """The error is that a worker could not be started."""
     interrupted: bool = False
     published: bool = False
     memo: dict[str, Any] = field(default_factory=dict)

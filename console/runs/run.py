@@ -11,11 +11,11 @@ from console.base.documents import write_state
 from console.base.files import publish
 from console.base.redaction import SECRETS
 from console.evidence.bundle import Ending, Withheld, publish_file, redacted_json
-from console.lab.candidates import Candidate
+from console.lab.candidates.candidate import Candidate
 from console.lab.context import Lab
-from console.lab.idle import SlotObserver
-from console.lab.lease_files import Lease
+from console.lab.leases.store import Lease
 from console.lab.pool import Slot
+from console.lab.slots.idle import SlotObserver
 from console.runs.live_log import LiveLog
 from console.runs.records import RunRecord
 from console.runs.summary import LIVE_LOG_NAME, record_path, run_folder

@@ -71,11 +71,6 @@ class Suite(ABC, Generic[Options]):
         """The verdict, from the bundle's files alone."""
 
     @staticmethod
-    def recognises(folder: Path) -> bool:
-        """Whether a batch tool wrote this folder in this suite's format."""
-        return False
-
-    @staticmethod
     def summary_entries(bundle: Path) -> Sequence[Mapping[str, object]] | None:
         """A bundle's cases for an archive's summary. None gives each one's name and verdict."""
         return None

@@ -12,8 +12,8 @@ from console.base.documents import read_state
 from console.base.errors import BadInput
 from console.evidence.verdict import Verdict
 from console.lab.pool import Pool
-from console.watch.snapshot import RunStatus
-from probes.processes import is_alive
+from console.watch.snapshot import Reading, RunStatus
+from probes.host.processes import is_alive
 from probes.records import ProcessId, Record
 
 LIVE_LOG_NAME = "run.log"
@@ -101,3 +101,9 @@ def find_run(pool: Pool, typed: str) -> RunSummary:
     if not ids or (summary := read_summary(pool, ids[0])) is None:
         raise BadInput(f"no run {typed!r} in this lab; `labdeck runs` lists them")
     return summary
+
+
+def open_runs(pool: Pool) -> Reading:
+    summaries = (read_summary(pool, run) for run in run_ids(pool, only_open=True))
+    statuses = (summary.current() for summary in summaries if summary)
+    return Reading(runs=tuple(status for status in statuses if status.state != "ended"))

@@ -3,18 +3,20 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import Protocol, Self
+from typing import Protocol
 
 from msgspec.structs import replace
 
 from console.base.errors import LabError, as_lab_error
 from console.base.redaction import SECRETS
+from console.base.waiting import Closing, stopped
 from console.config import Watch
-from console.watch.attribution import Attribution
-from console.watch.snapshot import SNAPSHOT_VERSION, Gap, Part, Snapshot
+from console.databases.deadlines import answered_within
+from console.watch.attribution.sessions import Attribution
+from console.watch.snapshot import SNAPSHOT_VERSION, Gap, Reading, Snapshot
 from probes.records import ProbeError
 
 _FIRST_SAMPLE_SECONDS = 2.0
@@ -24,14 +26,24 @@ _CLOSING_SECONDS = 1.0
 class Source(Protocol):
     """Reads one thing, and changes nothing. It may raise ProbeError or LabError.
 
-    An attribute `unread`, if it has one, is the Part to show until its first answer.
+    An attribute `unread`, if it has one, is the Reading to show until its first answer.
     """
 
     name: str
 
-    async def read(self) -> Part: ...
+    async def read(self) -> Reading: ...
 
     async def close(self) -> None: ...
+
+
+class FunctionSource(Closing):
+    """A source that holds nothing open."""
+
+    def __init__(self, name: str, read: Callable[[], Reading]) -> None:
+        self.name, self._read = name, read
+
+    async def read(self) -> Reading:
+        return self._read()
 
 
 class _Feed:
@@ -39,26 +51,24 @@ class _Feed:
 
     def __init__(self, source: Source, deadline_seconds: float) -> None:
         self.source = source
-        self.task: asyncio.Task[Part] | None = None
+        self.task: asyncio.Task[Reading] | None = None
         self._deadline = deadline_seconds
-        self._last = Part()
+        self._last = Reading()
 
-    def start(self) -> asyncio.Task[Part]:
+    def start(self) -> asyncio.Task[Reading]:
         self.task = self.task or asyncio.create_task(self._read())
         return self.task
 
-    def take(self) -> Part:
+    def take(self) -> Reading:
         if self.task and self.task.done():
             self._last, self.task = self.task.result(), None
             return self._last
         return self._unknown("it has not answered yet")
 
-    async def _read(self) -> Part:
+    async def _read(self) -> Reading:
         try:
-            async with asyncio.timeout(self._deadline):
+            async with answered_within(self._deadline):
                 return await self.source.read()
-        except TimeoutError:
-            reason = f"no answer within {self._deadline:g} s"
         except ProbeError as error:
             reason = str(error)
         except (LabError, OSError) as error:
@@ -66,9 +76,9 @@ class _Feed:
         self._last = replace(self._last, unknown=())
         return self._unknown(SECRETS.text(reason))
 
-    def _unknown(self, reason: str) -> Part:
+    def _unknown(self, reason: str) -> Reading:
         """The last answer, with nothing in it passing for fresh."""
-        last = self._last if self._last != Part() else getattr(self.source, "unread", self._last)
+        last = self._last if self._last != Reading() else getattr(self.source, "unread", self._last)
         gaps = last.unknown or (Gap(self.source.name, reason),)
         why = f"It cannot be read ({gaps[0].reason}); labdeck keeps trying."
         return replace(
@@ -83,7 +93,7 @@ class _Feed:
         )
 
 
-class Sampler:
+class Sampler(Closing):
     def __init__(
         self, sources: Sequence[Source], settings: Watch, attribution: Attribution | None = None
     ) -> None:
@@ -94,12 +104,6 @@ class Sampler:
         self.interval_seconds = settings.interval_seconds
         self.attribution = attribution or Attribution(settings)
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
-
     async def sample(self, wait_seconds: float | None = None) -> Snapshot:
         """A source that takes longer than `wait_seconds` is unknown in this snapshot."""
         taken_ns = time.time_ns()
@@ -108,7 +112,7 @@ class Sampler:
         parts = [feed.take() for feed in self._feeds]
         whole = {
             name: tuple(chain.from_iterable(getattr(part, name) for part in parts))
-            for name in Part.__struct_fields__
+            for name in Reading.__struct_fields__
         }
         return self.attribution.joined(Snapshot(SNAPSHOT_VERSION, self._host, taken_ns, **whole))
 
@@ -129,9 +133,7 @@ class Sampler:
         reads = [feed.task for feed in self._feeds if feed.task]
         for feed in self._feeds:
             feed.task = None
-        for read in reads:
-            read.cancel()
-        await asyncio.gather(*reads, return_exceptions=True)
+        await stopped(*reads)
         with suppress(TimeoutError):
             async with asyncio.timeout(_CLOSING_SECONDS):
                 await asyncio.gather(*(feed.source.close() for feed in self._feeds))

@@ -118,6 +118,8 @@ class RunStatus(Record):
     slots: tuple[str, ...] = ()
     cases: tuple[CaseStatus, ...] = ()
     tables: tuple[LiveTable, ...] = ()
+    batch: bool = False
+    """A batch tool made it."""
 
 
 class Waiter(Record):
@@ -173,7 +175,7 @@ class Snapshot(Record):
     stores: tuple[StoreStatus, ...] = ()
 
 
-class Part(Record):
+class Reading(Record):
     """What one source adds to a snapshot."""
 
     slots: tuple[SlotStatus, ...] = ()
@@ -185,3 +187,13 @@ class Part(Record):
     queue: tuple[Waiter, ...] = ()
     rule_work: tuple[RuleWork, ...] = ()
     stores: tuple[StoreStatus, ...] = ()
+
+
+SessionKey = tuple[str, int]
+"""A server's name and a session's id."""
+
+
+class RunPage(Record):
+    runs: tuple[RunStatus, ...]
+    """Newest first."""
+    total: int

@@ -14,7 +14,7 @@ from textual.widget import Widget
 from textual.widgets import Input, Static
 
 from console.base.text import safe_text
-from screens.dialogs.fields import Answers, Field, Form
+from screens.shell.forms import Answers, Field, Form
 
 
 def text_input(value: str, *, select: bool = True) -> Input:

@@ -6,7 +6,8 @@ from functools import partial
 from textual.command import DiscoveryHit, Hit, Hits, Provider
 from textual.content import Content
 
-from screens.keys import COMMANDS, Keymap
+from screens.shell.commands import COMMANDS
+from screens.shell.keymap import Keymap
 
 
 def provider(names: Sequence[str], keys: Keymap, run: Callable[[str], None]) -> type[Provider]:

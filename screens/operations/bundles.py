@@ -6,10 +6,10 @@ from console import wiring
 from console.base.errors import Refused
 from console.base.text import counted, format_bytes
 from console.runs.queries import read_run
-from screens.dialogs.fields import Field, Form
-from screens.notices import Tone
-from screens.operations.operator import Operator
-from screens.views.files import FilesView
+from screens.shell.forms import Field, Form
+from screens.shell.notices import Tone
+from screens.shell.operator import Operator
+from screens.views.runs.files import FilesView
 
 _TONES: dict[str, Tone] = {"pass": "good", "fail": "bad", "evidence_incomplete": "warning"}
 
@@ -17,7 +17,7 @@ _TONES: dict[str, Tone] = {"pass": "good", "fail": "bad", "evidence_incomplete":
 async def files(op: Operator) -> None:
     if not (bundle := await _selected(op)):
         raise Refused(f"Select a run first, in the runs view ({op.keys.key('runs')}).")
-    op.tab.open(FilesView(op.tab.scene, op.subject._replace(bundle=bundle)))
+    op.tab.open(FilesView(op.tab.context, op.subject._replace(bundle=bundle)))
 
 
 async def verify(op: Operator) -> None:
@@ -53,15 +53,15 @@ async def report(op: Operator) -> None:
 
 async def fetch(op: Operator) -> None:
     from console.evidence.fetching import fetch_bundle
-    from console.watch.remote import RemoteOrigin
+    from console.watch.origins.remote import RemoteOrigin
 
-    assert isinstance(op.origin, RemoteOrigin), "the desk offers this for other hosts only"
+    assert isinstance(op.origin, RemoteOrigin), "the controller offers this for other hosts only"
     home = Field("output", "Into", ".", "A folder on this machine.", required=True, remember=True)
     answers = await op.ask(
         Form("Copy a bundle home", "copy", fields=[await _bundle_field(op), home])
     )
     bundle, output = Path(answers["bundle"]), Path(answers["output"]).expanduser()
-    with op.job(f"Copying {bundle.name}") as on_progress:
+    with op.activity(f"Copying {bundle.name}") as on_progress:
         fetched = await fetch_bundle(op.origin, bundle, output, on_progress)
     size = f"{counted(fetched.files, 'file')}, {format_bytes(fetched.bytes)}"
     op.tell(f"Copied to {fetched.bundle}: {size}, checked on arrival.")

@@ -2,13 +2,13 @@
 
 from console.base.errors import Refused
 from console.base.text import format_moment, parse_duration
-from console.lab import leases
+from console.lab.leases import actions as leases
+from console.lab.leases.settling import Settlement
 from console.lab.pool import ROLES
-from console.lab.settling import Settlement
 from console.watch.snapshot import LeaseStatus, SlotStatus
-from screens.attention import leases_of
-from screens.dialogs.fields import NO, YES, Field, Form
-from screens.operations.operator import Operator
+from screens.shell.alerts import leases_of
+from screens.shell.forms import NO, YES, Field, Form
+from screens.shell.operator import Operator
 
 _ANY = "any free"
 _REASON = Field("reason", "Reason", help="It goes into the history.", required=True)

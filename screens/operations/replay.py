@@ -2,19 +2,20 @@
 
 import re
 import time
+from functools import partial
 
 from console.base.errors import BadInput
 from console.base.text import format_duration, parse_duration
-from screens.dialogs.fields import Field, Form
+from console.watch.origins.replay import ReplayOrigin
 from screens.lines import between, clock
-from screens.operations.operator import Operator
-from screens.player import Player
+from screens.shell.forms import Field, Form
+from screens.shell.operator import Operator
 
 _DAY_NS = 86400 * 10**9
 
 
-def _player(op: Operator) -> Player:
-    assert op.tab.player, "the desk offers these commands in a replay only"
+def _player(op: Operator) -> ReplayOrigin:
+    assert op.tab.player, "the controller offers these commands in a replay only"
     return op.tab.player
 
 
@@ -22,34 +23,24 @@ async def play(op: Operator) -> None:
     _player(op).toggle()
 
 
-async def step(op: Operator) -> None:
-    _player(op).step(1)
+async def _step(count: int, op: Operator) -> None:
+    _player(op).step(count)
 
 
-async def step_back(op: Operator) -> None:
-    _player(op).step(-1)
+async def _speed_up(factor: float, op: Operator) -> None:
+    _player(op).set_speed(_player(op).speed * factor)
 
 
-async def faster(op: Operator) -> None:
-    _player(op).set_speed(_player(op).speed * 2)
-
-
-async def slower(op: Operator) -> None:
-    _player(op).set_speed(_player(op).speed / 2)
-
-
-async def next_event(op: Operator) -> None:
-    _jump(op, 1, "No later event.")
-
-
-async def previous_event(op: Operator) -> None:
-    _jump(op, -1, "No earlier event.")
-
-
-def _jump(op: Operator, direction: int, none_left: str) -> None:
+async def _jump(direction: int, none_left: str, op: Operator) -> None:
     if event := _player(op).jump(direction):
         op.tab.feed.break_history()
     op.tell(event or none_left, "accent")
+
+
+step, step_back = partial(_step, 1), partial(_step, -1)
+faster, slower = partial(_speed_up, 2), partial(_speed_up, 0.5)
+next_event = partial(_jump, 1, "No later event.")
+previous_event = partial(_jump, -1, "No earlier event.")
 
 
 async def seek(op: Operator) -> None:

@@ -6,13 +6,13 @@ from pathlib import Path
 from console import wiring
 from console.base.errors import BadInput, Refused
 from console.base.text import counted, parse_duration
-from console.lab import freeze as freezing
-from console.lab.candidate_list import CandidateRow, list_candidates
+from console.lab.candidates import freeze as freezing
+from console.lab.candidates.listing import CandidateRow, list_candidates
 from console.rules.queries import cancel_rule_run, list_flows
 from console.runs.options import OptionField, SuiteForm
-from screens.dialogs.fields import NO, YES, Field, Form
-from screens.operations.operator import Operator
-from screens.views.run_detail import LogView
+from screens.shell.forms import NO, YES, Field, Form
+from screens.shell.operator import Operator
+from screens.views.runs.detail import LogView
 
 # Not names that a suite's own option can have.
 _SLOTS, _OUTPUT = "run slots", "run output"
@@ -77,7 +77,7 @@ async def run(op: Operator) -> None:
 async def _choose_suite(op: Operator) -> SuiteForm:
     if op.origin not in op.memory.suites:
         listed = await op.perform("Listing the suites", wiring.list_suites.request())
-        op.memory.suites[op.origin] = {suite.name: suite for suite in listed.suites}
+        op.memory.suites[op.origin] = {suite.name: suite for suite in listed}
     suites = op.memory.suites[op.origin]
     if op.subject.suite in suites:
         return suites[op.subject.suite]
@@ -105,7 +105,7 @@ async def _offers(op: Operator, suite: SuiteForm) -> dict[str, str]:
 
 
 async def _offer_flows(op: Operator, fields: list[Field]) -> None:
-    if flows := [choice.flow for choice in await op.origin.call(list_flows.request())]:
+    if flows := await op.origin.call(list_flows.request()):
         fields[:] = [it._replace(choices=flows) if it.name == "flow" else it for it in fields]
 
 
@@ -167,7 +167,7 @@ async def _cancel_node(op: Operator, node_run: str) -> None:
 
 
 async def log(op: Operator) -> None:
-    op.tab.open(LogView(op.tab.scene, op.subject._replace(run=_selected_run(op))))
+    op.tab.open(LogView(op.tab.context, op.subject._replace(run=_selected_run(op))))
 
 
 def _selected_run(op: Operator) -> str:

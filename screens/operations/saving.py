@@ -5,8 +5,8 @@ from pathlib import Path
 
 from console.base.errors import Refused
 from console.base.files import PRIVATE, publish
-from screens.dialogs.fields import Field, Form
-from screens.operations.operator import Operator
+from screens.shell.forms import Field, Form
+from screens.shell.operator import Operator
 
 
 async def save(op: Operator) -> None:

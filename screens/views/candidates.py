@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from console.base.text import format_bytes, format_moment
-from console.lab.candidate_list import CandidateRow, list_candidates
-from screens.feed import Frame
+from console.lab.candidates.listing import CandidateRow, list_candidates
 from screens.lines import Cell, Line, line
-from screens.views.pages import PAGE_ROWS, Pages, next_offset
-from screens.views.view import FactsView, Scene, Subject, View
-from screens.widgets.table import Column, Table, number
+from screens.panes.pages import PAGE_ROWS, Pages, next_offset
+from screens.panes.table import Column, Table, number
+from screens.views.frame import Frame
+from screens.views.view import FactsView, Subject, View, ViewContext
 
 
 class CandidatesView(View):
@@ -17,8 +17,8 @@ class CandidatesView(View):
     hints = ("detail", "run", "freeze", "filter", "sort", "copy")
     reload_seconds = 15
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: ViewContext) -> None:
+        super().__init__(context)
         columns: list[Column[CandidateRow]] = [
             Column("Frozen", lambda row: (format_moment(row.created_ns), "faint")),
             Column("Name", lambda row: row.path.parent.name, most=36),
@@ -29,14 +29,14 @@ class CandidatesView(View):
             Column("Project", lambda row: row.repo.name if row.repo else ""),
         ]
         self._table = Table("Candidates", columns, attrgetter("path"), note=_fault)
-        empty = f"No candidates yet. Press {scene.keys.key('freeze')} to freeze a project."
+        empty = f"No candidates yet. Press {context.key('freeze')} to freeze a project."
         self._pages = Pages(self._table, self._fetch, empty)
         self.pages = (self._pages,)
         self.panes = (self._table,)
 
     async def _fetch(self, offset: int | None) -> tuple[Sequence[CandidateRow], int | None]:
         request = list_candidates.request(offset=offset or 0, limit=PAGE_ROWS)
-        page = await self.scene.origin.call(request)
+        page = await self.context.origin.call(request)
         return page.candidates, next_offset(offset, len(page.candidates), page.total)
 
     def update(self, frame: Frame) -> None:
@@ -61,7 +61,7 @@ class CandidatesView(View):
             "Project": str(row.repo or ""),
             "Jobs": str(row.jobs or ""),
         }
-        return FactsView(self.scene, row.path.parent.name, facts.items(), self.subject())
+        return FactsView(self.context, row.path.parent.name, facts.items(), self.subject())
 
 
 def _digest(row: CandidateRow) -> Cell:

@@ -4,15 +4,15 @@ from collections.abc import Hashable, Sequence
 from operator import attrgetter
 
 from console.base.text import format_moment
-from console.lab.history import Event, read_history
+from console.lab.history import Event, EventKind, read_history
 from console.watch.snapshot import Snapshot
-from screens.feed import Frame
 from screens.lines import Cell
-from screens.views.pages import PAGE_ROWS, Pages
-from screens.views.view import FactsView, Scene, Subject, View
-from screens.widgets.table import Column, Table
+from screens.panes.pages import PAGE_ROWS, Pages
+from screens.panes.table import Column, Table
+from screens.views.frame import Frame
+from screens.views.view import FactsView, Subject, View, ViewContext
 
-_ALARMING = ("forced", "taken over", "expired", "quarantine", "draining", "crash", "orphan")
+_ALARMING: set[EventKind] = {"release forced", "taken over", "expired", "quarantined", "draining"}
 
 
 class HistoryView(View):
@@ -20,8 +20,8 @@ class HistoryView(View):
     hints = ("detail", "filter", "sort", "copy")
     reload_seconds = 5
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: ViewContext) -> None:
+        super().__init__(context)
         columns: list[Column[Event]] = [
             Column("When", lambda e: (format_moment(e.at_ns), "faint"), value=attrgetter("at_ns")),
             Column("What", _kind),
@@ -38,7 +38,7 @@ class HistoryView(View):
         self.panes = (self._table,)
 
     async def _fetch(self, before: int | None) -> tuple[Sequence[Event], int | None]:
-        page = await self.scene.origin.call(read_history.request(limit=PAGE_ROWS, before=before))
+        page = await self.context.origin.call(read_history.request(limit=PAGE_ROWS, before=before))
         return page.events, page.before
 
     def reload_key(self, snapshot: Snapshot) -> Hashable:
@@ -54,17 +54,9 @@ class HistoryView(View):
     def detail(self) -> View | None:
         if not (event := self._table.selected):
             return None
-        facts = {
-            "When": format_moment(event.at_ns),
-            "By": event.by,
-            "Slot": event.slot,
-            "Owner": event.owner,
-            "Lease": event.lease,
-            "Run": event.run,
-            "Detail": event.detail,
-        }
-        return FactsView(self.scene, event.kind, facts.items(), self.subject())
+        facts = [(it.title, it.cell(event)) for it in self._table.columns]
+        return FactsView(self.context, event.kind, facts, self.subject())
 
 
 def _kind(event: Event) -> Cell:
-    return event.kind, "warning" if any(word in event.kind for word in _ALARMING) else "accent"
+    return event.kind, "warning" if event.kind in _ALARMING else "accent"

@@ -5,17 +5,15 @@ from collections.abc import Collection, Sequence
 from operator import attrgetter
 
 from console.base.text import format_duration
-from console.watch.origin import SessionKey
-from console.watch.snapshot import ServerStatus, Snapshot
+from console.watch.snapshot import ServerStatus, SessionKey, Snapshot
 from probes.records import LockWait, Session, Transaction
-from screens.feed import Frame
 from screens.lines import Cell, Line, between, line
-from screens.sql import highlighted
-from screens.views.problems import Problems
-from screens.views.view import Scene, Subject, View
-from screens.widgets.graphs import Graph, Graphs
-from screens.widgets.table import Column, Table, number
-from screens.widgets.text import Facts, Text
+from screens.panes.graphs import Graph, Graphs
+from screens.panes.sql import highlighted
+from screens.panes.table import Column, number
+from screens.panes.text import Facts, Problems, Text
+from screens.views.frame import Frame
+from screens.views.view import Subject, View, ViewContext, ViewTable
 
 IDLE_COMMANDS = ("Sleep", "idle")
 NO_STATEMENT = "no statement"
@@ -61,7 +59,7 @@ class Joins:
         return server.slot if server else None
 
 
-class SessionTable(Table[Session]):
+class SessionTable(ViewTable[Session]):
     def __init__(self, empty: str = "No sessions.") -> None:
         self.joins = Joins()
         self.hides_idle = False
@@ -83,7 +81,7 @@ class SessionTable(Table[Session]):
             Column("State", lambda s: (s.state or "", "faint"), optional=True, most=16, spare=8),
             Column("Statement", lambda s: s.info or ""),
         ]
-        super().__init__("Sessions", columns, key_of, empty=empty, note=_note, search=self._words)
+        super().__init__("Sessions", columns, key_of, empty=empty, note=_note)
 
     def update(self, snapshot: Snapshot, sessions: Sequence[Session]) -> None:
         """Busy sessions first, the oldest on top; then idle ones by id, which keeps them still."""
@@ -111,6 +109,9 @@ class SessionTable(Table[Session]):
         session = self.selected
         return Subject(self.joins.slot_of(session), session.run) if session else Subject()
 
+    def opened(self, context: ViewContext) -> View | None:
+        return SessionDetail(context, self.selected) if self.selected else None
+
     def in_sight(self) -> list[SessionKey]:
         return list(map(key_of, self.visible))
 
@@ -129,12 +130,6 @@ class SessionTable(Table[Session]):
     def _locks(self, session: Session) -> Cell:
         return ", ".join(self.joins.locks.get(key_of(session), ())), "special"
 
-    def _words(self, s: Session) -> str:
-        """Much cheaper than formatting every cell of thousands of rows."""
-        words = (s.server, s.user, s.host, s.db, s.command, s.state, s.info, s.run, s.lease)
-        locks = self.joins.locks.get(key_of(s), ())
-        return f"{s.id}\t{s.pid or ''}\t" + "\t".join(filter(None, (*words, *locks)))
-
 
 def _note(session: Session) -> Line:
     return line((session.note, "warning")) if session.note else ()
@@ -144,8 +139,8 @@ class SessionsView(View):
     title = "Sessions"
     hints = ("detail", "filter", "sort", "idle", "pause", "copy")
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: ViewContext) -> None:
+        super().__init__(context)
         self._load = Graphs()
         self._problems = Problems()
         self._prepared = Text("Prepared transactions")
@@ -172,15 +167,6 @@ class SessionsView(View):
         self.table.empty = why_no_sessions(snapshot.servers, partial=bool(snapshot.unknown))
         self.table.update(snapshot, snapshot.sessions)
 
-    def subject(self) -> Subject:
-        return self.table.subject()
-
-    def detail(self) -> View | None:
-        return SessionDetail(self.scene, self.table.selected) if self.table.selected else None
-
-    def sessions_in_sight(self) -> Collection[SessionKey]:
-        return self.table.in_sight()
-
 
 def why_no_sessions(servers: Sequence[ServerStatus], *, partial: bool) -> str:
     """An empty list is not "none" while some server went unread."""
@@ -198,11 +184,10 @@ def _load_graph(frame: Frame, name: str, label: str) -> Graph:
 class SessionDetail(View):
     hints = ("back", "copy", "save", "pause")
 
-    def __init__(self, scene: Scene, session: Session) -> None:
-        super().__init__(scene)
+    def __init__(self, context: ViewContext, session: Session) -> None:
+        super().__init__(context)
         self.title = f"session {session.id}"
         self._session = session
-        self._slot: str | None = None
         self._facts = Facts(f"Session {session.id} on {session.server}")
         self._statement = self._focus = Text("Statement")
         self.panes = (self._facts, self._statement)
@@ -212,7 +197,7 @@ class SessionDetail(View):
         found = next((s for s in snapshot.sessions if s.id == key[1] and s.server == key[0]), None)
         session = self._session = found or self._session
         joins = Joins(snapshot.servers, snapshot.taken_ns)
-        self._slot = joins.slot_of(session)
+        self.about = Subject(joins.slot_of(session), session.run)
         worker = next((each for each in snapshot.workers if each.pid == session.pid), None)
         process = f"{session.pid} {worker.kind} {worker.label}" if worker else session.pid
         self._facts.tell(
@@ -240,9 +225,6 @@ class SessionDetail(View):
 
     def selected_text(self) -> str:
         return self._session.info or self._facts.selected_text()
-
-    def subject(self) -> Subject:
-        return Subject(self._slot, self._session.run)
 
     def sessions_in_sight(self) -> Collection[SessionKey]:
         return [key_of(self._session)]

@@ -1,31 +1,29 @@
 """Slots and their servers: the tables, and one slot in detail."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from operator import attrgetter
 
 from console.base.text import format_duration, format_moment
-from console.watch.origin import SessionKey
 from console.watch.snapshot import LeaseStatus, ServerStatus, SlotStatus, Waiter
-from screens.feed import Frame
 from screens.lines import Cell, Line, between, line, state, width_of
-from screens.views.problems import Problems
-from screens.views.sessions import SessionDetail, SessionTable, why_no_sessions
-from screens.views.view import Scene, Subject, View
-from screens.views.workers import WorkerDetail, WorkerTable
-from screens.widgets.graphs import sparkline
-from screens.widgets.table import Column, Table, number
-from screens.widgets.text import Facts
+from screens.panes.graphs import sparkline
+from screens.panes.table import Column, Table, number
+from screens.panes.text import Facts, Problems
+from screens.views.frame import Frame
+from screens.views.sessions import SessionTable, why_no_sessions
+from screens.views.view import Subject, View, ViewContext, ViewTable
+from screens.views.workers import WorkerTable
 
 _LOAD_WIDTH = 20
 _QUIET_QUERIES = 50
 """The least top of a load graph, so that an idle server does not look busy."""
 
 
-class SlotTable(Table[SlotStatus]):
-    def __init__(self) -> None:
-        self._now_ns = 0
+class SlotTable(ViewTable[SlotStatus]):
+    def __init__(self, view: View) -> None:
+        self._view = view
         columns: list[Column[SlotStatus]] = [
             Column("Slot", lambda slot: (slot.id, "bold")),
             Column("State", lambda slot: state(slot.state)),
@@ -37,16 +35,19 @@ class SlotTable(Table[SlotStatus]):
         ]
         super().__init__("Slots", columns, attrgetter("id"), note=self._whole_why)
 
-    def update(self, frame: Frame) -> None:
-        self._now_ns = frame.snapshot.taken_ns
-        self.show(frame.snapshot.slots)
+    def subject(self) -> Subject:
+        slot = self.selected
+        return Subject(slot.id, slot.lease.run if slot.lease else None) if slot else Subject()
+
+    def opened(self, context: ViewContext) -> View | None:
+        return SlotDetail(context, self.selected.id) if self.selected else None
 
     def _held(self, slot: SlotStatus) -> float | None:
-        return (self._now_ns - slot.lease.since_ns) / 1e9 if slot.lease else None
+        return (self._view.now_ns - slot.lease.since_ns) / 1e9 if slot.lease else None
 
     def _left(self, slot: SlotStatus) -> float | None:
         expires_ns = slot.lease.expires_ns if slot.lease else None
-        return (expires_ns - self._now_ns) / 1e9 if expires_ns else None
+        return (expires_ns - self._view.now_ns) / 1e9 if expires_ns else None
 
     def _whole_why(self, slot: SlotStatus) -> Line:
         """The selected slot's sentence, wherever the column cuts any of them short."""
@@ -60,23 +61,17 @@ def _expiry(seconds: float) -> Cell:
     return f"in {format_duration(seconds)}", "warning" if seconds < 300 else ""
 
 
-class QueueTable(Table[Waiter]):
-    def __init__(self) -> None:
-        self._now_ns = 0
-        columns: list[Column[Waiter]] = [
-            Column("Owner", attrgetter("owner")),
-            Column("Wants", lambda waiter: waiter.slot or "any slot"),
-            number("Waited", lambda w: (self._now_ns - w.since_ns) / 1e9, format_duration),
-            Column("Reason", attrgetter("reason")),
-        ]
-        super().__init__("Queue", columns, attrgetter("owner", "since_ns"))
-
-    def update(self, frame: Frame) -> None:
-        self._now_ns = frame.snapshot.taken_ns
-        self.show(frame.snapshot.queue)
+def queue_table(view: View) -> Table[Waiter]:
+    columns: list[Column[Waiter]] = [
+        Column("Owner", attrgetter("owner")),
+        Column("Wants", lambda waiter: waiter.slot or "any slot"),
+        number("Waited", lambda w: (view.now_ns - w.since_ns) / 1e9, format_duration),
+        Column("Reason", attrgetter("reason")),
+    ]
+    return Table("Queue", columns, attrgetter("owner", "since_ns"))
 
 
-class ServerTable(Table[ServerStatus]):
+class ServerTable(ViewTable[ServerStatus]):
     def __init__(self) -> None:
         self._frame: Frame | None = None
         self._counts: Counter[str] = Counter()
@@ -101,6 +96,12 @@ class ServerTable(Table[ServerStatus]):
         self._busiest = max(filter(None, chain.from_iterable(recent)), default=0)
         self.show(servers)
 
+    def subject(self) -> Subject:
+        return Subject(self.selected.slot if self.selected else None)
+
+    def opened(self, context: ViewContext) -> View | None:
+        return SlotDetail(context, slot) if (slot := self.subject().slot) else None
+
     def _seen(self, server: ServerStatus) -> Cell:
         if server.state == "watched" or not self._frame or not server.observed_ns:
             return ""
@@ -122,11 +123,10 @@ def _version(server: ServerStatus) -> str:
 class SlotDetail(View):
     hints = ("back", "acquire", "release", "renew", "sql", "run", "takeover", "clear")
 
-    def __init__(self, scene: Scene, slot_id: str) -> None:
-        super().__init__(scene)
+    def __init__(self, context: ViewContext, slot_id: str) -> None:
+        super().__init__(context)
         self.title = f"slot {slot_id}"
-        self._id = slot_id
-        self._run: str | None = None
+        self._id, self.about = slot_id, Subject(slot_id)
         self._facts = Facts(f"Slot {slot_id}")
         self._problems = Problems()
         self._servers = ServerTable()
@@ -140,7 +140,7 @@ class SlotDetail(View):
         names = {self._id, *(server.name for server in servers)}
         gaps = [gap for gap in snapshot.unknown if gap.source in names]
         if slot := next((each for each in snapshot.slots if each.id == self._id), None):
-            self._run = slot.lease.run if slot.lease else None
+            self.about = Subject(slot.id, slot.lease.run if slot.lease else None)
             self._facts.tell(
                 [
                     ("State", state(slot.state)),
@@ -155,19 +155,6 @@ class SlotDetail(View):
         self._sessions.empty = why_no_sessions(servers, partial=bool(gaps))
         self._sessions.update(snapshot, [s for s in snapshot.sessions if s.server in names])
         self._workers.update(frame, [w for w in snapshot.workers if w.slot == self._id])
-
-    def subject(self) -> Subject:
-        return Subject(self._id, self._run)
-
-    def detail(self) -> View | None:
-        if self.focus is self._sessions and self._sessions.selected:
-            return SessionDetail(self.scene, self._sessions.selected)
-        if self.focus is self._workers and self._workers.selected:
-            return WorkerDetail(self.scene, self._workers.selected)
-        return None
-
-    def sessions_in_sight(self) -> Collection[SessionKey]:
-        return self._sessions.in_sight()
 
 
 def _lease_facts(lease: LeaseStatus) -> list[tuple[str, str | None]]:

@@ -1,23 +1,24 @@
 """What all views share. A view holds no widget and does no work while it is hidden."""
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from console.watch.origin import Origin, SessionKey
-from console.watch.snapshot import Snapshot
-from screens.feed import Frame
-from screens.keys import Keymap
+from console.watch.origins.origin import Origin
+from console.watch.snapshot import SessionKey, Snapshot
 from screens.lines import Cell, Line
-from screens.views.pages import Pages
-from screens.widgets.pane import Pane, stack
-from screens.widgets.text import Facts
+from screens.panes.pages import Pages
+from screens.panes.pane import Pane, stack
+from screens.panes.table import Row, Table
+from screens.panes.text import Facts
+from screens.views.frame import Frame
 
 
-class Scene(NamedTuple):
+class ViewContext(NamedTuple):
     """Where a view's queries go, and the keys that it may name in a hint."""
 
     origin: Origin
-    keys: Keymap
+    key: Callable[[str], str]
+    """From a command's name."""
 
 
 class Subject(NamedTuple):
@@ -31,17 +32,32 @@ class Subject(NamedTuple):
     rule_run: str | None = None
 
 
+class ViewTable(Table[Row]):
+    """A table whose selection stands for something, or opens a view."""
+
+    def subject(self) -> Subject:
+        return Subject()
+
+    def opened(self, context: ViewContext) -> "View | None":
+        return None
+
+    def in_sight(self) -> Collection[SessionKey]:
+        return ()
+
+
 class View:
     title = ""
     hints: ClassVar[tuple[str, ...]] = ()
     """The commands to name in the footer, the most useful first."""
     reload_seconds: float | None = None
     """How often `load` runs again while the view is on screen."""
+    about: Subject | None = None
+    """What the whole view stands for. None leaves that to the selection."""
     panes: Sequence[Pane] = ()
     pages: Sequence[Pages[Any]] = ()
 
-    def __init__(self, scene: Scene) -> None:
-        self.scene = scene
+    def __init__(self, context: ViewContext) -> None:
+        self.context = context
         self.frame: Frame | None = None
         self.problem = ""
         """Why `load` last failed."""
@@ -67,14 +83,16 @@ class View:
         return any(each.wants_more() for each in self.pages)
 
     def subject(self) -> Subject:
-        return Subject()
+        return self.about or (
+            self.focus.subject() if isinstance(self.focus, ViewTable) else Subject()
+        )
 
     def detail(self) -> "View | None":
         """The view that opens on the selected row."""
-        return None
+        return self.focus.opened(self.context) if isinstance(self.focus, ViewTable) else None
 
     def sessions_in_sight(self) -> Collection[SessionKey]:
-        return ()
+        return [key for it in self.panes if isinstance(it, ViewTable) for key in it.in_sight()]
 
     def selected_text(self) -> str:
         return self.focus.selected_text()
@@ -115,13 +133,14 @@ class FactsView(View):
     hints = ("back", "copy", "save")
 
     def __init__(
-        self, scene: Scene, title: str, facts: Iterable[tuple[str, Cell | None]], subject: Subject
+        self,
+        context: ViewContext,
+        title: str,
+        facts: Iterable[tuple[str, Cell | None]],
+        subject: Subject,
     ) -> None:
-        super().__init__(scene)
-        self.title, self._subject = title, subject
+        super().__init__(context)
+        self.title, self.about = title, subject
         pane = Facts(title)
         pane.tell(facts)
         self.panes = (pane,)
-
-    def subject(self) -> Subject:
-        return self._subject

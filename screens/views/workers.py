@@ -1,23 +1,22 @@
 """Workers: each process tree's kind, CPU, memory, threads and sessions."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
 
 from console.base.text import format_bytes
-from console.watch.origin import SessionKey
 from console.watch.snapshot import Worker
-from screens.feed import Frame
 from screens.lines import Cell
-from screens.views.sessions import SessionDetail, SessionTable
-from screens.views.view import Scene, Subject, View
-from screens.widgets.graphs import Graph, Graphs, sparkline
-from screens.widgets.table import Column, Table, number
-from screens.widgets.text import Facts
+from screens.panes.graphs import Graph, Graphs, sparkline
+from screens.panes.table import Column, number
+from screens.panes.text import Facts
+from screens.views.frame import Frame
+from screens.views.sessions import SessionTable
+from screens.views.view import Subject, View, ViewContext, ViewTable
 
 key_of = attrgetter("pid", "start")
 
 
-class WorkerTable(Table[Worker]):
+class WorkerTable(ViewTable[Worker]):
     def __init__(self, empty: str = "") -> None:
         self._frame: Frame | None = None
         columns: list[Column[Worker]] = [
@@ -42,6 +41,9 @@ class WorkerTable(Table[Worker]):
     def subject(self) -> Subject:
         return Subject(self.selected.slot, self.selected.run) if self.selected else Subject()
 
+    def opened(self, context: ViewContext) -> View | None:
+        return WorkerDetail(context, self.selected) if self.selected else None
+
     def _trend(self, worker: Worker) -> Cell:
         values = self._frame.series("rss", *key_of(worker)) if self._frame else ()
         return sparkline(values, 12), "graph"
@@ -60,8 +62,8 @@ class WorkersView(View):
     title = "Workers"
     hints = ("detail", "filter", "sort", "log", "stop", "pause")
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, context: ViewContext) -> None:
+        super().__init__(context)
         self._table = WorkerTable("No workers. They appear while a run or `labdeck exec` is going.")
         self._graphs = Graphs(rows=5)
         self.panes = (self._table, self._graphs)
@@ -74,20 +76,14 @@ class WorkersView(View):
         self._graphs.title = f"Worker {worker.pid}" if worker else ""
         self._graphs.graphs = _graphs(frame, worker) if worker else ()
 
-    def subject(self) -> Subject:
-        return self._table.subject()
-
-    def detail(self) -> View | None:
-        return WorkerDetail(self.scene, self._table.selected) if self._table.selected else None
-
 
 class WorkerDetail(View):
     hints = ("back", "detail", "log", "stop", "copy")
 
-    def __init__(self, scene: Scene, worker: Worker) -> None:
-        super().__init__(scene)
+    def __init__(self, context: ViewContext, worker: Worker) -> None:
+        super().__init__(context)
         self.title = f"worker {worker.pid}"
-        self._worker = worker
+        self._worker, self.about = worker, Subject(worker.slot, worker.run)
         self._facts = Facts(f"Worker {worker.pid}")
         self._graphs = Graphs("Usage", rows=4)
         self._sessions = SessionTable("None traced to this process.")
@@ -112,13 +108,3 @@ class WorkerDetail(View):
             self._graphs.graphs = _graphs(frame, worker)
         own = [session for session in snapshot.sessions if found and session.pid == worker.pid]
         self._sessions.update(snapshot, own)
-
-    def subject(self) -> Subject:
-        return Subject(self._worker.slot, self._worker.run)
-
-    def detail(self) -> View | None:
-        session = self._sessions.selected
-        return SessionDetail(self.scene, session) if session else None
-
-    def sessions_in_sight(self) -> Collection[SessionKey]:
-        return self._sessions.in_sight()

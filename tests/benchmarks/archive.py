@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from console.lab import lease_files
 from console.lab.layout import POOL_NAME, write_pool
+from console.lab.leases import store
 from console.lab.pool import load_pool
 from tests.benchmarks.figures import Figure
 from tests.support.bundles import make_bundle, read
@@ -51,7 +51,7 @@ def _make_pool(work):
         slot.credentials_ref.touch(0o600)
         slot.credentials_ref.write_text(f'{{"user": "lab", "password": "{os.urandom(24).hex()}"}}')
         with pool.lock():
-            lease_files.create(pool, slot.id, "benchmark", lease_files.LeaseNote(1))
+            store.create(pool, slot.id, "benchmark", store.LeaseNote(1))
 
 
 def _make_bundle(folder, megabytes):

@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from console.lab.freeze import write_files
+from console.lab.candidates.freeze import write_files
 from tests.benchmarks.figures import Figure
 from tests.support.labs import LABDECK
 
@@ -16,7 +16,7 @@ JARS, TOTAL_BYTES, SOURCE_FILES, ROUNDS = 228, 200_000_000, 300, 5
 SHA256SUM = "sha256sum" if shutil.which("sha256sum") else "shasum -a 256"
 CHECK = """
 import pathlib, sys
-from console.lab.candidates import check_candidate, load_candidate
+from console.lab.candidates.candidate import check_candidate, load_candidate
 check_candidate(load_candidate(pathlib.Path(sys.argv[1])))
 """
 PEAK = """

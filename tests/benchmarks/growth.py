@@ -10,7 +10,7 @@ from console.lab import history
 from console.runs.summary import RunSummary, record_path
 from console.watch.snapshot import RunStatus
 from console.wiring import lab_sampler
-from probes.processes import own_id
+from probes.host.processes import own_id
 from tests.benchmarks import meter
 from tests.benchmarks.figures import Figure
 from tests.benchmarks.loads import mariadb_lab, roomy_server, sessions_held

@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager
 
 import msgspec
 
-from console.lab import lease_files
+from console.lab.leases import store
 from console.lab.pool import ROLES
-from console.lab.registry import Registration, registered_as
-from probes import processes
+from console.lab.slots.registry import Registration, registered_as
+from probes.host import processes
 from tests.support.labs import LabUnderTest
 from tests.support.session_load import session_load
 
@@ -89,8 +89,8 @@ def slots_at_work(lab, slots, session_seconds=0):
         workers = []
         for slot in slots:
             with lab.pool.lock():
-                lease = lease_files.create(lab.pool, slot.id, "tester", lease_files.LeaseNote(1))
-            stack.callback(lease_files.remove, lab.pool, lease)
+                lease = store.create(lab.pool, slot.id, "tester", store.LeaseNote(1))
+            stack.callback(store.remove, lab.pool, lease)
             for role in ROLES:
                 worker = stack.enter_context(_worker(slot.address(role), session_seconds))
                 identity = processes.identify(worker.pid)

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 
-from console.base.files import sha256_bytes
-from console.lab.cache import cache_folder, made_once
+from console.base.hashing import sha256_bytes
+from console.system.cache import cache_folder, made_once
 from tests.support.labs import LABDECK
 from tests.support.terminal import Terminal
 from tests.support.waiting import finish

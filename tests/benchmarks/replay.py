@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 
 from console.config import Watch
-from console.watch.recording import Recorder
-from console.watch.replay import ReplayOrigin
+from console.watch.origins.replay import ReplayOrigin
+from console.watch.recording.writer import Recorder
 from tests.benchmarks.figures import Figure
 from tests.support.bundles import snapshot
 

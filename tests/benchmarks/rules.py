@@ -13,8 +13,9 @@ import tempfile
 from pathlib import Path
 
 from console.rules.engine.execute import execute, worker_environment
-from console.rules.engine.job import MIB, Job, Limits
+from console.rules.engine.order import WorkOrder
 from console.rules.engine.work import ROW_GROUP_ROWS, ZSTD_LEVEL
+from console.rules.limits import MIB, Limits
 from console.rules.sources.datasets import LocalFile
 from tests.benchmarks.figures import Figure
 from tests.support import rule_peers
@@ -52,7 +53,7 @@ def with_labdeck(folder, *, unique=True, first=(), customers_file="customers.par
     files = {"main": "orders.parquet", "customers": customers_file}
     datasets = {name: LocalFile(str(folder / file)) for name, file in files.items()}
     with tempfile.TemporaryDirectory(dir=folder) as results:
-        outcome = asyncio.run(execute(Job(compiled(plan).plan, datasets, results, LIMITS)))
+        outcome = asyncio.run(execute(WorkOrder(compiled(plan).plan, datasets, results, LIMITS)))
     assert outcome.failure is None, outcome.findings
     return {
         "seconds": sum(outcome.seconds.values()) - outcome.seconds["starting"],
@@ -109,22 +110,22 @@ def run(work: Path, rows: int = 10_000_000, turns: int = 2) -> list[Figure]:
     rounds = [{name: measure() for name, measure in contenders.items()} for _ in range(turns)]
     assert len({tuple(it["rows"]) for turn in rounds for it in turn.values()}) == 1, rounds
     others = {name: best([turn[name] for turn in rounds]) for name in contenders}
-    ours, job, figures = others.pop("labdeck"), f"Rules on {rows:,} rows", []
+    ours, order, figures = others.pop("labdeck"), f"Rules on {rows:,} rows", []
     joining, baseline = others.pop("joining"), "hand-written Polars"
     for name, theirs in others.items():
         time_target, memory_target = (1.2, None) if name == baseline else (1.0, 0.4)
         memory = ours["peak_rss"] / MIB, name, theirs["peak_rss"] / MIB
         figures += [
-            Figure(f"{job}: time", "s", ours["seconds"], name, theirs["seconds"], time_target),
-            Figure(f"{job}: CPU time", "s", ours["cpu_seconds"], name, theirs["cpu_seconds"]),
-            Figure(f"{job}: peak memory", "MiB", *memory, memory_target),
+            Figure(f"{order}: time", "s", ours["seconds"], name, theirs["seconds"], time_target),
+            Figure(f"{order}: CPU time", "s", ours["cpu_seconds"], name, theirs["cpu_seconds"]),
+            Figure(f"{order}: peak memory", "MiB", *memory, memory_target),
         ]
-    measure, by_hand = f"{job}, lookup keys not serial: time", others[baseline]["seconds"]
+    measure, by_hand = f"{order}, lookup keys not serial: time", others[baseline]["seconds"]
     figures.append(Figure(measure, "s", joining["seconds"], baseline, by_hand, 1.2))
     rare = {"op": "filter", "where": {"lt": [col("customer"), rule_peers.CUSTOMERS // 1000]}}
     for variant, first in (("without uniqueness", ()), ("keeping one row in 1,000", (rare,))):
         runs = (with_labdeck(folder, unique=False, first=first) for folder in (large, small))
         whole, tenth = (it["peak_rss"] / MIB for it in runs)
-        measure = f"{job}, {variant}: peak memory"
+        measure = f"{order}, {variant}: peak memory"
         figures.append(Figure(measure, "MiB", whole, "a tenth of the rows", tenth, 2.0))
     return figures

@@ -8,11 +8,11 @@ from pathlib import Path
 import psutil
 
 from console.config import Appearance
-from console.watch.single_server import SingleServerOrigin
-from console.watch.urls import parse_url
-from screens.app import ConsoleApp
-from screens.feed import Feed
-from screens.keys import Keymap
+from console.databases.urls import parse_url
+from console.watch.origins.single_server import SingleServerOrigin
+from screens.shell.feed import Feed
+from screens.shell.keymap import Keymap
+from screens.terminal.app import ConsoleApp
 
 REFRESHES, WARM_UP, DETAILS = 20_000, 2000, 300
 SESSIONS, CHURN = 100, 2.0
@@ -43,15 +43,15 @@ class _Hurried(SingleServerOrigin):
     app = None
 
     async def snapshots(self):
-        self.rss, desk, every = [], self.app.desk, REFRESHES // DETAILS
+        self.rss, controller, every = [], self.app.controller, REFRESHES // DETAILS
         for number in range(1, REFRESHES + 1):
             yield await self._sampler.sample()
             if number % every == 0:
                 for command in (("first", "last")[number // every % 2], "detail"):
-                    desk.perform(command)
-                assert len(desk.tab.trail) == 2
+                    controller.perform(command)
+                assert len(controller.tab.trail) == 2
             elif number % every == 10:
-                desk.perform("back")
+                controller.perform("back")
             if number in (WARM_UP, REFRESHES):
                 self.rss.append(psutil.Process().memory_info().rss / 2**20)
 

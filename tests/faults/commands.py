@@ -12,7 +12,7 @@ from contextlib import suppress
 from console.cli.main import labdeck_group, run_group
 from tests.faults.journal import now
 
-_MODULES = "cli.leases cli.runs cli.watching cli.labs suites.command.suite watch.slot_source"
+_MODULES = "cli.leases cli.runs cli.watching cli.labs suites.command.suite watch.sources.slot"
 
 
 def preload(*, remote):
@@ -20,7 +20,7 @@ def preload(*, remote):
     for module in _MODULES.split():
         importlib.import_module(f"console.{module}")
     if remote:
-        importlib.import_module("probes.ssh")
+        importlib.import_module("probes.ssh.link")
 
 
 def labdeck(stage, *words, owner, host=None, env=None, **facts):

@@ -12,9 +12,9 @@ from pathlib import Path
 import psutil
 import pymysql
 
-from console.lab.idle import server_process
 from console.lab.pool import ROLES, Instance, Slot
-from console.lab.server_files import initialize
+from console.lab.servers.files import initialize
+from console.lab.slots.server_lookup import server_process
 from tests.faults import servers
 from tests.faults.journal import ROUND_VARIABLE, now
 from tests.support.waiting import finish
@@ -109,7 +109,7 @@ class Injector:
     def swap_a_server(self):
         """Another server takes the port, and lets the slot's login in."""
         with self._a_server() as (slot, role, instance):
-            folder = self.stage.folder / "strangers" / slot.id / role
+            folder = self.stage.folder / "unregistered" / slot.id / role
             other = Instance(instance.port, str(uuid.uuid4()), folder / "data")
             if not folder.exists():
                 lab, twin = self.lab.lab(), Slot(slot.id, slot.credentials_ref, other, other)

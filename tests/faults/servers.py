@@ -4,10 +4,11 @@ from contextlib import contextmanager, suppress
 
 import pymysql
 
-from console.base.files import locked
+from console.base.locks import locked
 from console.lab.context import Lab
-from console.lab.idle import server_process
-from console.lab.server_process import end_process, launch
+from console.lab.servers.process import launch
+from console.lab.slots.server_lookup import server_process
+from console.system.stopping import end_process
 from tests.faults.journal import ask, now
 from tests.support.waiting import finish
 

@@ -9,13 +9,13 @@ import pytest
 
 from console import wiring
 from console.base.errors import Refused
-from console.lab import leases
-from console.lab.candidates import check_candidate, load_candidate
-from console.lab.freeze import freeze
-from console.lab.lease_files import read_lease
+from console.lab.candidates.candidate import check_candidate, load_candidate
+from console.lab.candidates.freeze import freeze
+from console.lab.leases import actions as leases
+from console.lab.leases.store import read_lease
 from console.runs.summary import Order, find_run, new_run_id, read_summary, run_ids
 from console.runs.worker import RUN_VARIABLE
-from probes.processes import started_with
+from probes.host.processes import started_with
 from tests.faults.checker import flaws_of
 from tests.faults.mishaps import each_write, suffers
 from tests.support.batch_tool import BatchRefusal
@@ -103,7 +103,7 @@ def test_a_takeover_never_leaves_the_slot_unleased(mariadb_lab, mishap):
 @MISHAPS
 def test_a_freeze_leaves_a_whole_candidate_or_none(mariadb_lab, mishap):
     lab = mariadb_lab
-    expected = load_candidate(small_candidate(lab)).source_sha256
+    expected = load_candidate(small_candidate(lab)).recorded.source_sha256
     repo, output = lab.folder / "repo", lab.folder / "frozen"
 
     def make():
@@ -113,7 +113,7 @@ def test_a_freeze_leaves_a_whole_candidate_or_none(mariadb_lab, mishap):
         if not output.exists():
             finish(make())
         check_candidate(candidate := load_candidate(output))
-        assert candidate.source_sha256 == expected
+        assert candidate.recorded.source_sha256 == expected
         shutil.rmtree(output)
 
 
@@ -125,7 +125,7 @@ class Runs:
         job = {"case_id": "job", "argv": ["sh", "-c", JOB + ending, str(self.done)]}
         (lab.folder / "jobs.json").write_text(json.dumps([job]))
         self.options = {"candidate": str(small_candidate(lab)), "jobs": f"{lab.folder}/jobs.json"}
-        for module in ("runs.supervisor", "suites.command.suite", "watch.slot_source"):
+        for module in ("runs.supervision.supervisor", "suites.command.suite", "watch.sources.slot"):
             importlib.import_module(f"console.{module}")  # Once, and not in every fork.
         self.prepare()
 

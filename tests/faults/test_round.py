@@ -4,6 +4,8 @@ from tests.faults.checker import figures, violations
 from tests.faults.injector import FAULTS
 from tests.faults.round import cast_of, play
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from screens.lines import fit, fit_line, line, plain, wrap
-from screens.widgets.graphs import sparkline
+from screens.panes.graphs import sparkline
 
 ANY_TEXT = st.text(st.sampled_from("ab [/]中文é\u0301\t\n\x1b\x9b\u202e\udc80🙂"), max_size=60)
 

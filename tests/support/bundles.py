@@ -6,19 +6,13 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from console.base.files import json_bytes, sha256_bytes, sha256_file
+from console.base.files import json_bytes
+from console.base.hashing import sha256_bytes, sha256_file
 from console.evidence.bundle import Header, LeaseUse, Outcome, close_bundle, publish_case
-from console.lab.candidates import source_digests
+from console.lab.candidates.candidate import source_digests
 from console.suites.command.judge import judge
-from console.watch.recording import Recorder
-from console.watch.snapshot import (
-    CaseStatus,
-    RunStatus,
-    ServerStatus,
-    SlotStatus,
-    Snapshot,
-    Worker,
-)
+from console.watch.recording.writer import Recorder
+from console.watch.snapshot import CaseStatus, RunStatus, ServerStatus, SlotStatus, Snapshot, Worker
 from probes.records import Session
 
 START_NS = 1_800_000_000_123_456_789

@@ -5,13 +5,13 @@ import os
 import subprocess
 from functools import cache
 
-from console.lab.candidates import load_candidate
+from console.lab.candidates.candidate import load_candidate
+from console.lab.candidates.freeze import freeze_packaged
 from console.lab.context import Lab
-from console.lab.freeze import freeze_packaged
-from console.lab.programs import find_program
 from console.suites.capture.attempt import Attempt, Result
-from console.suites.capture.launcher import WORKER_PROJECT
+from console.suites.capture.driving.launcher import WORKER_PROJECT
 from console.suites.capture.saved import first
+from console.system.programs import find_program
 from tests.support.waiting import finish
 
 KEEPALIVE = 2

@@ -15,14 +15,17 @@ import pymysql
 import pytest
 
 from console.base.errors import LabError
+from console.batch.variables import DATABASES
 from console.config import CONFIG_NAME
 from console.lab.context import Lab
-from console.lab.idle import server_process
 from console.lab.layout import POOL_NAME, write_config, write_pool
-from console.lab.pool import DATABASES, HOST, ROLES, load_pool
-from console.lab.programs import find_server
-from console.lab.server_files import LAB_USER, initialize, is_initialized
-from console.lab.server_process import end_process, launch
+from console.lab.pool import ROLES, load_pool
+from console.lab.servers.files import LAB_USER, initialize, is_initialized
+from console.lab.servers.process import launch
+from console.lab.slots.server_lookup import server_process
+from console.system.ports import HOST
+from console.system.programs import find_server
+from console.system.stopping import end_process
 from tests.support.ports import free_ports
 from tests.support.waiting import finish, wait_until
 
@@ -31,7 +34,7 @@ _OWN_DATABASES = {"mysql", "sys", "information_schema", "performance_schema", "l
 _OWN_USERS = (LAB_USER, "root", "PUBLIC")
 _KILLED_AT = """
 import os, sys
-from screens.main import main
+from screens.entry.main import main
 
 name = sys.argv.pop(1)
 def hook(event, arguments):
@@ -62,6 +65,7 @@ def run_labdeck(*arguments, env=None, cwd=None, input="", timeout=600):
         timeout=timeout,
     )
     assert "Traceback (most recent call last)" not in done.stderr, done.stderr
+    assert "a fault in labdeck:" not in done.stderr, done.stderr
     return Finished(done.args, done.returncode, done.stdout, done.stderr)
 
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-from console.lab.freeze import freeze
+from console.lab.candidates.freeze import freeze
 from tests.support.batch_tool import BatchTool
 from tests.support.labs import LABDECK, execute
 from tests.support.waiting import finish, wait_until

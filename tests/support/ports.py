@@ -7,7 +7,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from console.lab.server_process import port_is_free
+from console.system.ports import port_is_free
 
 # Below the kernel's range for outgoing connections, which could take a stopped server's port.
 _PORTS = range(20000, 32000)

@@ -16,15 +16,15 @@ from console.demo import rules as example
 from console.lab.layout import POOL_NAME, write_pool
 from console.rules import queries
 from console.rules.bindings import plan_digest
-from console.rules.execution import Caller, execute_node
 from console.rules.flows import find_flow, load_flow
 from console.rules.ledger import registry
+from console.rules.nodes.execution import Caller, execute_node
+from console.rules.nodes.reconcile import reconcile
 from console.rules.plans.compiled import load_plan
 from console.rules.publishing import pin_flow
-from console.rules.reconcile import reconcile
 from console.rules.service.minting import mint_tokens
 from console.rules.settings import RulesConfig
-from console.rules.site import open_site
+from console.rules.storage import open_storage
 from tests.support.labs import LABDECK, LabUnderTest
 from tests.support.waiting import finish
 
@@ -99,24 +99,24 @@ class RuleLab(LabUnderTest):
         """Enter plans as published, sparing a test the workers that their examples would take."""
 
         async def enter():
-            async with open_site(self.lab()) as site:
+            async with open_storage(self.lab()) as storage:
                 for path in (self.rules / name for name in names or example.PLANS):
-                    plan, scope = load_plan(path), site.config.scope
-                    name, digest = plan.plan.name, plan_digest(site.config, plan)
+                    plan, scope = load_plan(path), storage.config.scope
+                    name, digest = plan.plan.name, plan_digest(storage.config, plan)
                     draft = await registry.record_compiled(
-                        site.ledger, scope, name, digest, path.read_text()
+                        storage.ledger, scope, name, digest, path.read_text()
                     )
-                    await registry.record_tested(site.ledger, draft, "untested", 1)
-                    await registry.publish(site.ledger, scope, name, draft, "tester")
+                    await registry.record_tested(storage.ledger, draft, "untested", 1)
+                    await registry.publish(storage.ledger, scope, name, draft, "tester")
 
         finish(enter())
         return self
 
     async def execute(self, node, correlation="c1", reference=None, flow="nightly", **caller):
-        async with open_site(self.lab()) as site:
-            pinned = await pin_flow(site, load_flow(find_flow(site.config, flow)))
-            task = pinned.task(site.config.scope, node, correlation)
-            return await execute_node(site, task, reference, Caller("tester", **caller))
+        async with open_storage(self.lab()) as storage:
+            pinned = await pin_flow(storage, load_flow(find_flow(storage.config, flow)))
+            task = pinned.task(storage.config.scope, node, correlation)
+            return await execute_node(storage, task, reference, Caller("tester", **caller))
 
     def run_node(self, *arguments, **options):
         return finish(self.execute(*arguments, **options)).run

@@ -62,7 +62,7 @@ def joined(folder):
 
 
 def by_hand():
-    def job(folder):
+    def order(folder):
         ids = pl.read_parquet(folder / "orders.parquet", columns=["id"]).to_series().sort()
         repeated = ids[1:].filter(ids[1:] == ids[:-1]).implode()
         del ids
@@ -88,7 +88,7 @@ def by_hand():
         ]
         pl.collect_all(outputs, engine="streaming")
 
-    return job
+    return order
 
 
 def with_pandera():
@@ -109,7 +109,7 @@ def with_pandera():
         }
     )
 
-    def job(folder):
+    def order(folder):
         frame = joined(folder).collect()
         bad = pl.repeat(False, frame.height, eager=True)
         try:
@@ -119,7 +119,7 @@ def with_pandera():
         frame.filter(~bad).write_parquet(folder / "good.parquet", **codec())
         frame.filter(bad).write_parquet(folder / "bad.parquet", **codec())
 
-    return job
+    return order
 
 
 def with_dataframely():
@@ -138,21 +138,21 @@ def with_dataframely():
         gift = dy.Bool()
         country = dy.String(nullable=False)
 
-    def job(folder):
+    def order(folder):
         good, failures = Orders.filter(joined(folder).collect())
         good.write_parquet(folder / "good.parquet", **codec())
         failures.details().write_parquet(folder / "bad.parquet", **codec())
 
-    return job
+    return order
 
 
 def main(name, folder):
     if name.isdigit():
         generate(folder, int(name))
         return
-    job = {"polars": by_hand, "pandera": with_pandera, "dataframely": with_dataframely}[name]()
+    order = {"polars": by_hand, "pandera": with_pandera, "dataframely": with_dataframely}[name]()
     started, cpu = time.perf_counter(), time.process_time()
-    job(folder)
+    order(folder)
     measured = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - cpu}
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     measured["peak_rss"] = peak if sys.platform == "darwin" else peak << 10

@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 import msgspec
 import polars as pl
 
-from console.rules.engine.job import Job, Limits
+from console.rules.engine.order import WorkOrder
 from console.rules.engine.work import work
+from console.rules.limits import Limits
 from console.rules.plans.compiled import parse_plan
 from console.rules.sources.datasets import LocalFile
 
@@ -90,19 +91,19 @@ class Bench:
     def __init__(self, folder):
         self._folder, self._numbers = folder, itertools.count()
 
-    def job(self, plan, main, limits=None, **others):
+    def order(self, plan, main, limits=None, **others):
         folder = self._folder / f"job-{next(self._numbers)}"
         (folder / "results").mkdir(parents=True)
         data = {"main": main, **others}
         datasets = {name: _bound(it, folder / name) for name, it in data.items()}
         results = str(folder / "results")
-        return Job(compiled(plan).plan, datasets, results, limits or Limits(), MASK_KEY)
+        return WorkOrder(compiled(plan).plan, datasets, results, limits or Limits(), MASK_KEY)
 
     def run(self, plan, main, limits=None, **others):
-        return self.run_job(self.job(plan, main, limits, **others))
+        return self.run_job(self.order(plan, main, limits, **others))
 
-    def run_job(self, job):
-        return Ran(work(job, lambda phase: None))
+    def run_job(self, order):
+        return Ran(work(order, lambda phase: None))
 
 
 def _bound(data, stem):

@@ -10,8 +10,8 @@ import msgspec
 import pytest
 
 from console.lab.context import Lab
-from console.lab.programs import find_program
 from console.rules.ledger.private_server import PrivateServer
+from console.system.programs import find_program
 from probes import s3
 from tests.support.ports import free_port
 from tests.support.waiting import finish, wait_until

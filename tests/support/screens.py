@@ -8,7 +8,7 @@ from textual import events
 
 from console import wiring
 from console.config import Appearance
-from console.watch.origin import Origin
+from console.watch.origins.origin import Origin
 from console.watch.snapshot import (
     CaseStatus,
     Countdown,
@@ -23,11 +23,11 @@ from console.watch.snapshot import (
     Worker,
 )
 from probes.records import LockWait, ServerIdentity, Session, Transaction
-from screens.app import ConsoleApp
 from screens.dialogs.form import FormDialog
-from screens.feed import Feed
-from screens.keys import Keymap
 from screens.lines import plain
+from screens.shell.feed import Feed
+from screens.shell.keymap import Keymap
+from screens.terminal.app import ConsoleApp
 from tests.support.waiting import eventually
 
 SECOND = 10**9
@@ -180,11 +180,11 @@ class Script(Origin):
         return await request.run(self.lab) if self.lab else await super().call(request)
 
 
-class Seat:
+class DrivenConsole:
     """An operator's hands and eyes."""
 
     def __init__(self, app, pilot):
-        self.app, self.pilot, self.desk = app, pilot, app.desk
+        self.app, self.pilot, self.controller = app, pilot, app.controller
         self.rings = []
         app.bell = lambda: self.rings.append(True)
 
@@ -236,7 +236,7 @@ async def console_on(*origins, size=(120, 40), **settings):
         async with app.run_test(size=size) as pilot:
             await eventually(lambda: feeds[0].frame or feeds[0].trouble, "the first snapshot")
             await pilot.pause()
-            yield Seat(app, pilot)
+            yield DrivenConsole(app, pilot)
     finally:
         for task in following:
             task.cancel()

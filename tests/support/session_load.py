@@ -6,7 +6,7 @@ import resource
 import time
 from contextlib import contextmanager
 
-from probes import mysql
+from probes.mysql import connection as mysql
 from tests.support.background import BackgroundLoop
 
 _QUERY = "SELECT {sleep}({:.2f}), 'sample' AS kind, {} AS batch WHERE {} > 0"

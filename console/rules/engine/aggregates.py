@@ -7,8 +7,8 @@ import polars as pl
 from console.rules.engine.casts import polars_type
 from console.rules.plans.compiled import EVERY_ROW, Stage
 from console.rules.plans.format import Aggregate, Function
+from console.rules.plans.tally import sum_overflow
 from console.rules.plans.types import Type
-from console.rules.tally import sum_overflow
 
 
 def grouped(rows: pl.LazyFrame, stage: Stage, columns: Mapping[str, pl.Expr]) -> pl.LazyFrame:

@@ -6,7 +6,7 @@ import polars as pl
 
 from console.base.text import counted
 from console.rules.engine.casts import cast_column
-from console.rules.engine.job import Limits
+from console.rules.limits import Limits
 from console.rules.plans.format import Column
 from console.rules.plans.types import Schema
 from console.rules.sources.csv_files import read_csv

@@ -9,9 +9,10 @@ from msgspec import field
 
 from console.base.documents import convert, parse_json, read_text
 from console.base.errors import BadInput, Unknown
-from console.base.files import sha256_bytes
+from console.base.hashing import sha256_bytes
 from console.rules.engine.execute import execute
-from console.rules.engine.job import Job, Limits, Outcome
+from console.rules.engine.order import Outcome, WorkOrder
+from console.rules.limits import Limits
 from console.rules.plans.compiled import CompiledPlan
 from console.rules.plans.format import Closed
 from console.rules.sources.datasets import Dataset, LocalFile
@@ -91,7 +92,7 @@ def _problem(case: Case, compiled: CompiledPlan) -> str | None:
     return None
 
 
-def _job(case: Case, compiled: CompiledPlan, folder: Path, limits: Limits) -> Job:
+def _job(case: Case, compiled: CompiledPlan, folder: Path, limits: Limits) -> WorkOrder:
     def written(number: int, rows: tuple[Row, ...], columns: list[str]) -> str:
         path = folder / f"{number}.csv"
         header: Row = {column: column for column in columns}
@@ -105,7 +106,7 @@ def _job(case: Case, compiled: CompiledPlan, folder: Path, limits: Limits) -> Jo
     }
     output = case.expect.output
     expected = None if output is None else written(0, output, list(compiled.output))
-    return Job(compiled.plan, datasets, str(folder), limits, EXAMPLE_MASK_KEY, expected)
+    return WorkOrder(compiled.plan, datasets, str(folder), limits, EXAMPLE_MASK_KEY, expected)
 
 
 def _field(value: bool | int | str | None) -> str:

@@ -9,7 +9,6 @@ import tempfile
 import time
 from asyncio.subprocess import PIPE, Process
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -19,21 +18,25 @@ from console.base.errors import BadInput
 from console.base.files import private_folder
 from console.base.redaction import SECRETS
 from console.base.text import format_bytes, format_duration
-from console.lab.tools import python_module
-from console.rules.engine.job import (
+from console.rules.engine.memory import data_bytes, peak_rss
+from console.rules.engine.order import (
     OUTPUT_NAME,
     QUARANTINE_NAME,
-    Death,
-    Job,
-    Limits,
+    Crashed,
+    Entered,
+    Event,
+    Finished,
     Outcome,
     Phase,
     Pulse,
     ResultFile,
+    WorkOrder,
 )
-from console.rules.engine.memory import data_bytes, peak_rss
-from console.rules.engine.protocol import Crashed, Entered, Event, Finished
-from probes.processes import read_process
+from console.rules.limits import Limits
+from console.rules.plans.tally import Death
+from console.system.spawning import python_module, spawn_child
+from console.system.stopping import send_signal
+from probes.host.processes import identify, read_process
 
 WATCH_SECONDS = 0.05
 PULSE_SECONDS = 0.2
@@ -62,33 +65,32 @@ def worker_environment(limits: Limits) -> dict[str, str]:
 
 
 async def execute(
-    job: Job,
+    order: WorkOrder,
     *,
     on_start: Callable[[int], None] | None = None,
     on_pulse: Callable[[Pulse], None] | None = None,
-    cancel: asyncio.Event | None = None,
 ) -> Outcome:
     """Run a job in a child. A run that fails is an outcome, and leaves no file behind."""
-    folder = private_folder(Path(job.folder).absolute())
+    folder = private_folder(Path(order.folder).absolute())
     for name in (OUTPUT_NAME, QUARANTINE_NAME):
         if os.path.lexists(folder / name):
             raise BadInput(f"{folder / name} exists, and labdeck never overwrites a result")
     scratch = Path(tempfile.mkdtemp(prefix=".worker-", dir=folder))
     try:
-        request = _encoded(replace(job, folder=str(scratch)))
-        child = await asyncio.create_subprocess_exec(
-            *python_module("console.rules.engine.worker"),
+        request = _encoded(replace(order, folder=str(scratch)))
+        child = await spawn_child(
+            python_module("console.rules.engine.worker"),
             stdin=PIPE,
             stdout=PIPE,
             stderr=PIPE,
-            env=worker_environment(job.limits) | {"POLARS_TEMP_DIR": str(scratch)},
+            env=worker_environment(order.limits) | {"POLARS_TEMP_DIR": str(scratch)},
             limit=_MAX_EVENT_BYTES,
         )
-        watch = _Watch(child, job.limits)
+        watch = _Watch(child, order.limits)
         try:
             if on_start:
                 on_start(child.pid)
-            outcome = await watch.run(request, on_pulse, cancel)
+            outcome = await watch.run(request, on_pulse)
         finally:
             await watch.close()
         return _published(outcome, folder)
@@ -96,9 +98,9 @@ async def execute(
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _encoded(job: Job) -> bytes:
+def _encoded(order: WorkOrder) -> bytes:
     try:
-        return msgspec.json.encode(job) + b"\n"
+        return msgspec.json.encode(order) + b"\n"
     except UnicodeEncodeError as error:
         raise BadInput("a file's name or a key is not UTF-8, which Polars needs") from error
 
@@ -128,9 +130,7 @@ class _Watch:
         self._peak_rss = self._data_bytes = 0
         self._listening = asyncio.gather(self._read_events(), self._read_stderr(), child.wait())
 
-    async def run(
-        self, request: bytes, on_pulse: Callable[[Pulse], None] | None, cancel: asyncio.Event | None
-    ) -> Outcome:
+    async def run(self, request: bytes, on_pulse: Callable[[Pulse], None] | None) -> Outcome:
         assert self._child.stdin
         # The pipe stays open: the worker takes its end as the death of its parent.
         self._child.stdin.write(request)
@@ -141,10 +141,10 @@ class _Watch:
             if on_pulse and rss and time.monotonic() >= next_pulse:
                 next_pulse = time.monotonic() + PULSE_SECONDS
                 on_pulse(Pulse(self._child.pid, self._phase, rss, self._peak_rss))
-            if not (death := self._reason_to_kill(rss, cancel)):
+            if not (death := self._reason_to_kill(rss)):
                 await asyncio.wait([self._listening], timeout=WATCH_SECONDS)
         self._enter(self._phase)
-        if isinstance(self._last, Finished) and death != "cancelled":
+        if isinstance(self._last, Finished):
             outcome = self._last.outcome
         else:
             outcome = self._death(death or ("memory" if self._ran_out() else "crash"))
@@ -158,8 +158,7 @@ class _Watch:
     async def close(self) -> None:
         assert self._child.stdin
         if self._child.returncode is None:
-            with suppress(ProcessLookupError):
-                os.kill(self._child.pid, signal.SIGKILL)
+            send_signal(identify(self._child.pid), signal.SIGKILL)
         self._child.stdin.close()
         await self._listening
 
@@ -170,9 +169,7 @@ class _Watch:
         self._data_bytes = data_bytes(pid) or self._data_bytes
         return rss
 
-    def _reason_to_kill(self, rss: int, cancel: asyncio.Event | None) -> Death | None:
-        if cancel and cancel.is_set():
-            return "cancelled"
+    def _reason_to_kill(self, rss: int) -> Death | None:
         if rss > self._limits.memory_bytes:  # The only guard on macOS, which ignores RLIMIT_DATA.
             return "memory"
         if time.monotonic() - self._started > self._limits.timeout_seconds:
@@ -192,7 +189,6 @@ class _Watch:
             f"{format_bytes(limits.memory_bytes)} (memory_mib)",
             "timeout": f"timed out {during}, after {format_duration(limits.timeout_seconds)} "
             "(timeout_seconds)",
-            "cancelled": f"cancelled {during}",
             "crash": f"the worker crashed {during}: {self._cause()}",
         }[death]
         return Outcome(death, (finding,))

@@ -3,11 +3,11 @@
 import polars as pl
 
 from console.rules.engine.casts import cast_column, polars_type
-from console.rules.marking import Keep
 from console.rules.plans.compiled import ROW, Stage
 from console.rules.plans.format import Lookup
+from console.rules.plans.row_fates import Keep
+from console.rules.plans.tally import repeated_lookup_keys, unfit_lookup_values
 from console.rules.sources.rows import Rows, raw_name
-from console.rules.tally import repeated_lookup_keys, unfit_lookup_values
 
 _ROW_SPAN = 1 << 32
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from probes import processes
+from probes.host import processes
 
 
 def peak_rss(pid: int) -> int:

@@ -6,16 +6,16 @@ from console.rules.engine.casts import cast_column
 from console.rules.engine.keys import indexed_columns, lookup_table, repeated_rows, suspect_rows
 from console.rules.engine.predicates import predicate
 from console.rules.engine.texts import masked_column, normalized
-from console.rules.marking import Keep, Marking, any_of
 from console.rules.plans.compiled import ROW, RULES, CompiledPlan, Stage
 from console.rules.plans.conditions import Test
 from console.rules.plans.format import Lookup, Mask, Normalize
+from console.rules.plans.row_fates import Keep, RowFates, any_of
+from console.rules.plans.tally import MAX_SAMPLE_ROWS
 from console.rules.plans.types import Schema
 from console.rules.sources.rows import Rows, raw_name
-from console.rules.tally import MAX_SAMPLE_ROWS
 
 
-class Pipeline(Marking[pl.Expr]):
+class Pipeline(RowFates[pl.Expr]):
     """Making one runs the key checks. `lookups` goes by step number."""
 
     def __init__(

@@ -8,51 +8,41 @@ import polars as pl
 
 from console.rules.engine.casts import polars_type
 from console.rules.engine.texts import each_text
-from console.rules.marking import all_of, any_of
-from console.rules.plans.conditions import (
-    Compare,
-    CompareColumns,
-    IsNull,
-    Junction,
-    Matches,
-    Not,
-    OneOf,
-    Test,
-    Value,
-)
+from console.rules.plans import conditions
+from console.rules.plans.row_fates import all_of, any_of
 from console.rules.plans.types import MAX_PRECISION, Schema, Type
 
 
-def predicate(test: Test, columns: Mapping[str, pl.Expr], schema: Schema) -> pl.Expr:
+def predicate(test: conditions.Test, columns: Mapping[str, pl.Expr], schema: Schema) -> pl.Expr:
     def unless_nan(truth: pl.Expr, name: str) -> pl.Expr:
         # Polars orders NaN above every number, which would let it pass a lower bound.
         is_float = schema[name].family == "float64"
         return pl.when(columns[name].is_not_nan()).then(truth) if is_float else truth
 
     match test:
-        case Compare(comparison, name, value):
+        case conditions.Compare(comparison, name, value):
             constant = pl.lit(value).cast(polars_type(schema[name]))
             return unless_nan(getattr(operator, comparison)(columns[name], constant), name)
-        case CompareColumns(comparison, left, right):
+        case conditions.CompareColumns(comparison, left, right):
             sides = columns[left], schema[left], columns[right], schema[right]
             return unless_nan(unless_nan(_compared(comparison, *sides), left), right)
-        case OneOf(name, ()):
+        case conditions.OneOf(name, ()):
             return pl.when(columns[name].is_not_null()).then(False)
-        case OneOf(name, values):
+        case conditions.OneOf(name, values):
             return unless_nan(columns[name].is_in(_series(values, schema[name]).implode()), name)
-        case Matches(name, pattern):
+        case conditions.Matches(name, pattern):
             return columns[name].str.contains(pattern)
-        case IsNull(name):
+        case conditions.IsNull(name):
             return columns[name].is_null()
-        case Not(part):
+        case conditions.Not(part):
             return ~predicate(part, columns, schema)
-        case Junction(word, parts):
+        case conditions.Junction(word, parts):
             join = all_of if word == "and" else any_of
             return join([predicate(part, columns, schema) for part in parts])
     raise AssertionError(test)
 
 
-def _series(values: tuple[Value, ...], kind: Type) -> pl.Series:
+def _series(values: tuple[conditions.Value, ...], kind: Type) -> pl.Series:
     if kind.family == "timestamptz":
         return pl.Series(values, dtype=pl.Datetime("us", "UTC")).cast(polars_type(kind))
     return pl.Series(values, dtype=polars_type(kind))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import polars as pl
 
 from console.rules.plans.format import Mask, Normalizer
-from console.rules.tally import MASKED
+from console.rules.plans.tally import MASKED
 
 _NORMALIZERS: dict[Normalizer, Callable[[pl.Expr], pl.Expr]] = {
     "trim": lambda text: text.str.strip_chars(),

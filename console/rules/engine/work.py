@@ -10,17 +10,24 @@ import polars as pl
 from msgspec.structs import replace
 
 from console.base.errors import BadInput, as_lab_error
-from console.base.files import sha256_bytes, sha256_file
+from console.base.hashing import sha256_bytes, sha256_file
 from console.rules.engine import aggregates
 from console.rules.engine.comparison import differences
-from console.rules.engine.job import OUTPUT_NAME, QUARANTINE_NAME, Job, Outcome, Phase, ResultFile
+from console.rules.engine.order import (
+    OUTPUT_NAME,
+    QUARANTINE_NAME,
+    Outcome,
+    Phase,
+    ResultFile,
+    WorkOrder,
+)
 from console.rules.engine.pipeline import Pipeline
 from console.rules.engine.texts import masked_column
 from console.rules.plans.compiled import CompiledPlan, Stage, compile_plan, schema_hash
 from console.rules.plans.format import Lookup, Mask
+from console.rules.plans.tally import RulesBroken, Tally, faults, notes
 from console.rules.sources.opening import open_dataset
 from console.rules.sources.rows import Rows, Wanted, scan_file
-from console.rules.tally import RulesBroken, Tally, faults, notes
 from probes.records import ProbeError
 
 # Fixed, because the file's digest must not depend on how the stream happened to be cut.
@@ -28,9 +35,9 @@ ROW_GROUP_ROWS, ROW_GROUP_CELLS = 50_000, 2_000_000
 ZSTD_LEVEL = 1  # The default, 3, slows a whole run by a sixth to save a twentieth of the size.
 
 
-def work(job: Job, enter: Callable[[Phase], None]) -> Outcome:
+def work(order: WorkOrder, enter: Callable[[Phase], None]) -> Outcome:
     try:
-        return _work(job, enter)
+        return _work(order, enter)
     except RulesBroken as error:
         return Outcome("rules", (str(error),))
     except BadInput as error:
@@ -62,19 +69,19 @@ def _explained(error: Exception) -> Outcome | None:
     return None
 
 
-def _work(job: Job, enter: Callable[[Phase], None]) -> Outcome:
-    compiled, folder = compile_plan(job.plan), Path(job.folder)
-    if compiled.needs_mask_key and not job.mask_key:
+def _work(order: WorkOrder, enter: Callable[[Phase], None]) -> Outcome:
+    compiled, folder = compile_plan(order.plan), Path(order.folder)
+    if compiled.needs_mask_key and not order.mask_key:
         raise BadInput("the plan has a hash mask, and no mask key is set")
     enter("reading")
-    rows, lookups = _read(job, compiled)
+    rows, lookups = _read(order, compiled)
     enter("checking keys")
-    pipeline = Pipeline(compiled, rows, lookups, job.mask_key)
+    pipeline = Pipeline(compiled, rows, lookups, order.mask_key)
     enter("running")
-    tally = _run(pipeline, compiled.closing_stages, job)
+    tally = _run(pipeline, compiled.closing_stages, order)
     remarks = [note for read in (rows, *lookups.values()) for note in read.notes]
-    remarks += notes(job.plan, tally)
-    if broken := faults(job.plan, tally):
+    remarks += notes(order.plan, tally)
+    if broken := faults(order.plan, tally):
         return Outcome("rules", (*broken, *remarks), tally)
     enter("hashing")
     output = _described(folder / OUTPUT_NAME, schema_hash(compiled.output))
@@ -83,34 +90,36 @@ def _work(job: Job, enter: Callable[[Phase], None]) -> Outcome:
     assert counts.input == rows.count and counts.quarantined == quarantine.rows
     assert compiled.closing_stages or counts.output == output.rows
     outcome = Outcome(None, tuple(remarks), tally, output, quarantine)
-    if job.expected is None:
+    if order.expected is None:
         return outcome
-    found = differences(Path(output.path), Path(job.expected), compiled.output, job.limits)
+    found = differences(Path(output.path), Path(order.expected), compiled.output, order.limits)
     return replace(outcome, differences=found)
 
 
-def _read(job: Job, compiled: CompiledPlan) -> tuple[Rows, dict[int, Rows]]:
-    if unbound := [name for name in compiled.datasets if name not in job.datasets]:
+def _read(order: WorkOrder, compiled: CompiledPlan) -> tuple[Rows, dict[int, Rows]]:
+    if unbound := [name for name in compiled.datasets if name not in order.datasets]:
         raise BadInput(f"the dataset {unbound[0]!r} is not bound to any data")
 
     def read(name: str, wanted: Wanted) -> Rows:
-        return open_dataset(name, job.datasets[name], wanted)
+        return open_dataset(name, order.datasets[name], wanted)
 
-    folder, main = Path(job.folder), job.plan.input
+    folder, main = Path(order.folder), order.plan.input
     lookups = {
         stage.number: read(
             stage.step.dataset,
-            Wanted(stage.step.columns, job.limits, folder / f"step-{stage.number}", ordered=False),
+            Wanted(
+                stage.step.columns, order.limits, folder / f"step-{stage.number}", ordered=False
+            ),
         )
         for stage in compiled.stages
         if isinstance(stage.step, Lookup)
     }
-    return read(main.dataset, Wanted(main.columns, job.limits, folder / "input")), lookups
+    return read(main.dataset, Wanted(main.columns, order.limits, folder / "input")), lookups
 
 
-def _run(pipeline: Pipeline, closing: tuple[Stage, ...], job: Job) -> Tally:
+def _run(pipeline: Pipeline, closing: tuple[Stage, ...], order: WorkOrder) -> Tally:
     """The one pass."""
-    folder = Path(job.folder)
+    folder = Path(order.folder)
     if closing:
         result = aggregates.grouped(pipeline.kept(), closing[0], pipeline.columns)
     else:
@@ -123,7 +132,7 @@ def _run(pipeline: Pipeline, closing: tuple[Stage, ...], job: Job) -> Tally:
         columns = aggregates.finished(groups, closing[0])
         for step in (stage.step for stage in closing if isinstance(stage.step, Mask)):
             column = columns[step.column].to_frame("it").lazy()
-            hidden = column.select(masked_column(pl.col("it"), step, job.mask_key))
+            hidden = column.select(masked_column(pl.col("it"), step, order.mask_key))
             columns[step.column] = hidden.collect().to_series()
         _sink(pl.LazyFrame(columns), folder / OUTPUT_NAME).collect(engine="streaming")
     return pipeline.tally(totals.row(0), sample.rows())

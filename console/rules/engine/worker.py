@@ -14,9 +14,9 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from console.rules.engine.job import Job, Limits
 from console.rules.engine.memory import own_peak_rss
-from console.rules.engine.protocol import Crashed, Entered, Event, Finished
+from console.rules.engine.order import Crashed, Entered, Event, Finished, WorkOrder
+from console.rules.limits import Limits
 
 
 def main() -> None:
@@ -29,18 +29,18 @@ def main() -> None:
         events.write(msgspec.json.encode(event) + b"\n")
         events.flush()
 
-    job = msgspec.json.decode(sys.stdin.buffer.readline(), type=Job)
-    threading.Thread(target=_end_with_parent, args=(job.folder,), daemon=True).start()
-    _confine(job.limits)
+    order = msgspec.json.decode(sys.stdin.buffer.readline(), type=WorkOrder)
+    threading.Thread(target=_end_with_parent, args=(order.folder,), daemon=True).start()
+    _confine(order.limits)
     try:
         from console.rules.engine.work import work
 
         started = time.process_time()
-        outcome = work(job, lambda phase: send(Entered(phase)))
+        outcome = work(order, lambda phase: send(Entered(phase)))
         spent = time.process_time() - started
         send(Finished(replace(outcome, peak_rss=own_peak_rss(), cpu_seconds=spent)))
     except BrokenPipeError:
-        _end_with_parent(job.folder)
+        _end_with_parent(order.folder)
     except BaseException as error:  # A panic in Polars is not an Exception.
         traceback.print_exc()
         last = traceback.extract_tb(error.__traceback__)[-1]

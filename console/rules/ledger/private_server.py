@@ -1,26 +1,30 @@
 """The PostgreSQL that labdeck keeps for itself where the config names no ledger."""
 
-import fcntl
 import os
 import pwd
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from console.base import files
 from console.base.documents import read_state
+from console.base.drafts import put_in_place
 from console.base.errors import LabError
+from console.base.locks import is_locked, locked
 from console.base.redaction import SECRETS
+from console.base.waiting import Tries
+from console.system.ports import HOST, pick_free_ports, port_is_free
+from console.system.spawning import spawn_detached
+from console.system.stopping import send_signal
+from probes.host.processes import identify
 from probes.records import Address, Record
 
-HOST, USER, DATABASE = "127.0.0.1", "labdeck", "postgres"
+USER, DATABASE = "labdeck", "postgres"
+_PORTS = range(10000, 13000)
 PATIENCE_SECONDS = 120
 PORT_ATTEMPTS = 3
 
@@ -52,7 +56,7 @@ class PrivateServer:
 
     def address(self) -> Address | None:
         """Where it answers, or None while it does not. This starts nothing."""
-        if not (files.is_locked(self._alive) and "ready" in self._pid_lines()[7:]):
+        if not (is_locked(self._alive) and "ready" in self._pid_lines()[7:]):
             return None
         login = read_state(self._login, _Login)
         if login is None:
@@ -62,19 +66,20 @@ class PrivateServer:
 
     def start(self, postgres: Path) -> Address:
         """Make the cluster if need be and start it, unless another process has."""
-        with files.locked(files.private_folder(self.folder) / "change.lock"):
-            if address := self._settled():
+        with locked(files.private_folder(self.folder) / "change.lock"):
+            if address := self._address_once_up():
                 return address
-            login = read_state(self._login, _Login) or _Login(1, secrets.token_hex(24), _port())
+            login = read_state(self._login, _Login) or _Login(1, secrets.token_hex(24), 0)
             SECRETS.add(login.password)
             for _ in range(PORT_ATTEMPTS):
                 # The same port as before, where it is free, keeps running services connected.
-                login = _Login(1, login.password, _port(login.port))
+                if not (login.port and port_is_free(login.port)):
+                    login = _Login(1, login.password, pick_free_ports(1, _PORTS, ())[0])
                 files.replace(self._login, files.json_bytes(login))
                 if not self.exists:
                     self._create(postgres.resolve().with_name("initdb"), login.password)
                 self._launch(postgres, login.port)
-                if address := self._settled():
+                if address := self._address_once_up():
                     return address
             raise self._failure("did not start")
 
@@ -82,12 +87,11 @@ class PrivateServer:
         """Shut it down cleanly. Say whether it was running."""
         if not self.exists:
             return False
-        with files.locked(self.folder / "change.lock"):
-            if self._settled() is None:
+        with locked(self.folder / "change.lock"):
+            if self._address_once_up() is None:
                 return False
-            with suppress(ProcessLookupError):
-                os.kill(int(self._pid_lines()[0]), signal.SIGINT)
-            self._wait(lambda: not files.is_locked(self._alive), "did not stop")
+            send_signal(identify(int(self._pid_lines()[0])), signal.SIGINT)
+            self._wait(lambda: not is_locked(self._alive), "did not stop")
             return True
 
     def _pid_lines(self) -> list[str]:
@@ -96,16 +100,13 @@ class PrivateServer:
         except FileNotFoundError:
             return []
 
-    def _settled(self) -> Address | None:
-        self._wait(lambda: self.address() or not files.is_locked(self._alive), "is not answering")
+    def _address_once_up(self) -> Address | None:
+        self._wait(lambda: self.address() or not is_locked(self._alive), "is not answering")
         return self.address()
 
     def _wait(self, condition: Callable[[], object], otherwise: str) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not condition():
-            if time.monotonic() > deadline:
-                raise self._failure(otherwise)
-            time.sleep(0.05)
+        if not any(condition() for _ in Tries(PATIENCE_SECONDS, every=0.05)):
+            raise self._failure(otherwise)
 
     def _create(self, initdb: Path, password: str) -> None:
         unfinished, password_file = self._cluster / "unfinished", self._cluster / "password"
@@ -120,7 +121,7 @@ class PrivateServer:
         password_file.unlink()
         if failed:
             raise self._failure("could not be created")
-        unfinished.rename(self._cluster / "data")
+        put_in_place(unfinished, self._cluster / "data")
 
     def _launch(self, postgres: Path, port: int) -> None:
         self._pid_file.unlink(missing_ok=True)  # Stale: nothing holds the lock.
@@ -132,8 +133,7 @@ class PrivateServer:
 
     def _spawn(self, program: Path, options: list[str]) -> subprocess.Popen[bytes]:
         """Start a program that holds the lock. `{}` in an option is the cluster's folder."""
-        with files.open_private(self._alive) as alive, files.open_private(self.log) as log:
-            fcntl.flock(alive, fcntl.LOCK_EX)
+        with locked(self._alive) as alive, files.open_private(self.log) as log:
             descriptor = os.open(self._cluster, os.O_RDONLY)
             cluster = self._cluster.absolute()
             identity: dict[str, Any] = {}
@@ -143,15 +143,13 @@ class PrivateServer:
                 if (handed := Path(f"/proc/self/fd/{descriptor}")).exists():
                     cluster = handed
             try:
-                return subprocess.Popen(
+                return spawn_detached(
                     [program, *(option.replace("{}", str(cluster)) for option in options)],
-                    stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
                     cwd="/",
                     env={"PATH": os.defpath, "LC_ALL": "C"},
-                    pass_fds=(alive.fileno(), descriptor),
-                    start_new_session=True,
+                    pass_fds=(alive, descriptor),
                     **identity,
                 )
             except OSError as error:
@@ -174,13 +172,3 @@ def _other_account() -> pwd.struct_passwd | None:
         return pwd.getpwnam("postgres")
     except KeyError:
         return pwd.getpwnam("nobody")
-
-
-def _port(preferred: int = 0) -> int:
-    try:
-        with socket.create_server((HOST, preferred)) as listener:
-            return int(listener.getsockname()[1])
-    except OSError:
-        if not preferred:
-            raise
-        return _port()

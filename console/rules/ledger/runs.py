@@ -21,11 +21,10 @@ from console.rules.ledger.records import (
     RuleRun,
     RunFailure,
     RunState,
-    Task,
     binding_hash,
-    digest_of,
 )
-from console.rules.tally import Violation, masked
+from console.rules.plans.tally import Violation, masked
+from console.rules.tasks import Task, digest_of
 
 _COLUMNS = f"""
     id, number, deployment, environment, flow, flow_version, node, correlation, plan, plan_version,
@@ -72,7 +71,7 @@ async def running(connection: Connection, scope: Scope, limit: int) -> list[Rule
 
 
 async def unattended(ledger: Ledger, scope: Scope, after: int, limit: int) -> list[RuleRun]:
-    """Runs that nobody will end unless they are settled."""
+    """Runs that nobody will end unless they are recovered."""
     where = f"{_IN_SCOPE} AND {_UNATTENDED} AND number > $3"
     select = f"{_WHOLE} WHERE {where} ORDER BY number LIMIT $4"
     return await ledger.records(RuleRun, select, *scope, after, limit)
@@ -162,9 +161,9 @@ async def request_cancel(ledger: Ledger, run: RuleRun) -> None:
     )
 
 
-async def hold(connection: Connection, run: RuleRun, *, settling: bool = False) -> bool:
+async def hold(connection: Connection, run: RuleRun, *, recovering: bool = False) -> bool:
     """Lock the run's row, if this attempt is still its runner's to change, or anyone's."""
-    allowed = _UNATTENDED if settling else "state = 'running'"
+    allowed = _UNATTENDED if recovering else "state = 'running'"
     select = f"SELECT true FROM labdeck.rule_runs WHERE id = $1 AND attempt = $2 AND {allowed}"
     return bool(await connection.fetchval(f"{select} FOR NO KEY UPDATE", run.id, run.attempt))
 

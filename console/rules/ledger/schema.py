@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from console.base.errors import Refused
-from console.base.files import sha256_file
+from console.base.hashing import sha256_file
 from console.rules.ledger.database import Connection
 
 MIGRATIONS = tuple(sorted((Path(__file__).parent / "migrations").glob("[0-9]*.sql")))

@@ -15,7 +15,7 @@ import msgspec
 
 from console.base.documents import convert, parse_json, read_text
 from console.base.errors import BadInput
-from console.base.files import sha256_bytes
+from console.base.hashing import sha256_bytes
 from console.rules.plans.conditions import Test, column_type, operator_of, resolve
 from console.rules.plans.format import (
     Aggregate,
@@ -31,8 +31,8 @@ from console.rules.plans.format import (
     Plan,
     Step,
 )
+from console.rules.plans.tally import null_rule, type_rule
 from console.rules.plans.types import MAX_PRECISION, Schema, Type, type_named, type_of
-from console.rules.tally import null_rule, type_rule
 
 MAX_PLAN_BYTES = 1 << 20
 ROW, RULES = "_row", "_rules"

@@ -12,8 +12,8 @@ from aiohttp.typedefs import Handler
 from console.base.documents import convert, parse_json
 from console.base.errors import BadInput, LabError, Refused, Unknown
 from console.base.redaction import SECRETS
-from console.rules.execution import ForeignInput
 from console.rules.ledger.records import RuleRun
+from console.rules.nodes.execution import ForeignInput
 from console.rules.plans.format import Closed
 from console.rules.service.tokens import BadToken
 

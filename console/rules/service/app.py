@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,15 +9,15 @@ from typing import Any
 from aiohttp import web
 
 from console.base.errors import LabError, Unknown
-from console.rules import settling
-from console.rules.attempt import stopped
-from console.rules.execution import Answer, Caller, execute_node
+from console.base.waiting import came_true, stopped
 from console.rules.ledger import runs
 from console.rules.ledger.records import RuleRun
+from console.rules.nodes import recovery
+from console.rules.nodes.execution import Answer, Caller, execute_node
 from console.rules.service import answers
 from console.rules.service.answers import Busy, NotYours, answer, reply, status_of
 from console.rules.service.tokens import BadToken, Claims, Signer
-from console.rules.site import Site
+from console.rules.storage import Storage
 
 MAX_OPEN_CALLS = 512
 HEALTH_SECONDS = 5
@@ -26,11 +25,11 @@ _CLOSING = "this service is shutting down; ask another"
 
 
 class Service:
-    def __init__(self, site: Site, log: Callable[[str], None]) -> None:
-        self._site = site
+    def __init__(self, storage: Storage, log: Callable[[str], None]) -> None:
+        self._storage = storage
         self._log = log
-        self._signer = Signer(site.config.key_file)
-        self._workers = site.settings.service.workers
+        self._signer = Signer(storage.config.key_file)
+        self._workers = storage.settings.service.workers
         self._busy = 0
         self._closing = False
         self._calls: set[asyncio.Task[Answer]] = set()
@@ -49,9 +48,7 @@ class Service:
     async def drain(self) -> None:
         """Start nothing more, give running nodes time to finish, and hand the rest over."""
         self._closing = True
-        deadline = time.monotonic() + self._site.settings.service.shutdown_seconds
-        while self._busy and time.monotonic() < deadline:
-            await asyncio.sleep(0.05)
+        await came_true(lambda: not self._busy, self._storage.settings.service.shutdown_seconds)
         if self._calls:
             await asyncio.wait(self._calls, timeout=1)  # Those that only have an answer to read.
         await stopped(*self._calls)
@@ -72,7 +69,7 @@ class Service:
             hands_over=True,
         )
         # A task of its own, so that the node goes on whatever becomes of this request.
-        call = asyncio.create_task(execute_node(self._site, claims.task, reference, caller))
+        call = asyncio.create_task(execute_node(self._storage, claims.task, reference, caller))
         self._calls.add(call)
         call.add_done_callback(self._ended)
         either: list[asyncio.Future[Any]] = [call, claimed]
@@ -85,7 +82,7 @@ class Service:
 
     async def _read(self, request: web.Request) -> web.Response:
         claims = self._claims(request)
-        run = await settling.settled(self._site, await self._own_run(request, claims))
+        run = await recovery.recovered(self._storage, await self._own_run(request, claims))
         if claims.expired and not run.final:
             raise BadToken("the token has expired, and its run has no final answer")
         return answer(run, 200)
@@ -94,7 +91,7 @@ class Service:
         claims = self._claims(request)
         if claims.expired:
             raise BadToken("the token has expired")
-        run = await settling.cancel(self._site, await self._own_run(request, claims))
+        run = await recovery.cancel(self._storage, await self._own_run(request, claims))
         return answer(run, 200 if run.final else 202)
 
     async def _health(self, _: web.Request) -> web.Response:
@@ -110,8 +107,8 @@ class Service:
     async def _is_healthy(self) -> bool:
         try:
             async with asyncio.timeout(HEALTH_SECONDS):
-                await self._site.ledger.values("SELECT 1")
-                await self._site.objects.check_health()
+                await self._storage.ledger.values("SELECT 1")
+                await self._storage.objects.check_health()
         except (LabError, TimeoutError) as error:
             # Anyone may ask, so the addresses in the cause stay in the log.
             self._log(f"unhealthy: {str(error) or 'no answer in time'}")
@@ -123,12 +120,12 @@ class Service:
         if scheme.lower() != "bearer":
             raise BadToken("send a task token as `Authorization: Bearer TOKEN`")
         claims = self._signer.read(token.strip())
-        if (claims.deployment, claims.environment) != self._site.config.scope:
+        if (claims.deployment, claims.environment) != self._storage.config.scope:
             raise BadToken("the token is for another deployment or environment")
         return claims
 
     async def _own_run(self, request: web.Request, claims: Claims) -> RuleRun:
-        run = await runs.find(self._site.ledger, claims.task)
+        run = await runs.find(self._storage.ledger, claims.task)
         if run is None or (run.id, run.task) != (request.match_info["run"], claims.task):
             raise NotYours("that is not the run of this token's node")
         return run

@@ -7,11 +7,11 @@ from typing import Any
 import yaml
 
 from console.base.errors import BadInput
-from console.lab.actions import query
+from console.lab.actions.registry import query
 from console.lab.context import Lab
 from console.rules.flows import Flow, Node, find_flow, load_flow
-from console.rules.ledger.records import digest_of
 from console.rules.settings import URL_RULE, RulesConfig, is_http_url
+from console.rules.tasks import digest_of
 from probes.records import Record
 
 

@@ -10,15 +10,15 @@ from console.base import files
 from console.base.errors import BadInput
 from console.base.redaction import SECRETS
 from console.base.text import format_duration
-from console.lab.actions import action
+from console.lab.actions.registry import action
 from console.lab.context import Lab
 from console.rules.flows import find_flow, load_flow
-from console.rules.ledger.records import checked_correlation, digest_of
 from console.rules.publishing import pin_flow
 from console.rules.service.kestra import token_input
 from console.rules.service.tokens import Signer
 from console.rules.settings import MAX_TOKEN_SECONDS, RulesConfig
-from console.rules.site import open_site
+from console.rules.storage import open_storage
+from console.rules.tasks import checked_correlation, digest_of
 from probes.records import Record
 
 
@@ -62,8 +62,8 @@ async def mint_tokens(
         raise BadInput(f"a token lives from 1s to {format_duration(MAX_TOKEN_SECONDS)}")
     given = load_flow(find_flow(config, flow))
     signer = Signer(config.key_file)
-    async with open_site(lab) as site:
-        pinned = await pin_flow(site, given)
+    async with open_storage(lab) as storage:
+        pinned = await pin_flow(storage, given)
     expires = math.ceil(time.time() + ttl)
     nodes = [
         NodeToken(

@@ -8,11 +8,11 @@ from aiohttp import web
 
 from console.base.errors import BadInput, LabError, Refused
 from console.base.redaction import SECRETS
+from console.base.waiting import stopped
 from console.lab.context import Lab
-from console.rules.attempt import stopped
-from console.rules.reconcile import tidy
+from console.rules.nodes.reconcile import tidy
 from console.rules.service.app import Service
-from console.rules.site import Site, open_site
+from console.rules.storage import Storage, open_storage
 
 TIDY_SECONDS = 900
 
@@ -24,13 +24,13 @@ async def serve(lab: Lab, bind: str, port: int, on_listening: Callable[[str], No
     def log(text: str) -> None:
         lab.progress(SECRETS.text(text))
 
-    async with open_site(lab) as site:
-        service, signalled = Service(site, log), asyncio.Event()
+    async with open_storage(lab) as storage:
+        service, signalled = Service(storage, log), asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, signalled.set)
         runner = web.AppRunner(service.application(), access_log=None, shutdown_timeout=5)
         await runner.setup()
-        tidying = asyncio.create_task(_tidy_for_ever(site, log))
+        tidying = asyncio.create_task(_tidy_for_ever(storage, log))
         try:
             on_listening(await _listen(runner, bind, port))
             await signalled.wait()
@@ -51,11 +51,11 @@ async def _listen(runner: web.AppRunner, bind: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-async def _tidy_for_ever(site: Site, log: Callable[[str], None]) -> None:
+async def _tidy_for_ever(storage: Storage, log: Callable[[str], None]) -> None:
     while True:
         await asyncio.sleep(TIDY_SECONDS)
         try:
-            troubles = (await tidy(site)).troubles
+            troubles = (await tidy(storage)).troubles
         except LabError as error:
             troubles = [str(error)]
         for trouble in troubles:

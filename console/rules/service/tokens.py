@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from console.base import files
 from console.base.documents import read_text
 from console.base.errors import BadInput, LabError
-from console.rules.ledger.records import Task, checked_correlation
+from console.rules.tasks import Task, checked_correlation
 
 ALGORITHM = "EdDSA"
 AUDIENCE = "labdeck-rules"

@@ -1,20 +1,18 @@
 """MySQL and MariaDB tables, streamed as text in one snapshot. No driver gets to convert a value."""
 
-import asyncio
-
 import polars as pl
 from asyncmy.connection import Connection
 from asyncmy.cursors import SSCursor
 from asyncmy.errors import MySQLError
 
-from console.base.errors import BadInput
+from console.base.errors import BadInput, Unknown
+from console.databases.mysql import mysql_client
 from console.rules.sources.datasets import Table
 from console.rules.sources.matching import Stored, check_order, order_not_unique, typed_columns
 from console.rules.sources.rows import BATCH_BYTES, Rows, Spool, Wanted
-from probes import mysql
+from probes.mysql import connection as mysql
 from probes.records import ProbeError
 
-_LOGIN_SECONDS = 60
 _FETCH_ROWS = 500
 _NO_SUCH_TABLE = (1046, 1049, 1146)
 _SETTINGS = (
@@ -44,19 +42,18 @@ _SPELLED = {
 
 async def read_mysql(table: Table, wanted: Wanted) -> Rows:
     try:
-        connection = await asyncio.wait_for(mysql.connect(table.address), _LOGIN_SECONDS)
-    except TimeoutError as error:
-        raise ProbeError(f"no answer within {_LOGIN_SECONDS} s") from error
-    try:
-        rows = await _stream(connection, table, wanted)
-        await mysql.disconnect(connection)
+        async with mysql_client("its server", table.address) as client:
+            try:
+                return await _stream(client.connection, table, wanted)
+            except BaseException:
+                client.connection.close()  # A goodbye would wait behind the rows still to come.
+                raise
+    except Unknown as error:
+        raise ProbeError(str(error.__cause__)) from error
     except (MySQLError, ConnectionError) as error:
         # While rows are being made, a server's message can quote one.
         code = next((it for it in error.args if isinstance(it, int)), "unknown")
         raise ProbeError(f"reading stopped with error {code}") from error
-    finally:
-        connection.close()
-    return rows
 
 
 def _quoted(*names: str | None) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from console.base.errors import BadInput
-from console.base.files import sha256_file
+from console.base.hashing import sha256_file
 from console.rules.sources.csv_files import read_csv
 from console.rules.sources.datasets import Dataset, LocalFile, S3Object, Table
 from console.rules.sources.parquet import MAGIC, read_parquet

@@ -9,7 +9,7 @@ import polars as pl
 
 from console.base.errors import BadInput
 from console.base.text import format_bytes
-from console.rules.engine.job import MIB
+from console.rules.limits import MIB
 from console.rules.sources.matching import Stored, typed_columns
 from console.rules.sources.rows import Rows, Wanted, raw_name, scan_file
 

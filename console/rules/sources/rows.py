@@ -7,7 +7,7 @@ import polars as pl
 
 from console.base.errors import BadInput
 from console.base.files import private_folder
-from console.rules.engine.job import MIB, Limits
+from console.rules.limits import MIB, Limits
 from console.rules.plans.format import Column
 
 BATCH_BYTES = 4 * MIB

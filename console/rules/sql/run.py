@@ -7,12 +7,7 @@ import asyncpg
 
 from console.base.errors import BadInput
 from console.rules.plans.compiled import CompiledPlan
-from console.rules.sources.datasets import Table
-from console.rules.sources.matching import typed_columns
-from console.rules.sources.postgres_tables import Described, checked_order, describe, quoted
-from console.rules.sql.statements import Statements
-from console.rules.sql.terms import Inexact
-from console.rules.tally import (
+from console.rules.plans.tally import (
     RulesBroken,
     Tally,
     faults,
@@ -21,6 +16,11 @@ from console.rules.tally import (
     sum_overflow,
     unfit_lookup_values,
 )
+from console.rules.sources.datasets import Table
+from console.rules.sources.matching import typed_columns
+from console.rules.sources.postgres_tables import Described, checked_order, describe, quoted
+from console.rules.sql.statements import Statements
+from console.rules.sql.terms import Inexact
 from probes.postgres import Connection
 from probes.records import Record
 
@@ -82,8 +82,8 @@ async def _run(
     make_output = f"CREATE TABLE {output} AS {statements.output(_MARKED)}"
     await _check_lookups(connection, statements)
     await connection.execute("SET LOCAL jit = off")  # Compiling so many expressions never pays.
-    marking = f"CREATE TABLE {_MARKED} AS {statements.marked()}"
-    await connection.execute(marking, *statements.arguments)
+    fates = f"CREATE TABLE {_MARKED} AS {statements.marked()}"
+    await connection.execute(fates, *statements.arguments)
     if await connection.fetchval(statements.beyond_ascii(_MARKED)):
         raise Inexact("lower, upper and nfc match only on ASCII, and the rows hold other text")
     names = list(statements.rules)

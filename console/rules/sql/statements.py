@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from console.rules.marking import Keep, Marking, any_of
 from console.rules.plans.compiled import EVERY_ROW, ROW, RULES, CompiledPlan, Stage
 from console.rules.plans.conditions import Test
 from console.rules.plans.format import Aggregate, Column, Lookup, Mask, Normalize
+from console.rules.plans.row_fates import Keep, RowFates, any_of
+from console.rules.plans.tally import MAX_SAMPLE_ROWS
 from console.rules.plans.types import Schema
 from console.rules.sources.postgres_tables import Described, quoted
 from console.rules.sql.terms import Arguments, Inexact, Sql, cast, condition, mask, measure
-from console.rules.tally import MAX_SAMPLE_ROWS
 
 MAX_NAME_BYTES = 63
 _MAX_DEPTH = 24  # Planning time grows with the cube of the layers between two stored ones.
@@ -29,7 +29,7 @@ class LookupCheck:
     """Gives each column's count of unfit values, then the count of rows with a repeated key."""
 
 
-class Statements(Marking[Sql]):
+class Statements(RowFates[Sql]):
     """Making one raises `Inexact` for a plan that SQL cannot match."""
 
     def __init__(self, compiled: CompiledPlan, tables: Mapping[str, Described], order: str) -> None:

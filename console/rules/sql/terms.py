@@ -3,20 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from console.rules.marking import all_of, any_of
-from console.rules.plans.conditions import (
-    Compare,
-    CompareColumns,
-    IsNull,
-    Junction,
-    Matches,
-    Not,
-    OneOf,
-    Test,
-)
+from console.rules.plans import conditions
 from console.rules.plans.format import Column, Function, Mask
+from console.rules.plans.row_fates import all_of, any_of
+from console.rules.plans.tally import MASKED
 from console.rules.plans.types import Schema, Type, type_of
-from console.rules.tally import MASKED
 
 MAX_ARGUMENTS = 32_000
 _OPERATORS = {"eq": "=", "ne": "<>", "gt": ">", "ge": ">=", "lt": "<", "le": "<="}
@@ -91,32 +82,34 @@ def cast(raw: Sql, name: str, stored: str, column: Column) -> Sql:
     return raw
 
 
-def condition(test: Test, columns: Mapping[str, Sql], schema: Schema, arguments: Arguments) -> Sql:
+def condition(
+    test: conditions.Test, columns: Mapping[str, Sql], schema: Schema, arguments: Arguments
+) -> Sql:
     def known(name: str) -> str:
         is_float = schema[name].family == "float64"
         return f"nullif({columns[name]}, 'NaN')" if is_float else str(columns[name])
 
     match test:
-        case Compare(operator, name, value):
+        case conditions.Compare(operator, name, value):
             constant = arguments.mark(str(value), sql_type(schema[name]))
             return Sql(f"({known(name)} {_OPERATORS[operator]} {constant})")
-        case CompareColumns(operator, left, right):
+        case conditions.CompareColumns(operator, left, right):
             if (schema[left].family == "float64") != (schema[right].family == "float64"):
                 raise Inexact("PostgreSQL rounds an exact number to compare it with a float")
             return Sql(f"({known(left)} {_OPERATORS[operator]} {known(right)})")
-        case OneOf(name, values):
+        case conditions.OneOf(name, values):
             listed = arguments.mark([str(value) for value in values], sql_type(schema[name]))
             # Against an empty array, ANY is false even for NULL.
             return Sql(
                 f"CASE WHEN {known(name)} IS NOT NULL THEN {known(name)} = ANY({listed}) END"
             )
-        case Matches(name, pattern):
+        case conditions.Matches(name, pattern):
             return Sql(f"({columns[name]} ~ {arguments.mark(pattern)})")
-        case IsNull(name):
+        case conditions.IsNull(name):
             return columns[name].is_null()
-        case Not(part):
+        case conditions.Not(part):
             return ~condition(part, columns, schema, arguments)
-        case Junction(word, parts):
+        case conditions.Junction(word, parts):
             join = all_of if word == "and" else any_of
             return join([condition(part, columns, schema, arguments) for part in parts])
 

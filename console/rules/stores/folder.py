@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from console.base import files
 from console.base.errors import as_lab_error
+from console.base.hashing import sha256_file
 from console.rules.stores.base import PREFIX, ObjectStore, StoreTrouble
 
 T = TypeVar("T")
@@ -56,7 +57,7 @@ class FolderStore(ObjectStore):
     async def digest_of(self, key: str) -> str | None:
         def digest() -> str | None:
             with suppress(FileNotFoundError):
-                return files.sha256_file(self.root / key)
+                return sha256_file(self.root / key)
             return None
 
         return await _on_disk(digest)

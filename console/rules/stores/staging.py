@@ -8,10 +8,10 @@ import asyncpg
 
 from console.rules.bindings import database_of
 from console.rules.ledger.database import PATIENCE_SECONDS, troubles_as
-from console.rules.ledger.records import digest_of
 from console.rules.plans.compiled import ROW
 from console.rules.sources.datasets import Dataset, Table
 from console.rules.stores.base import Store, StoreTrouble
+from console.rules.tasks import digest_of
 from probes import postgres
 from probes.postgres import Connection
 from probes.records import Address

@@ -6,17 +6,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from console.base.documents import read_json
+from console.batch.bundles import RESOURCES_NAME, RESULT_NAME
+from console.suites.capture import saved
 from console.suites.capture.cases import Fault, Tls, without_round
 from console.suites.capture.ownership import Ownership, ownership_of
-from console.suites.capture.saved import (
-    EVENTS_FILE,
-    RESOURCES_FILE,
-    RESULT_FILE,
-    Event,
-    Sample,
-    read_events,
-    read_samples,
-)
 from console.suites.capture.verifier import Evidence, Expectation, evidence_of, expectation_failures
 from probes.records import Record
 
@@ -46,8 +39,8 @@ class Result(Record):
 @dataclass(frozen=True)
 class Attempt:
     result: Result
-    events: list[Event]
-    samples: list[Sample]
+    events: list[saved.Event]
+    samples: list[saved.SavedSnapshot]
 
     @property
     def is_init(self) -> bool:
@@ -73,13 +66,13 @@ class Attempt:
 
 def read_attempt(folder: Path) -> Attempt:
     return Attempt(
-        read_json(folder / RESULT_FILE, Result),
-        read_events(folder / EVENTS_FILE),
-        read_samples(folder / RESOURCES_FILE),
+        read_json(folder / RESULT_NAME, Result),
+        saved.read_events(folder / saved.EVENTS_FILE),
+        saved.read_samples(folder / RESOURCES_NAME),
     )
 
 
 def case_folders(bundle: Path) -> list[Path]:
     """Those that have a result, in the order in which they started."""
-    folders = sorted(path.parent for path in bundle.glob(f"*/{RESULT_FILE}"))
-    return sorted(folders, key=lambda it: read_json(it / RESULT_FILE, Result).started_ns or 0)
+    folders = sorted(path.parent for path in bundle.glob(f"*/{RESULT_NAME}"))
+    return sorted(folders, key=lambda it: read_json(it / RESULT_NAME, Result).started_ns or 0)

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from console.base.errors import BadInput
-from console.watch.dumps import heartbeat_period
+from console.watch.attribution.dumps import heartbeat_period
 from probes.records import Record
 
 Mode = Literal["init", "observe", "observe-sdk"]

@@ -8,12 +8,13 @@ from msgspec import field
 
 from console.base.documents import convert, read_json
 from console.base.errors import BadInput
+from console.batch.bundles import BEFORE_NAME, RESULT_NAME
 from console.evidence.contents import relative_message
 from console.evidence.verdict import CaseVerdict, Judgement
 from console.suites.capture.attempt import Attempt, case_folders, read_attempt
 from console.suites.capture.cases import BATCH_SUITES
 from console.suites.capture.findings import findings_of, verdict_of
-from console.suites.capture.saved import ADMISSION_FILE, BEFORE_FILE, RESULT_FILE, SUMMARY_FILE
+from console.suites.capture.saved import ADMISSION_FILE, SUMMARY_FILE
 from probes.records import Record
 
 
@@ -26,11 +27,6 @@ class _Summary(Record):
     """A copy of each result.json."""
     planned: list[str] | None = None
     not_run: dict[str, str | None] = field(default_factory=dict)
-
-
-def recognises(folder: Path) -> bool:
-    """The batch runner writes this file first, even when it then refuses to start."""
-    return (folder / BEFORE_FILE).is_file()
 
 
 def judge(bundle: Path) -> Judgement:
@@ -47,8 +43,8 @@ def judge(bundle: Path) -> Judgement:
     )
     gaps = list(_gaps(bundle, begun))
     for name in judged if has_summary else ():
-        if read_json(bundle / name / RESULT_FILE, dict[str, Any]) != listed.get(name):
-            gaps.append(f"{name}: its {RESULT_FILE} is not the one in {SUMMARY_FILE}")
+        if read_json(bundle / name / RESULT_NAME, dict[str, Any]) != listed.get(name):
+            gaps.append(f"{name}: its {RESULT_NAME} is not the one in {SUMMARY_FILE}")
     return Judgement(tuple(cases), gaps=tuple(gaps))
 
 
@@ -81,9 +77,9 @@ def _planned(summary: _Summary, listed: list[str]) -> list[str]:
 
 
 def _gaps(bundle: Path, begun: list[str]) -> Iterator[str]:
-    if not (bundle / BEFORE_FILE).exists():
-        yield f"there is no {BEFORE_FILE}: the slot was never looked at"
-    elif read_json(bundle / BEFORE_FILE, dict[str, Any]).get("idle") is not True:
+    if not (bundle / BEFORE_NAME).exists():
+        yield f"there is no {BEFORE_NAME}: the slot was never looked at"
+    elif read_json(bundle / BEFORE_NAME, dict[str, Any]).get("idle") is not True:
         yield "the slot was not idle before the first case"
     if not (bundle / SUMMARY_FILE).exists():
         yield f"there is no {SUMMARY_FILE}: the run did not reach its end"

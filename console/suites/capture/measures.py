@@ -6,19 +6,10 @@ from typing import Any
 
 import msgspec
 
+from console.suites.capture import verifier
 from console.suites.capture.attempt import Attempt, case_folders, read_attempt
 from console.suites.capture.ownership import dumps_in
 from console.suites.capture.saved import Event, first, last, of_kind
-from console.suites.capture.verifier import (
-    first_saying,
-    is_idle_after,
-    is_later,
-    is_ready,
-    quiet_window,
-    source_changed,
-    stored_after_acknowledgement,
-    stored_after_sdk_acknowledgement,
-)
 from probes.records import Record
 
 RELEASE_TARGET_SECONDS = 5
@@ -47,10 +38,11 @@ class Measures(Record):
 def timeline(events: Sequence[Event]) -> dict[str, int]:
     """The worker's milestones so far, and the time of each."""
     reached = {
-        "snapshot signal": first_saying(events, "SnapshotCompleted", "SnapshotSkipped"),
+        "snapshot signal": verifier.first_saying(events, "SnapshotCompleted", "SnapshotSkipped"),
         "first callback": first(events, "ORIGINAL_RECORD"),
         "acknowledged": first(events, "RAW_ACK_RETURNED", "SDK_COMPONENT_ACK_RETURNED"),
-        "stored": stored_after_acknowledgement(events) or stored_after_sdk_acknowledgement(events),
+        "stored": verifier.stored_after_acknowledgement(events)
+        or verifier.stored_after_sdk_acknowledgement(events),
         "closed": first(events, "CLOSE_RETURNED"),
         "local end": first(events, "LOCAL_END"),
     }
@@ -63,24 +55,26 @@ def is_heartbeat(record: Event) -> bool:
 
 def measures_of(attempt: Attempt) -> Measures:
     events, samples, evidence = attempt.events, attempt.samples, attempt.evidence
-    records = of_kind(quiet_window(events), "ORIGINAL_RECORD")
+    records = of_kind(verifier.quiet_window(events), "ORIGINAL_RECORD")
     heartbeat_ns = next((it.get("epoch_ns") for it in records if is_heartbeat(it)), None)
     start, end = first(events, "QUIET_SOURCE_START"), last(events, "LOCAL_END")
-    idle_ns = next((it["observed_ns"] for it in samples if is_idle_after(it, end)), None)
+    idle_ns = next((it["observed_ns"] for it in samples if verifier.is_idle_after(it, end)), None)
     linger = _since(end, idle_ns)
     witness = first(events, "WITNESS")
     return Measures(
-        ready=is_ready(evidence, sdk_only=attempt.expected.sdk_only),
-        source_written=source_changed(events) if start and first(events, "QUIET_END") else None,
+        ready=verifier.is_ready(evidence, sdk_only=attempt.expected.sdk_only),
+        source_written=verifier.source_changed(events)
+        if start and first(events, "QUIET_END")
+        else None,
         quiet_callback_records=len(records),
         first_heartbeat_after_quiet_start_seconds=_since(start, heartbeat_ns),
         first_heartbeat_after_connect_seconds=_since(
-            first_saying(events, "Connected"), heartbeat_ns
+            verifier.first_saying(events, "Connected"), heartbeat_ns
         ),
         predicted_idle_after_local_end_seconds=_since(end, attempt.result.predicted_idle_ns),
         first_idle_observation_after_local_end_seconds=linger,
         dump_observed_after_5_seconds=bool(
-            dumps_in([it for it in samples if is_later(it, end, RELEASE_TARGET_SECONDS)])
+            dumps_in([it for it in samples if verifier.is_later(it, end, RELEASE_TARGET_SECONDS)])
         ),
         release_target_met=evidence.reusable_candidate
         and linger is not None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from console.suites.capture.saved import Event, Sample, first, instance, of_kind
+from console.suites.capture.saved import Event, SavedSnapshot, first, instance, of_kind
 from probes.records import Record
 
 SCOPE = "exclusive slot and trusted live Popen worker; not HA isolation proof"
@@ -20,7 +20,7 @@ class Ownership(Record):
     owner_mapping_complete: bool
 
 
-def ownership_of(events: Sequence[Event], samples: Sequence[Sample]) -> Ownership:
+def ownership_of(events: Sequence[Event], samples: Sequence[SavedSnapshot]) -> Ownership:
     pid = first(events, "BEFORE_START").get("pid")
     trusted = [sample for sample in samples if _is_trusted(sample, pid)]
     on_source, on_state = _matched(trusted, "source"), _matched(trusted, "state")
@@ -47,12 +47,12 @@ def ownership_of(events: Sequence[Event], samples: Sequence[Sample]) -> Ownershi
     )
 
 
-def dumps_in(samples: Sequence[Sample]) -> set[str]:
+def dumps_in(samples: Sequence[SavedSnapshot]) -> set[str]:
     sessions = _mappings(samples, "source")
     return {it["connection_id"] for it in sessions if it["command"].startswith("Binlog Dump")}
 
 
-def _is_trusted(sample: Sample, pid: object) -> bool:
+def _is_trusted(sample: SavedSnapshot, pid: object) -> bool:
     """A pid names the worker only while its parent has not reaped it."""
     sockets = sample.get("worker_sockets", {})
     return (
@@ -63,10 +63,10 @@ def _is_trusted(sample: Sample, pid: object) -> bool:
     )
 
 
-def _mappings(samples: Sequence[Sample], role: str) -> Iterator[dict[str, Any]]:
+def _mappings(samples: Sequence[SavedSnapshot], role: str) -> Iterator[dict[str, Any]]:
     for sample in samples:
         yield from instance(sample, role).get("socket_mappings", ())
 
 
-def _matched(samples: Sequence[Sample], role: str) -> set[str]:
+def _matched(samples: Sequence[SavedSnapshot], role: str) -> set[str]:
     return {it["connection_id"] for it in _mappings(samples, role) if it["worker_socket_match"]}

@@ -5,14 +5,14 @@ from typing import Any
 
 import msgspec
 
-from console.base.files import sha256_file
+from console.base.hashing import sha256_file
 from console.runs.case import CaseRun
 from console.suites.capture.attempt import Attempt, Result
 from console.suites.capture.cases import Case
-from console.suites.capture.launcher import Launcher
+from console.suites.capture.driving.launcher import Launcher
+from console.suites.capture.driving.namespaces import namespace_of
 from console.suites.capture.measures import measures_of
-from console.suites.capture.namespaces import namespace_of
-from console.suites.capture.saved import Event, Sample
+from console.suites.capture.saved import Event, SavedSnapshot
 
 
 def result_of(case: CaseRun, spec: Case, launcher: Launcher) -> dict[str, Any]:
@@ -33,9 +33,9 @@ def result_of(case: CaseRun, spec: Case, launcher: Launcher) -> dict[str, Any]:
         "tls": spec.tls,
         "fault": spec.fault,
         "fault_ns": outcome.memo.get("fault_ns"),
-        "source_sha256": candidate and candidate.source_sha256,
+        "source_sha256": candidate and candidate.recorded.source_sha256,
         "candidate_sha256": candidate and candidate.sha256,
-        "runner_sha256": sha256_file(Path(__file__).with_name("driver.py")),
+        "runner_sha256": sha256_file(Path(__file__).parent / "driving/driver.py"),
         "private_log": str(worker.raw_log),
         "started_ns": outcome.started_ns,
         "finished_ns": outcome.finished_ns,
@@ -50,7 +50,9 @@ def result_of(case: CaseRun, spec: Case, launcher: Launcher) -> dict[str, Any]:
     return {key: value for key, value in result.items() if value is not None}
 
 
-def attempt_of(result: dict[str, Any], events: list[Event], samples: list[Sample]) -> Attempt:
+def attempt_of(
+    result: dict[str, Any], events: list[Event], samples: list[SavedSnapshot]
+) -> Attempt:
     return Attempt(msgspec.convert(result, Result), events, samples)
 
 

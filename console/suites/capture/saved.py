@@ -10,16 +10,14 @@ from typing import Any, TypedDict
 
 from console.base.documents import MAX_DOCUMENT_BYTES, convert, parse_json, read_json, read_text
 from console.base.errors import BadInput
+from console.batch.resources import BatchSnapshot
 
 EVENTS_FILE = "events.jsonl"
-RESOURCES_FILE = "resources.json"
-RESULT_FILE = "result.json"
 ADMISSION_FILE = "admission.json"
-BEFORE_FILE = "before.json"
 SUMMARY_FILE = "summary.json"
 
 Event = dict[str, Any]
-Sample = dict[str, Any]
+SavedSnapshot = dict[str, Any]
 """One look at both servers: what the batch runner calls a snapshot."""
 Rows = list[dict[str, str | None]]
 
@@ -44,26 +42,6 @@ _FIELDS_OF_KIND: dict[str, dict[str, Any]] = {
     "QUIET_END": {"sourceRows": Rows},
     "WITNESS": {"source": Rows, "target": Rows, "T": list[Any], "J": list[Any]},
 }
-
-
-class _Mapping(TypedDict):
-    connection_id: str
-    command: str
-    worker_socket_match: bool
-
-
-class _Instance(TypedDict, total=False):
-    identity: str | None
-    sessions: str | None
-    transactions: str | None
-    owner_lock_connection: str | None
-    socket_mappings: list[_Mapping]
-
-
-class _Sample(TypedDict, total=False):
-    observed_ns: int
-    instances: dict[str, _Instance]
-    worker_sockets: dict[str, Any]
 
 
 def parse_event(line: str, source: str) -> Event:
@@ -103,9 +81,9 @@ class EventTail:
         return self.events
 
 
-def read_samples(path: Path) -> list[Sample]:
-    samples = read_json(path, list[Sample]) if path.exists() else []
-    convert(samples, list[_Sample], str(path))
+def read_samples(path: Path) -> list[SavedSnapshot]:
+    samples = read_json(path, list[SavedSnapshot]) if path.exists() else []
+    convert(samples, list[BatchSnapshot], str(path))
     return samples
 
 
@@ -122,6 +100,6 @@ def last(events: Sequence[Event], kind: str) -> Event:
     return first(reversed(events), kind)
 
 
-def instance(sample: Sample, role: str) -> dict[str, Any]:
+def instance(sample: SavedSnapshot, role: str) -> dict[str, Any]:
     found: dict[str, Any] = sample.get("instances", {}).get(role, {})
     return found

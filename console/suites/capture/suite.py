@@ -1,6 +1,6 @@
 """The capture suite: real Debezium, from readiness to release."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -11,23 +11,29 @@ from msgspec import Meta
 
 from console.base.documents import read_json
 from console.base.errors import BadInput, LabError, Unknown
-from console.evidence.verdict import Judgement
-from console.lab.candidates import load_candidate
+from console.batch.bundles import BEFORE_NAME, RESOURCES_NAME, RESULT_NAME
+from console.lab.candidates.candidate import load_candidate
+from console.lab.candidates.freeze import freeze_packaged
 from console.lab.context import Lab
-from console.lab.freeze import freeze_packaged
 from console.runs.case import CaseRun
 from console.runs.plan import Plan, PlannedCase
 from console.runs.run import Run
 from console.runs.suite import Suite
-from console.suites.capture import faults, judge, saved
+from console.suites.capture import judge, saved
 from console.suites.capture.attempt import Attempt
 from console.suites.capture.cases import GROUPS, LAB_KEEPALIVE_SECONDS, Case, round_of, select_cases
-from console.suites.capture.driver import CaseDriver
-from console.suites.capture.launcher import OWN_MAIN_CLASS, WORKER_PROJECT, Launcher, main_class_in
+from console.suites.capture.driving import faults
+from console.suites.capture.driving.driver import CaseDriver
+from console.suites.capture.driving.launcher import (
+    OWN_MAIN_CLASS,
+    WORKER_PROJECT,
+    Launcher,
+    main_class_in,
+)
+from console.suites.capture.driving.namespaces import namespace_of, on_both_servers
+from console.suites.capture.driving.samples import sample_of
 from console.suites.capture.measures import published_cases
-from console.suites.capture.namespaces import namespace_of, on_both_servers
 from console.suites.capture.results import attempt_of, conclusions_of, result_of
-from console.suites.capture.samples import sample_of
 from console.suites.capture.summary import Scoreboard
 
 # For a passing visitor, such as a console that is just logging in, to leave.
@@ -88,7 +94,7 @@ class CaptureSuite(Suite[CaptureOptions]):
         return await freeze_packaged(lab, WORKER_PROJECT, "capture-worker")
 
     async def begin(self, run: Run) -> None:
-        run.publish(saved.BEFORE_FILE, await _sample_of_all_slots(run))
+        run.publish(BEFORE_NAME, await _sample_of_all_slots(run))
 
     async def drive(self, case: CaseRun) -> None:
         spec = self._specs[case.name]
@@ -108,8 +114,8 @@ class CaptureSuite(Suite[CaptureOptions]):
         attempt = self._attempt(case)
         return {
             saved.ADMISSION_FILE: case.outcome.admission,
-            saved.RESOURCES_FILE: attempt.samples,
-            saved.RESULT_FILE: self._result(case) | conclusions_of(attempt),
+            RESOURCES_NAME: attempt.samples,
+            RESULT_NAME: self._result(case) | conclusions_of(attempt),
         }
 
     def _result(self, case: CaseRun) -> dict[str, Any]:
@@ -145,11 +151,11 @@ class CaptureSuite(Suite[CaptureOptions]):
 
     async def end(self, run: Run) -> None:
         cases = run.record.cases
-        ran = [it for it in cases if (run.bundle / it.folder / saved.RESULT_FILE).exists()]
+        ran = [it for it in cases if (run.bundle / it.folder / RESULT_NAME).exists()]
         ran.sort(key=lambda case: case.finished_ns or 0)
         results: list[dict[str, Any]] = []
         for case in ran:
-            results.append(read_json(run.bundle / case.folder / saved.RESULT_FILE, dict[str, Any]))
+            results.append(read_json(run.bundle / case.folder / RESULT_NAME, dict[str, Any]))
             so_far = [it for it in results if round_of(it["case"]) == round_of(case.name)]
             run.publish(f"progress-{case.name}.json", so_far)
         summary = {
@@ -165,21 +171,12 @@ class CaptureSuite(Suite[CaptureOptions]):
         run.publish(saved.SUMMARY_FILE, summary)
         self._scoreboard.log_outcomes(run)
 
-    @staticmethod
-    def judge(bundle: Path) -> Judgement:
-        return judge.judge(bundle)
-
-    @staticmethod
-    def recognises(folder: Path) -> bool:
-        return judge.recognises(folder)
-
-    @staticmethod
-    def summary_entries(bundle: Path) -> Sequence[Mapping[str, object]]:
-        return published_cases(bundle)
+    judge = staticmethod(judge.judge)
+    summary_entries = staticmethod(published_cases)
 
 
-async def _sample_of_all_slots(run: Run) -> saved.Sample:
+async def _sample_of_all_slots(run: Run) -> saved.SavedSnapshot:
     """The batch runner has one slot, so the first one's sample carries the others."""
     observers = (run.observers[slot.id] for slot in run.slots)
-    samples = [await sample_of(it, await it.look(patience=_PATIENCE_SECONDS)) for it in observers]
+    samples = [await sample_of(it, await it.check(patience=_PATIENCE_SECONDS)) for it in observers]
     return samples[0] | {"idle": all(it["idle"] for it in samples), "other_slots": samples[1:]}

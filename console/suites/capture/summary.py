@@ -13,7 +13,7 @@ from console.suites.capture.attempt import Attempt
 from console.suites.capture.cases import without_round
 from console.suites.capture.findings import findings_of, verdict_of
 from console.suites.capture.measures import RELEASE_TARGET_SECONDS, Measures, measures_of
-from console.watch.dumps import heartbeat_period
+from console.watch.attribution.dumps import heartbeat_period
 from probes.records import Record
 
 _RELEASE_COLUMNS = (

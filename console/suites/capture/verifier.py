@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from console.lab.pool import ROLES
-from console.suites.capture.saved import Event, Rows, Sample, first, instance, last, of_kind
+from console.suites.capture.saved import Event, Rows, SavedSnapshot, first, instance, last, of_kind
 from probes.records import Record
 
 _PLACE = ("file", "pos", "event", "row", "gtids", "snapshot")
@@ -43,7 +43,7 @@ class Expectation(Record):
     sdk_only: bool
 
 
-def evidence_of(events: Sequence[Event], samples: Sequence[Sample]) -> Evidence:
+def evidence_of(events: Sequence[Event], samples: Sequence[SavedSnapshot]) -> Evidence:
     window = quiet_window(events)
     durable = any(_is_complete(event.get("D")) for event in of_kind(window, "D_VERIFIED"))
     called = any(_is_complete(event.get("offset")) for event in of_kind(window, "ORIGINAL_RECORD"))
@@ -157,11 +157,11 @@ def stored_after_sdk_acknowledgement(events: Sequence[Event]) -> Event:
     return {}
 
 
-def is_idle_after(sample: Sample, event: Event) -> bool:
+def is_idle_after(sample: SavedSnapshot, event: Event) -> bool:
     return sample.get("idle") is True and is_later(sample, event)
 
 
-def is_later(sample: Sample, event: Event, seconds: int = 0) -> bool:
+def is_later(sample: SavedSnapshot, event: Event, seconds: int = 0) -> bool:
     if "observed_ns" not in sample or "epoch_ns" not in event:
         return False
     return bool(sample["observed_ns"] >= event["epoch_ns"] + seconds * 10**9)
@@ -217,7 +217,7 @@ def _ended_here(events: Sequence[Event]) -> bool:
     )
 
 
-def _same_servers_throughout(samples: Sequence[Sample]) -> bool:
+def _same_servers_throughout(samples: Sequence[SavedSnapshot]) -> bool:
     for role in ROLES:
         texts = (instance(sample, role).get("identity") or "" for sample in samples)
         seen = [found for text in texts if (found := _IDENTITY.fullmatch(text))]

@@ -4,75 +4,17 @@ import os
 from pathlib import Path
 from typing import Any, TypeVar
 
-import msgspec
-
 from console.base.documents import convert, read_json
 from console.base.errors import BadInput
-from console.evidence.bundle import HEADER_NAME
+from console.batch.bundles import HEADER_NAME, JOB_INDEX_NAME, MAX_INDEX_BYTES, PLAN_NAME
+from console.batch.job_files import JobIndex, JobPlan, JobResult
 from console.evidence.contents import inside, printable, relative_message, subfolders
 from console.evidence.verdict import CaseVerdict, Judgement, Verdict
-from probes.records import Record
 
 T = TypeVar("T")
 
 MAX_JOBS = 50_000
-MAX_INDEX_BYTES = 64 << 20
 TIMED_OUT = 124
-
-
-class _Plan(Record):
-    assignments: dict[str, list[str]]
-    candidate_sha256: str | None
-
-
-class _Lease(Record):
-    status: str
-
-
-class _Index(Record):
-    candidate_sha256: str | None
-    results: list[dict[str, Any]]
-    leases: dict[str, _Lease] = msgspec.field(default_factory=dict)
-
-
-class _Cleanup(Record):
-    confirmed_exited: bool
-
-
-class _Admission(Record):
-    admitted: bool
-
-
-class _Result(Record):
-    case_id: str
-    slot: str
-    candidate_sha256: str | None
-    started_ns: int
-    finished_ns: int
-    exit_code: int
-    evidence_files: dict[str, str]
-    argv: list[str] | None = None
-    error: str | None = None
-    cleanup: _Cleanup | None = None
-    instance_admission: _Admission | None = None
-    interrupted: bool = False
-
-
-def recognises(folder: Path) -> bool:
-    """Published attempts are often partial, so one job's files are enough."""
-    if _has_key(folder, "plan.json", "assignments") or _has_key(folder, "index.json", "results"):
-        return True
-    return any(
-        _has_key(job, "result.json", "case_id") or (job / "slot-receipt.json").is_file()
-        for job in subfolders(folder)
-    )
-
-
-def _has_key(folder: Path, name: str, key: str) -> bool:
-    try:
-        return key in read_json(inside(folder, name), dict[str, Any], MAX_INDEX_BYTES)
-    except BadInput:
-        return False
 
 
 def judge(bundle: Path) -> Judgement:
@@ -95,12 +37,16 @@ class _Attempt:
     def __init__(self, bundle: Path) -> None:
         self.bundle = bundle
         self.gaps: list[str] = []
-        self.plan = self._read("plan.json", _Plan, "the planned jobs are unknown")
-        self.index = self._read("index.json", _Index, "the runner was killed, or is still running")
+        self.plan = self._read(PLAN_NAME, JobPlan, "the planned jobs are unknown")
+        self.index = self._read(
+            JOB_INDEX_NAME, JobIndex, "the runner was killed, or is still running"
+        )
+        if self.index and self.index.results is None:
+            self.gaps.append(f"{JOB_INDEX_NAME} has no `results`")
         self.candidates = {each.candidate_sha256 for each in (self.plan, self.index) if each}
         self.indexed = {
             f"{result.get('case_id')}-{result.get('slot')}": result
-            for result in (self.index.results if self.index else ())
+            for result in (self.index and self.index.results) or ()
         }
 
     def _read(self, name: str, kind: type[T], meaning: str) -> T | None:
@@ -136,7 +82,7 @@ class _Attempt:
                 return CaseVerdict(name, "evidence_incomplete", ("it has no result.json",))
             if saved is not None and indexed is not None and saved != indexed:
                 return CaseVerdict(name, "fail", ("its result.json differs from index.json",))
-            result = convert(saved or indexed, _Result, f"{folder}/result.json")
+            result = convert(saved or indexed, JobResult, f"{folder}/result.json")
         except BadInput as error:
             finding = f"it has no result from the runner: {relative_message(error, self.bundle)}"
             # The runner indexes only results that it wrote, so this one was changed later.
@@ -150,7 +96,7 @@ class _Attempt:
         return CaseVerdict(name, verdict, tuple(findings), seconds)
 
 
-def _outcome(result: _Result) -> tuple[Verdict, list[str]]:
+def _outcome(result: JobResult) -> tuple[Verdict, list[str]]:
     """A worker may exit 124 to 126 itself, so `error` and `cleanup` tell whose code it is."""
     if result.interrupted:
         return "evidence_incomplete", ["the run ended before this job did"]
@@ -159,7 +105,7 @@ def _outcome(result: _Result) -> tuple[Verdict, list[str]]:
     if result.error is not None:
         if result.cleanup:
             return "evidence_incomplete", [f"its outcome is void: {result.error}"]
-        if _is_the_jobs_fault(result, result.error):
+        if result.could_not_start:
             return "fail", [f"it could not be started: {result.error}"]
         return "evidence_incomplete", [f"it never ran: {result.error}"]
     if result.exit_code == TIMED_OUT:
@@ -171,8 +117,3 @@ def _outcome(result: _Result) -> tuple[Verdict, list[str]]:
     if result.instance_admission and not result.instance_admission.admitted:
         return "fail", ["it ran although the servers' identity was rejected"]
     return "pass", []
-
-
-def _is_the_jobs_fault(result: _Result, error: str) -> bool:
-    launch_failed = result.argv is not None and error.startswith(("[Errno", "cannot start "))
-    return launch_failed or error == "credential in argv"

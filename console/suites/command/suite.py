@@ -13,16 +13,17 @@ from msgspec import Meta
 
 from console.base.documents import convert, read_json
 from console.base.errors import BadInput
-from console.base.files import sha256_file
-from console.evidence.verdict import Judgement
+from console.base.hashing import sha256_file
+from console.batch.bundles import JOB_INDEX_NAME, PLAN_NAME
+from console.batch.variables import job_variables
 from console.lab.context import Lab
-from console.lab.programs import installed_program, java_environment
 from console.runs.case import CaseRun
 from console.runs.plan import Plan, PlannedCase
 from console.runs.records import CaseOutcome
 from console.runs.run import Run
 from console.runs.suite import Suite
 from console.suites.command import judge
+from console.system.programs import installed_program, java_environment
 
 NOT_RUN, CLEANUP_UNCONFIRMED = 125, 126
 MAX_JOBS = 1000
@@ -58,7 +59,7 @@ class CommandSuite(Suite[CommandOptions]):
         assignments = {
             slot: [it.name for it in cases if it.slot == slot] for slot in run.record.leases
         }
-        run.publish("plan.json", {"assignments": assignments, **_digests(run)})
+        run.publish(PLAN_NAME, {"assignments": assignments, **_digests(run)})
 
     async def drive(self, case: CaseRun) -> None:
         job, candidate = self._jobs[case.name], case.run.candidate
@@ -69,12 +70,7 @@ class CommandSuite(Suite[CommandOptions]):
                 word.replace("{classpath}", classpath).replace("{evidence}", str(case.staging))
                 for word in job.argv
             ],
-            env={
-                **self._java,
-                "BOOTSTRAP_EVIDENCE_RUN": case.staging.name,
-                "BOOTSTRAP_SOURCE_MANIFEST_SHA256": candidate.source_sha256,
-                "CDC_LAB_EVIDENCE_DIR": str(case.staging),
-            },
+            env=self._java | job_variables(case.staging, candidate.recorded.source_sha256),
             log_name="runner.log",
         )
         timeout = job.timeout_seconds or case.run.lab.pool.job_timeout_seconds
@@ -101,6 +97,7 @@ class CommandSuite(Suite[CommandOptions]):
         optional: dict[str, Any] = {
             "instance_admission": outcome.admission,
             "error": outcome.error,
+            "launch_failed": outcome.launch_failed if outcome.error else None,
             "interrupted": outcome.interrupted or None,
             "idle_after": outcome.idle_after,
         }
@@ -122,15 +119,9 @@ class CommandSuite(Suite[CommandOptions]):
                 if case.slot == slot and case.published
             ]
         index = {"leases": leases, "results": results, **_digests(run, "source_sha256")}
-        run.publish("index.json", index)
+        run.publish(JOB_INDEX_NAME, index)
 
-    @staticmethod
-    def judge(bundle: Path) -> Judgement:
-        return judge.judge(bundle)
-
-    @staticmethod
-    def recognises(folder: Path) -> bool:
-        return judge.recognises(folder)
+    judge = staticmethod(judge.judge)
 
 
 def read_jobs(path: Path) -> dict[str, Job]:
@@ -177,5 +168,5 @@ def _digests(run: Run, *more: str) -> dict[str, str | None]:
     return {
         "candidate_sha256": candidate.sha256 if candidate else None,
         "runner_tool_sha256": sha256_file(Path(__file__)),
-        **{key: getattr(candidate, key, None) for key in more},
+        **{key: getattr(candidate and candidate.recorded, key, None) for key in more},
     }

@@ -14,7 +14,7 @@ Operation = Literal["start", "stop", "delete"]
 REQUEST_SECONDS = 90
 
 
-class Job(Record):
+class XxlJob(Record):
     handler: Literal["record", "failThenSucceed", "runLong", "crash"]
     parameter: str = ""
     route: str = "FIRST"
@@ -69,7 +69,7 @@ class AdminApi:
         await self._post("/auth/doLogin", {"userName": user, "password": password})
         SECRETS.add(*(cookie.value for cookie in self._session.cookie_jar))
 
-    async def add(self, group_id: int, name: str, job: Job) -> int:
+    async def add(self, group_id: int, name: str, job: XxlJob) -> int:
         schedule_type, schedule = job.schedule
         form = {
             "jobGroup": group_id,

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from console.evidence.verdict import CaseVerdict, Verdict
-from console.suites.scheduler.observations import END, PENDING, LogRow, Look, Observed
+from console.suites.scheduler.observations import END, PENDING, LogRow, Reading, ScenarioResult
 from probes.records import Record
 
-Moments = Mapping[str, Look]
+Moments = Mapping[str, Reading]
 
 
 class Check(Record):
@@ -34,30 +34,30 @@ def says(name: str, texts: Sequence[str], wanted: str) -> Check:
     )
 
 
-def story(look: Look, row: LogRow) -> str:
+def story(reading: Reading, row: LogRow) -> str:
     """Such as `200/502 started interrupted`: the row's two codes, then its markers."""
-    events = (marker.event for marker in look.markers_of(row))
+    events = (marker.event for marker in reading.markers_of(row))
     return " ".join((f"{row.trigger_code}/{row.handle_code}", *events))
 
 
-def stories(look: Look, job: str) -> list[str]:
-    return [story(look, row) for row in look.rows_of(job)]
+def stories(reading: Reading, job: str) -> list[str]:
+    return [story(reading, row) for row in reading.rows_of(job)]
 
 
-def one_after_another(look: Look, rows: Sequence[LogRow]) -> bool:
+def one_after_another(reading: Reading, rows: Sequence[LogRow]) -> bool:
     """Whether, by the markers, each row's work began after the one before it had ended."""
-    times = [marker.at_ms for row in rows for marker in look.markers_of(row)]
+    times = [marker.at_ms for row in rows for marker in reading.markers_of(row)]
     return times == sorted(times)
 
 
-def _stray_markers(look: Look) -> Check:
+def _stray_markers(reading: Reading) -> Check:
     """Work that no row accounts for, or that ran elsewhere than its row says."""
-    rows = {row.id: row for row in look.rows}
+    rows = {row.id: row for row in reading.rows}
     strays = {
         marker.log_id
-        for marker in look.markers
+        for marker in reading.markers
         # Markers are read after the rows, and a row names its executor only once it has answered.
-        if marker.at_ms < look.at_ms
+        if marker.at_ms < reading.at_ms
         and not (
             (row := rows.get(marker.log_id))
             and (row.executor == marker.executor or row.trigger_code == PENDING)
@@ -70,8 +70,8 @@ class _MissingMoment(Exception):
     pass
 
 
-class _RequiredMoments(dict[str, Look]):
-    def __missing__(self, name: str) -> Look:
+class _RequiredMoments(dict[str, Reading]):
+    def __missing__(self, name: str) -> Reading:
         raise _MissingMoment(name)
 
 
@@ -80,7 +80,7 @@ def _checks(judge: ScenarioJudge, moments: Moments) -> Iterator[Check]:
     yield _stray_markers(moments[END])
 
 
-def assess(judge: ScenarioJudge, observed: Observed) -> tuple[CaseVerdict, dict[str, object]]:
+def assess(judge: ScenarioJudge, observed: ScenarioResult) -> tuple[CaseVerdict, dict[str, object]]:
     """A scenario's verdict, and the observations that it rests on."""
 
     def verdict(word: Verdict, *findings: str) -> CaseVerdict:

@@ -1,9 +1,7 @@
 """The run's xxl-job: two admins, their login, and groups of executors, started as needed."""
 
-import asyncio
 import secrets
 import socket
-import time
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 
@@ -11,11 +9,12 @@ from msgspec.structs import replace
 
 from console.base.errors import LabError
 from console.base.files import private_folder
-from console.lab.layout import pick_free_ports
-from console.lab.pool import HOST, PROTECTED_PORTS
+from console.base.waiting import Tries
+from console.lab.pool import PROTECTED_PORTS
 from console.suites.scheduler.admin_api import AdminApi
 from console.suites.scheduler.database import Database
 from console.suites.scheduler.jvms import Admin, Executor, Launch
+from console.system.ports import HOST, pick_free_ports
 
 SHARED_GROUP = "shared"
 START_SECONDS = 300
@@ -61,13 +60,14 @@ class Cluster:
         for admin in admins:
             if not admin.alive:
                 await admin.start(address, self._dead_port)
-        deadline = time.monotonic() + START_SECONDS
+        tries = Tries(START_SECONDS, every=0.5)
         for admin in admins:
-            while not await self.api.is_healthy(admin.url):
+            async for _ in tries:
+                if await self.api.is_healthy(admin.url):
+                    break
                 admin.check_alive()
-                if time.monotonic() > deadline:
-                    raise LabError(f"{admin.name} was not healthy after {START_SECONDS} s")
-                await asyncio.sleep(0.5)
+            else:
+                raise LabError(f"{admin.name} was not healthy after {START_SECONDS} s")
             admin.check_listeners()
         if not self._logged_in:
             await self.api.log_in(_USER, self._password)

@@ -1,20 +1,18 @@
 """The run's own database: made, read and dropped."""
 
-import asyncio
 import re
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
-from asyncmy.connection import Connection
-
 from console.base.errors import BadInput, Unknown
-from console.base.files import sha256_bytes
+from console.base.hashing import sha256_bytes
+from console.databases.mysql import MysqlClient, mysql_client
 from console.lab.pool import Role
 from console.suites.scheduler.observations import LogRow, Schedule
-from probes import mysql
-from probes.records import Address, ProbeError, Record
+from probes.mysql import connection as mysql
+from probes.records import Address, Record
 
 ROLE: Role = "state"
 STATEMENT_SECONDS = 120
@@ -40,15 +38,13 @@ def database_name(run_id: str) -> str:
 class Database:
     """One connection, on which the scenarios take turns."""
 
-    def __init__(self, address: Address, name: str, connection: Connection) -> None:
+    def __init__(self, address: Address, name: str, client: MysqlClient) -> None:
         self.address = address
         self.name = name
-        self._connection = connection
-        self._turn = asyncio.Lock()
+        self._client = client
 
     async def execute(self, statement: str, arguments: Sequence[object] = ()) -> mysql.Rows:
-        async with self._turn, _answered():
-            return await mysql.rows(self._connection, statement, arguments)
+        return await self._client.ask(statement, *arguments)
 
     async def create(self, definitions: Sequence[str]) -> None:
         await self.execute(f"CREATE DATABASE `{self.name}` CHARACTER SET utf8mb4")
@@ -144,20 +140,6 @@ def _lines(message: str | None) -> list[str]:
 
 
 @asynccontextmanager
-async def _answered() -> AsyncIterator[None]:
-    try:
-        async with asyncio.timeout(STATEMENT_SECONDS):
-            yield
-    except (ProbeError, TimeoutError) as error:
-        cause = str(error) or f"no answer in {STATEMENT_SECONDS} s"
-        raise Unknown(f"the slot's {ROLE} server: {cause}") from error
-
-
-@asynccontextmanager
 async def opened(address: Address, name: str) -> AsyncIterator[Database]:
-    async with _answered():
-        connection = await mysql.connect(address)
-    try:
-        yield Database(address, name, connection)
-    finally:
-        await mysql.disconnect(connection)
+    async with mysql_client(f"the slot's {ROLE} server", address, STATEMENT_SECONDS) as client:
+        yield Database(address, name, client)

@@ -6,13 +6,14 @@ from typing import Any, Literal
 
 from console.base.documents import read_json
 from console.base.errors import BadInput
-from console.evidence.bundle import HEADER_NAME, Header
+from console.batch.bundles import HEADER_NAME
+from console.evidence.bundle import Header
 from console.evidence.contents import inside
 from console.evidence.verdict import EXIT_CODES, CaseVerdict, Judgement, Verdict
 from console.runs.run import Run
 from console.suites.scheduler.checks import assess
 from console.suites.scheduler.judges import JUDGES
-from console.suites.scheduler.observations import Observed
+from console.suites.scheduler.observations import ScenarioResult
 from probes.records import Record
 
 EVIDENCE_NAME = "evidence.json"
@@ -95,7 +96,7 @@ def _summary(bundle: Path, name: str) -> ScenarioSummary:
     path = scenario_file(inside(bundle, CASE_NAME), name)
     if not path.exists():
         return ScenarioSummary("evidence_incomplete", ("it left no observations",), None, {}, ())
-    observed = read_json(path, Observed)
+    observed = read_json(path, ScenarioResult)
     judged, observations = assess(JUDGES[name], observed)
     return ScenarioSummary(
         judged.verdict, judged.findings, judged.seconds, observations, observed.adjustments

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from console.base.errors import BadInput
 from console.config import Settings
-from console.lab.candidates import Candidate
+from console.lab.candidates.candidate import Candidate
+from console.lab.candidates.freeze import freeze_packaged
 from console.lab.context import Lab
-from console.lab.freeze import freeze_packaged
 from console.suites.scheduler.schema import read_definitions
 from probes.records import Record
 

@@ -14,7 +14,7 @@ from console.suites.scheduler.checks import (
     stories,
     story,
 )
-from console.suites.scheduler.observations import END, LogRow, Look
+from console.suites.scheduler.observations import END, LogRow, Reading
 
 SUCCEEDED = "200/200 started succeeded"
 FAILED = "200/500 started failed"
@@ -44,8 +44,8 @@ def _caused(rows: Sequence[LogRow], cause: str) -> list[bool]:
     return [cause in row.trigger_cause for row in rows]
 
 
-def _executors(look: Look, job: str) -> list[str | None]:
-    return [row.executor for row in look.rows_of(job)]
+def _executors(reading: Reading, job: str) -> list[str | None]:
+    return [row.executor for row in reading.rows_of(job)]
 
 
 def _messages(rows: Sequence[LogRow]) -> list[str]:
@@ -116,8 +116,8 @@ def crash(moments: Moments) -> Iterator[Check]:
     yield expect("afterRestart", stories(end, "after"), [SUCCEEDED])
 
 
-def fires_after(look: Look, moment: Look, seconds: int = 0) -> list[LogRow]:
-    return [row for row in look.rows if row.trigger_time > moment.at_ms / 1000 + seconds]
+def fires_after(reading: Reading, moment: Reading, seconds: int = 0) -> list[LogRow]:
+    return [row for row in reading.rows if row.trigger_time > moment.at_ms / 1000 + seconds]
 
 
 def window(rows: Sequence[LogRow], seconds: int) -> list[LogRow]:
@@ -137,7 +137,7 @@ def _missed(before: Sequence[LogRow], after: Sequence[LogRow]) -> int:
 def two_admins(moments: Moments) -> Iterator[Check]:
     looks = [moments[name] for name in ("steady", "one killed", "survived", "all killed", END)]
     steady, one_killed, survived, all_killed, end = looks
-    yield expect("admins", [len(look.admins) for look in looks], [2, 1, 1, 0, 2])
+    yield expect("admins", [len(reading.admins) for reading in looks], [2, 1, 1, 0, 2])
     before = window(steady.rows, STEADY_SECONDS)
     yield expect("rowsIn22s", len(before), STEADY_SECONDS // PERIOD_SECONDS)
     times = [row.trigger_time for row in all_killed.rows]
@@ -185,7 +185,7 @@ def sharding(moments: Moments) -> Iterator[Check]:
 def failover(moments: Moments) -> Iterator[Check]:
     looks = one_dead, end = moments["one dead"], moments[END]
     yield expect("alive", [list(one_dead.alive), list(end.alive)], [["E2"], []])
-    yield expect("listed", [list(look.listed) for look in looks], [["E1", "E2"]] * 2)
+    yield expect("listed", [list(reading.listed) for reading in looks], [["E1", "E2"]] * 2)
     yield expect("rows", stories(end, "routed"), [SUCCEEDED, REFUSED])
     yield expect("executors", _executors(end, "routed"), ["E2", None])
 

@@ -9,14 +9,15 @@ import msgspec
 
 from console.base.errors import LabError
 from console.base.files import private_folder
-from console.lab.pool import HOST
-from console.lab.tools import end_of_log
+from console.lab.slots.registry import ProcessKind
 from console.runs.case import CaseRun
 from console.runs.worker import WorkerProcess
 from console.suites.scheduler.inputs import Frozen
 from console.suites.scheduler.observations import Marker
+from console.system.ports import HOST
+from console.system.tools import end_of_log
+from probes.host.sockets import sockets_of
 from probes.records import Address, Record, is_loopback
-from probes.sockets import sockets_of
 
 LOGGING = Path(__file__).with_name("logback.xml")
 CALL_SECONDS = 10
@@ -44,7 +45,7 @@ class Launch(Record):
 class Jvm:
     """One role. It can be started again after it has ended, on the same port."""
 
-    kind: ClassVar[str]
+    kind: ClassVar[ProcessKind]
 
     def __init__(self, launch: Launch, name: str, port: int) -> None:
         self.name = name

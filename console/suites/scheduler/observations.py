@@ -31,7 +31,7 @@ class LogRow(Record):
     handle_msg: str
 
     @property
-    def settled(self) -> bool:
+    def has_result(self) -> bool:
         """Whether the admin expects to hear nothing more of it."""
         if self.trigger_code == SUCCESS:
             return self.handle_code != PENDING
@@ -55,7 +55,7 @@ class Schedule(Record):
     next_ms: int
 
 
-class Look(Record):
+class Reading(Record):
     """One scenario's part of the system at one moment."""
 
     at_ms: Instant
@@ -84,11 +84,11 @@ class Look(Record):
     def accepted(self, job: str) -> int:
         return sum(row.trigger_code == SUCCESS for row in self.rows_of(job))
 
-    def settled(self, job: str) -> int:
-        return sum(row.settled for row in self.rows_of(job))
+    def results(self, job: str) -> int:
+        return sum(row.has_result for row in self.rows_of(job))
 
 
-class Observed(Record):
+class ScenarioResult(Record):
     """A scenario's file in the bundle."""
 
     version: Literal[1]
@@ -101,4 +101,4 @@ class Observed(Record):
     addresses: dict[str, str]
     adjustments: tuple[str, ...]
     """Each write that labdeck made behind the admin's back."""
-    moments: dict[str, Look]
+    moments: dict[str, Reading]

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from console.base.files import CHUNK_BYTES
-from console.lab.pool import HOST
+from console.system.ports import HOST
 
 
 class Relay:

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 
 from console.base.errors import LabError
 from console.base.files import json_bytes, private_folder, publish
-from console.lab.programs import find_program
 from console.runs.case import CaseRun
-from console.suites.scheduler.board import Board
 from console.suites.scheduler.checks import assess
 from console.suites.scheduler.cluster import Cluster, cluster_on
 from console.suites.scheduler.database import ROLE, database_name, opened
@@ -15,10 +13,12 @@ from console.suites.scheduler.evidence import scenario_file, scratch_of
 from console.suites.scheduler.inputs import Frozen
 from console.suites.scheduler.judges import JUDGES
 from console.suites.scheduler.jvms import Launch
-from console.suites.scheduler.observations import Observed
+from console.suites.scheduler.observations import ScenarioResult
+from console.suites.scheduler.scenario_run import ScenarioRun, TimedOut
 from console.suites.scheduler.scenarios import ALONE, TOGETHER, Scenario
-from console.suites.scheduler.scene import Scene, TimedOut
 from console.suites.scheduler.schema import read_definitions
+from console.suites.scheduler.table_reader import TableReader
+from console.system.programs import find_program
 
 
 async def run_study(case: CaseRun, files: Frozen) -> None:
@@ -31,11 +31,11 @@ async def run_study(case: CaseRun, files: Frozen) -> None:
         run.phase(f"making the database {database.name}")
         await database.create(read_definitions(files.schema))
         await cluster.seed(case.lines)
-        board = Board(database, cluster.executor_names)
+        reader = TableReader(database, cluster.executor_names)
         try:
             async with asyncio.TaskGroup() as tasks:
-                reading = tasks.create_task(board.keep_reading(run))
-                await _play_all(case.lines, cluster, board)
+                reading = tasks.create_task(reader.keep_reading(run))
+                await _play_all(case.lines, cluster, reader)
                 reading.cancel()
         except ExceptionGroup as group:
             raise _first_of(group) from None
@@ -45,7 +45,7 @@ def _first_of(error: Exception) -> Exception:
     return _first_of(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
 
 
-async def _play_all(names: Sequence[str], cluster: Cluster, board: Board) -> None:
+async def _play_all(names: Sequence[str], cluster: Cluster, reader: TableReader) -> None:
     run = cluster.case.run
     if together := [name for name in names if name in TOGETHER]:
         run.phase("starting the admin")
@@ -53,32 +53,32 @@ async def _play_all(names: Sequence[str], cluster: Cluster, board: Board) -> Non
         run.phase("playing the scenarios that share the admin")
         async with asyncio.TaskGroup() as tasks:
             for name in together:
-                tasks.create_task(_play(TOGETHER[name], Scene(name, cluster, board)))
+                tasks.create_task(_play(TOGETHER[name], ScenarioRun(name, cluster, reader)))
     for name, scenario in ALONE.items():
         if name in names:
             run.phase(f"playing {name}")
-            await _play(scenario, Scene(name, cluster, board))
+            await _play(scenario, ScenarioRun(name, cluster, reader))
 
 
-async def _play(scenario: Scenario, scene: Scene) -> None:
-    case = scene.cluster.case
-    case.step(scene.name, "running")
+async def _play(script: Scenario, scenario: ScenarioRun) -> None:
+    case = scenario.cluster.case
+    case.step(scenario.name, "running")
     try:
-        await scenario(scene)
-        await scene.finish()
+        await script(scenario)
+        await scenario.finish()
     except TimedOut as error:
-        _save(case, scene.observed("timed_out", str(error)))
+        _save(case, scenario.observed("timed_out", str(error)))
     except LabError as error:
-        _save(case, scene.observed("interrupted", str(error)))
+        _save(case, scenario.observed("interrupted", str(error)))
     except BaseException:
-        _save(case, scene.observed("interrupted", "the run ended before it did"))
+        _save(case, scenario.observed("interrupted", "the run ended before it did"))
         raise
     else:
-        _save(case, scene.observed("finished"))
-    await scene.kill_own_executors()
+        _save(case, scenario.observed("finished"))
+    await scenario.kill_own_executors()
 
 
-def _save(case: CaseRun, observed: Observed) -> None:
+def _save(case: CaseRun, observed: ScenarioResult) -> None:
     path = scenario_file(case.staging, observed.name)
     private_folder(path.parent)
     publish(path, json_bytes(observed))

@@ -9,25 +9,17 @@ import msgspec
 from msgspec import Meta
 
 from console.base.errors import BadInput, Unknown
-from console.evidence.verdict import Judgement
 from console.lab.context import Lab
-from console.lab.programs import find_program, version_of
 from console.runs.case import CaseRun
 from console.runs.plan import Plan, PlannedCase
 from console.runs.run import Run
 from console.runs.suite import Suite
 from console.runs.worker import RUN_VARIABLE, marked_with
+from console.suites.scheduler import evidence
 from console.suites.scheduler.database import ROLE, database_name, opened
-from console.suites.scheduler.evidence import (
-    CASE_NAME,
-    EVIDENCE_NAME,
-    Cleanup,
-    gather_evidence,
-    judge_bundle,
-    scratch_of,
-)
 from console.suites.scheduler.inputs import Frozen, checked_inputs, freeze_executor, read_admin_jar
 from console.suites.scheduler.judges import JUDGES
+from console.system.programs import find_program, version_of
 
 
 class SchedulerOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -46,7 +38,7 @@ class SchedulerSuite(Suite[SchedulerOptions]):
             raise BadInput(f"no scenario {min(unknown)!r}; the scenarios are: {', '.join(JUDGES)}")
         checked_inputs(lab)
         steps = tuple(name for name in JUDGES if name in chosen)
-        return Plan((PlannedCase(CASE_NAME, steps=steps),), max_slots=1)
+        return Plan((PlannedCase(evidence.CASE_NAME, steps=steps),), max_slots=1)
 
     async def build_candidate(self, lab: Lab) -> Path:
         return await freeze_executor(lab, checked_inputs(lab))
@@ -70,17 +62,18 @@ class SchedulerSuite(Suite[SchedulerOptions]):
         await run_study(case, Frozen.of(case.run.candidate))
 
     async def clean_up(self, run: Run) -> None:
-        await asyncio.to_thread(shutil.rmtree, scratch_of(run), ignore_errors=True)
+        await asyncio.to_thread(shutil.rmtree, evidence.scratch_of(run), ignore_errors=True)
         run.memo["processes_left"] = [it.id.pid for it in marked_with(RUN_VARIABLE, run.id)]
         run.memo["database_left"] = run.record.cases[0].driven and await _outlives_drop(run)
 
     async def end(self, run: Run) -> None:
         left = run.memo.get("database_left"), run.memo.get("processes_left")
-        run.publish(EVIDENCE_NAME, gather_evidence(run, Cleanup(database_name(run.id), *left)))
+        run.publish(
+            evidence.EVIDENCE_NAME,
+            evidence.gather_evidence(run, evidence.Cleanup(database_name(run.id), *left)),
+        )
 
-    @staticmethod
-    def judge(bundle: Path) -> Judgement:
-        return judge_bundle(bundle)
+    judge = staticmethod(evidence.judge_bundle)
 
 
 async def _outlives_drop(run: Run) -> bool:

@@ -38,3 +38,10 @@ def test_a_secret_is_found_as_urls_and_json_spell_it(spelling):
 )
 def test_passwords_nobody_announced_are_known_by_their_place(text, expected):
     assert redactor().text(text) == expected
+
+
+def test_a_secret_in_utf_16_is_found_and_redacted():
+    redactor, data = Redactor(), "before s3cr3t-value after".encode("utf-16-le")
+    redactor.add("s3cr3t-value")
+    assert redactor.found_in([data])
+    assert "s3cr3t-value".encode("utf-16-le") not in redactor.data(data)

@@ -6,14 +6,16 @@ import psutil
 import pytest
 
 from console.demo.sandbox import EXAMPLE, MARK_VARIABLE
+from console.lab.candidates.freeze import freeze_packaged
 from console.lab.context import Lab
-from console.lab.freeze import freeze_packaged
 from console.lab.pool import load_pool
 from console.runs.summary import run_ids
-from probes.processes import started_with
+from probes.host.processes import started_with
 from tests.support.labs import LABDECK, LabUnderTest, run_labdeck, server_program
 from tests.support.terminal import Terminal
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

@@ -4,7 +4,8 @@ import os
 import pytest
 
 from console.base.errors import BadInput
-from console.base.files import sha256_file, sibling_of
+from console.base.files import sibling_of
+from console.base.hashing import sha256_file
 from console.base.redaction import SECRETS
 from console.evidence.bundle import Outcome, close_bundle, conclude, publish_case
 from console.evidence.verdict import CaseVerdict, Judgement

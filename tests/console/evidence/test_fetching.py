@@ -8,7 +8,7 @@ import pytest
 from console.base.errors import BadInput, LabError, Unknown
 from console.config import Host
 from console.evidence.fetching import ListedFile, Listing, fetch_bundle
-from console.watch.remote import RemoteOrigin
+from console.watch.origins.remote import RemoteOrigin
 from tests.support.labs import LABDECK
 from tests.support.relay import Relay
 from tests.support.sshd import SshClient, Sshd

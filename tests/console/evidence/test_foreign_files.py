@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 
 from console.base.errors import LabError
 from console.base.files import json_bytes
-from console.evidence.archive import archive_bundles
-from console.evidence.diff import diff_bundles
-from console.evidence.junit import junit_xml
-from console.evidence.report import write_report
+from console.evidence.archive.writing import archive_bundles
+from console.evidence.report.diff import diff_bundles
+from console.evidence.report.junit import junit_xml
+from console.evidence.report.page import write_report
 from console.evidence.verify import verify_bundle
 from console.lab.context import Lab
-from console.wiring import JUDGES
+from console.wiring import suite_class
 from tests.support.bundles import make_bundle, read
 
 ODD_VALUES = [None, True, -1, 10**400, 1e308, "", "../x", "\0", "x" * 5000, [], [[]], {}, {"": 1}]
@@ -41,14 +41,14 @@ def check_every_reader(original, choose):
         parent[key] = choose.draw(st.sampled_from(ODD_VALUES))
         path.write_bytes(json_bytes(document))
 
-        found = verify_bundle(bundle, JUDGES)
+        found = verify_bundle(bundle, suite_class)
         assert found.findings or found.verdict == "pass"
         assert junit_xml(found)
-        assert write_report(bundle, None, JUDGES).verdict == found.verdict
-        assert msgspec.json.encode(diff_bundles(original, bundle, JUDGES))
+        assert write_report(bundle, None, suite_class).verdict == found.verdict
+        assert msgspec.json.encode(diff_bundles(original, bundle, suite_class))
         with suppress(LabError):
-            archive_bundles(Lab(), [bundle], Path(scratch, "out"), None, JUDGES)
-            assert verify_bundle(Path(scratch, "out"), JUDGES).verdict == found.verdict
+            archive_bundles(Lab(), [bundle], Path(scratch, "out"), None, suite_class)
+            assert verify_bundle(Path(scratch, "out"), suite_class).verdict == found.verdict
 
 
 @pytest.fixture(scope="module")

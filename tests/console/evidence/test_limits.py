@@ -10,8 +10,9 @@ import zipfile
 import pytest
 import zstandard
 
-from console.base.files import json_bytes, sha256_file
-from console.lab.candidates import load_candidate, source_faults
+from console.base.files import json_bytes
+from console.base.hashing import sha256_file
+from console.lab.candidates.candidate import load_candidate, source_faults
 from tests.support.bundles import as_batch_attempt, edit, make_bundle, snapshot, write_candidate
 
 # It ends with 99 if the command starts a program, connects, opens a file under FORBIDDEN, or
@@ -36,7 +37,7 @@ def hook(event, arguments):
         os.write(2, repr((event, arguments)).encode())
         os._exit(99)
 
-from screens.main import main
+from screens.entry.main import main
 sys.addaudithook(hook)
 main()
 """
@@ -162,8 +163,8 @@ def test_a_source_zip_whose_method_unpacks_all_at_once_is_not_opened(tmp_path):
 
 
 def test_a_snapshot_line_of_a_gibibyte(confined, tmp_path):
-    reel = zstandard.ZstdCompressor(level=1).compressobj()
-    frame = b"".join(reel.compress(b" " * (1 << 20)) for _ in range(1024)) + reel.flush()
+    segment = zstandard.ZstdCompressor(level=1).compressobj()
+    frame = b"".join(segment.compress(b" " * (1 << 20)) for _ in range(1024)) + segment.flush()
     (tmp_path / "snapshots.rec").write_bytes(RECORDING_HEADER + frame)
     code, said = confined("replay", tmp_path)
     assert (code, "damaged" in said) == (2, True), said

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from console.base.files import CHUNK_BYTES
 from console.evidence import scan
 from console.evidence.scan import SecretScan, is_binary
-from console.watch.recording import Recorder
+from console.watch.recording.writer import Recorder
 from tests.support.bundles import snapshot
 
 

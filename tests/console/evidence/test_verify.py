@@ -9,7 +9,7 @@ from console.base.errors import BadInput
 from console.evidence import contents
 from console.evidence.seal import sealed_bytes
 from console.evidence.verify import verify_bundle
-from console.wiring import JUDGES
+from console.wiring import suite_class
 from tests.support.bundles import as_batch_attempt, edit, make_bundle, read, snapshot
 
 GAP = "evidence_incomplete"
@@ -17,7 +17,7 @@ POOL = "lab-published/2026-10-25-cdc-lab-pool"
 
 
 def verify(folder):
-    return verify_bundle(folder, JUDGES)
+    return verify_bundle(folder, suite_class)
 
 
 def reseal(bundle, **changes):
@@ -123,7 +123,7 @@ def test_a_suite_that_is_not_installed_is_a_gap(tmp_path):
 
 
 def test_a_judge_that_breaks_is_a_gap(bundle, monkeypatch):
-    monkeypatch.setattr(JUDGES, "judge_of", lambda suite: lambda folder: {}["kind"])
+    monkeypatch.setattr(suite_class("command"), "judge", lambda folder: {}["kind"])
     found = verify(bundle)
     assert (found.verdict, found.findings[0]) == (
         GAP,
@@ -189,3 +189,9 @@ def test_what_the_batch_tools_wrote(shared, name, verdict, reason):
     assert (found.verdict, found.intact) == (verdict, True)
     assert reason in "\n".join(found.findings)
     assert found.uncovered
+
+
+def test_a_recorded_failure_stands_though_the_files_now_pass(bundle):
+    reseal(bundle, verdict="fail")
+    found = verify(bundle)
+    assert (found.verdict, found.intact) == ("fail", True)

@@ -1,5 +1,5 @@
-from console.lab.doctor import diagnose
-from console.lab.leases import acquire
+from console.lab.doctor import examine
+from console.lab.leases.actions import acquire
 from tests.support.labs import run_labdeck
 
 
@@ -40,5 +40,5 @@ def test_doctor_tells_each_servers_state(own_lab):
 async def test_doctor_does_not_connect_to_a_leased_slot(mariadb_lab):
     await acquire(mariadb_lab.lab("ann"), slot="a")
     before = mariadb_lab.connect().thread_id()
-    assert (await diagnose(mariadb_lab.lab())).ok
+    assert (await examine(mariadb_lab.lab())).ok
     assert mariadb_lab.connect().thread_id() == before + 1

@@ -10,7 +10,7 @@ def lab(own_lab):
 
 async def test_pages_give_every_event_once_from_the_newest(lab):
     for number in range(700):
-        history.record(lab, "note", f"{number} {'长' * (number % 90)}")
+        history.record(lab, "renewed", f"{number} {'长' * (number % 90)}")
     numbers, before = [], None
     while True:
         page = await history.read_history(lab, limit=64, before=before)
@@ -21,8 +21,8 @@ async def test_pages_give_every_event_once_from_the_newest(lab):
 
 
 async def test_a_torn_line_spoils_only_itself(lab):
-    history.record(lab, "first")
+    history.record(lab, "renewed", "first")
     with (lab.pool.state_folder / "history.jsonl").open("ab") as stream:
         stream.write(b'\n{"version":1,"kind":"\xe9\x95')
-    history.record(lab, "second")
-    assert [it.kind for it in (await history.read_history(lab)).events] == ["second", "first"]
+    history.record(lab, "renewed", "second")
+    assert [it.detail for it in (await history.read_history(lab)).events] == ["second", "first"]

@@ -13,6 +13,8 @@ from console.lab.pool import ROLES
 from tests.support.labs import LabUnderTest, kill_labdeck_at, run_labdeck
 from tests.support.ports import free_ports
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def folder(tmp_path):

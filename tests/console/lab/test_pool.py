@@ -5,7 +5,6 @@ import pytest
 
 from console.base.errors import BadInput, Refused
 from console.lab.context import Lab
-from console.lab.environment import slot_environment
 from console.lab.pool import load_pool
 
 
@@ -52,7 +51,7 @@ def test_credentials_may_be_one_login_or_one_for_each_role_but_must_be_private(p
     with pytest.raises(BadInput, match="chmod 600"):
         slot.login("source")
     slot.credentials_ref.chmod(0o600)
-    variables = slot_environment(slot)
+    variables = slot.variables()
     assert variables["CDC_WINDOW_STATE_PASSWORD"] == "state-pw-5150"
     assert variables["CDC_WINDOW_MYSQL_USER"] == "source"
 

@@ -6,8 +6,8 @@ from console.base.errors import BadInput
 from console.lab.context import Lab
 from console.rules import bindings
 from console.rules.flows import load_flow
-from console.rules.ledger.records import checked_correlation
 from console.rules.settings import RulesConfig
+from console.rules.tasks import checked_correlation
 
 FIRST = {"id": "a", "plan": "p", "input": {"dataset": "d"}}
 

@@ -3,18 +3,15 @@ import os
 import signal
 from pathlib import Path
 
+import msgspec
 import pytest
 
+from console.lab.leases import store
+from console.runs.queries import follow_run
 from console.runs.summary import find_run
-from probes.processes import identify
-from tests.support.operating import (
-    batch_tool,
-    in_background,
-    run_arguments,
-    slot_of,
-    wait_for_log,
-)
-from tests.support.waiting import wait_until
+from probes.host.processes import identify
+from tests.support.operating import batch_tool, in_background, run_arguments, slot_of, wait_for_log
+from tests.support.waiting import finish, wait_until
 
 HOLD = """
 held = connect()
@@ -100,12 +97,19 @@ def test_a_killed_supervisor_shows_and_stop_closes_its_bundle(lab):
 
 
 def test_a_run_borrows_the_operators_lease_and_keeps_it_from_expiring(lab):
-    lease = lab.cli("acquire", "b", "--ttl", "14s", "--json").json
-    ended = lab.cli(*run_arguments(lab, {"one": "time.sleep(1)", "two": "pass"})).json
-    assert ended["verdict"] == "pass"
-    assert result(ended, "two-b")["exit_code"] == 0
-    after = slot_of(lab, "b")["lease"]
-    assert (after["id"], after["expires_ns"] > lease["expires_ns"]) == (lease["lease"], True)
+    lease = lab.cli("acquire", "b", "--ttl", "1h", "--json").json
+    gate = lab.folder / "gate"
+    waits = (
+        f"print('waiting', flush=True)\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.1)"
+    )
+    run = lab.cli(*run_arguments(lab, {"one": waits, "two": "pass"}), "--detach").json["run"]
+    wait_for_log(lab, run, "waiting")
+    due = store.renew(lab.pool, store.read_lease(lab.pool, "b"), 1).note.expires_ns
+    wait_until(lambda: store.read_lease(lab.pool, "b").note.expires_ns > due, "a later expiry")
+    gate.touch()
+    ended = msgspec.to_builtins(finish(follow_run(lab.lab(), run=run)))
+    assert (ended["verdict"], result(ended, "two-b")["exit_code"]) == ("pass", 0)
+    assert slot_of(lab, "b")["lease"]["id"] == lease["lease"]
 
 
 def test_a_run_uses_a_batch_lease_by_its_token_file(lab, tmp_path):

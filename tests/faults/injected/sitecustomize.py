@@ -24,13 +24,13 @@ def refuse_room_while_the_disk_is_full(event, arguments):
 
 
 def take_the_idle_gate_out():
-    from console.lab import idle
+    from console.lab.slots import idle
 
     judged = idle.judged
 
     def never_busy(role, instance, reading):
         look = judged(role, instance, reading)
-        return idle.ServerLook(role, "idle", "", reading, True) if look.state == "busy" else look
+        return idle.ServerCheck(role, "idle", "", reading, True) if look.state == "busy" else look
 
     idle.judged = never_busy
 

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from console import wiring
 from console.base.errors import BadInput
-from console.watch.recording import Recorder
-from console.watch.replay import ReplayOrigin
+from console.watch.origins.replay import ReplayOrigin
+from console.watch.recording.writer import Recorder
 from screens.operations.replay import parse_moment
 from tests.support.operating import open_transaction
 from tests.support.screens import NOON, SECOND, Script, busy_lab, console_on
@@ -22,14 +22,14 @@ def recorded(path, snapshots):
     return origin
 
 
-def views(seat):
+def views(console):
     """Each view's lines with their tones, without the header and footer around them."""
     drawn = []
     for commands in (["overview"], ["overview", "detail"], ["sessions"], ["workers"]):
         for command in commands:
-            seat.desk.perform(command)
-        seat.desk.draw(150, 44)
-        drawn.append(seat.desk.tab.view.draw(150, 40))
+            console.controller.perform(command)
+        console.controller.draw(150, 44)
+        drawn.append(console.controller.tab.view.draw(150, 40))
     return drawn
 
 
@@ -42,35 +42,37 @@ async def test_replay_draws_what_the_live_view_drew(mariadb_lab, tmp_path):
         snapshots.append(await sampler.sample())
     live, seen = Script(), []
     live.push(snapshots[0])
-    async with console_on(live) as seat:
+    async with console_on(live) as console:
         for snapshot in snapshots:
             live.push(snapshot)
             await live.drained()
-            seen.append(views(seat))
+            seen.append(views(console))
     assert seen[0] != seen[2]
-    async with console_on(recorded(tmp_path / "lab.rec", snapshots)) as seat:
+    async with console_on(recorded(tmp_path / "lab.rec", snapshots)) as console:
         for snapshot, drawn in zip(snapshots, seen, strict=True):
-            await eventually(lambda wanted=snapshot: seat.desk.tab.frame.snapshot == wanted)
-            assert views(seat) == drawn
-            await seat.press("]")
+            await eventually(
+                lambda wanted=snapshot: console.controller.tab.frame.snapshot == wanted
+            )
+            assert views(console) == drawn
+            await console.press("]")
 
 
 async def test_the_keys_of_a_replay(tmp_path):
     snapshots = [busy_lab(second) for second in range(100)]
     snapshots[40:] = [replace(it, workers=()) for it in snapshots[40:]]
     origin = recorded(tmp_path / "lab.rec", snapshots)
-    async with console_on(origin) as seat:
-        await seat.press("]", "]", "[")
-        await seat.sees("paused", " 1s of 1m39s")
-        await seat.press("}")
-        await seat.sees("40s of 1m39s", "4242")
-        await seat.opens_form("t")
-        await seat.press(*"-10s", "enter")
-        await seat.sees("30s of 1m39s")
-        await seat.press("R")
-        await seat.sees("is not a live lab")
-        await seat.press(*"++++++", "p")
-        await seat.sees("1m39s of 1m39s")
+    async with console_on(origin) as console:
+        await console.press("]", "]", "[")
+        await console.sees("paused", " 1s of 1m39s")
+        await console.press("}")
+        await console.sees("40s of 1m39s", "4242")
+        await console.opens_form("t")
+        await console.press(*"-10s", "enter")
+        await console.sees("30s of 1m39s")
+        await console.press("R")
+        await console.sees("is not a live lab")
+        await console.press(*"++++++", "p")
+        await console.sees("1m39s of 1m39s")
         assert origin.speed == 64
 
 

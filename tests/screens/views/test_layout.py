@@ -37,8 +37,8 @@ def utc():
 async def test_layout(size, keys, snapshot):
     origin = screens.Script(*map(screens.busy_lab, range(10)))
     origin.call = never_answers
-    async with screens.console_on(origin, size=size) as seat:
+    async with screens.console_on(origin, size=size) as console:
         await origin.drained()
-        await seat.press("escape", *keys.split())
-        await seat.pilot.pause()
-        assert "\n".join(line.rstrip() for line in seat.text().splitlines()) == snapshot
+        await console.press("escape", *keys.split())
+        await console.pilot.pause()
+        assert "\n".join(line.rstrip() for line in console.text().splitlines()) == snapshot

@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 
 import pymysql
 
-from console.watch.single_server import SingleServerOrigin
-from console.watch.urls import parse_url
+from console.databases.urls import parse_url
+from console.watch.origins.single_server import SingleServerOrigin
 from tests.support.labs import execute
 from tests.support.screens import Script, console_on, lab_console, server, session, snapshot
 from tests.support.waiting import eventually
@@ -36,32 +36,32 @@ async def test_brackets_and_bad_bytes_show_as_they_are(mariadb_lab):
         executing(mariadb_lab, b"SELECT _binary'na\xefve', SLEEP(500)"),
         executing(mariadb_lab, "SELECT '中文', SLEEP(500)"),
     ):
-        async with lab_console(mariadb_lab, size=(200, 40)) as seat:
-            await seat.press("2")
-            await seat.sees(bracketed, "'na\\xefve'", "'中文'")
-            await seat.press("/", *"[bold]", "enter", "enter")
-            await seat.sees(f"Statement {'─' * 188} {bracketed}")
-            await seat.press("y")
-            await seat.sees(f"“{bracketed}” sent to the terminal")
+        async with lab_console(mariadb_lab, size=(200, 40)) as console:
+            await console.press("2")
+            await console.sees(bracketed, "'na\\xefve'", "'中文'")
+            await console.press("/", *"[bold]", "enter", "enter")
+            await console.sees(f"Statement {'─' * 188} {bracketed}")
+            await console.press("y")
+            await console.sees(f"“{bracketed}” sent to the terminal")
 
 
 async def test_sessions_without_a_statement_or_a_database(mariadb_lab):
     nowhere, somewhere = mariadb_lab.connect(database=None), mariadb_lab.connect()
     ids = [nowhere.thread_id(), somewhere.thread_id()]
-    async with lab_console(mariadb_lab) as seat:
-        await seat.press("2")
-        await seat.sees("Sessions 2")
-        table = seat.desk.tab.view.table
-        await seat.press(*"sssss")
-        await seat.sees("by db")
+    async with lab_console(mariadb_lab) as console:
+        await console.press("2")
+        await console.sees("Sessions 2")
+        table = console.controller.tab.view.table
+        await console.press(*"sssss")
+        await console.sees("by db")
         assert [row.id for row in table.rows] == ids
-        await seat.press("d")
+        await console.press("d")
         assert [row.id for row in table.rows] == ids[::-1]
-        await seat.press("/", *"db:pekko", "enter")
+        await console.press("/", *"db:pekko", "enter")
         assert [row.id for row in table.rows] == ids[1:]
-        await seat.press("escape", "G", "enter")
-        await seat.sees(f"Session {ids[0]} ", "Database none", "no statement")
-        assert "None" not in seat.text()
+        await console.press("escape", "G", "enter")
+        await console.sees(f"Session {ids[0]} ", "Database none", "no statement")
+        assert "None" not in console.text()
 
 
 async def test_top_shows_who_blocks_whom_and_rides_out_a_restart(own_lab):
@@ -71,24 +71,24 @@ async def test_top_shows_who_blocks_whom_and_rides_out_a_restart(own_lab):
         execute(holder, statement)
     url = parse_url(f"mysql://{address.user}:{address.password}@{address.host}:{address.port}")
     origin = SingleServerOrigin(url, ssh=None, interval_seconds=0.25)
-    async with console_on(origin, size=(160, 30)) as seat:
+    async with console_on(origin, size=(160, 30)) as console:
         with executing(lab, "INSERT INTO t VALUES (1)") as waiter:
-            await seat.sees(f"blocks {waiter}", f"waits for {holder.thread_id()}")
+            await console.sees(f"blocks {waiter}", f"waits for {holder.thread_id()}")
         lab.kill_server()
-        await seat.sees("connected unknown", "s old", "Sleep")
+        await console.sees("connected unknown", "s old", "Sleep")
         lab.start_servers()
-        await seat.sees("No sessions.")
-        await eventually(lambda: "unknown" not in seat.text().lower())
-        connected = seat.desk.tab.frame.series("connected")
+        await console.sees("No sessions.")
+        await eventually(lambda: "unknown" not in console.text().lower())
+        connected = console.controller.tab.frame.series("connected")
         assert None in connected and connected[-1] is not None
-        assert address.password not in seat.text()
+        assert address.password not in console.text()
 
 
 async def test_an_unread_server_never_looks_empty():
     origin = Script(snapshot(servers=(server(state="unknown"),)), has_lab=False)
-    async with console_on(origin) as seat:
-        await seat.sees("No sessions seen; a/source is unknown.", "connected unknown")
+    async with console_on(origin) as console:
+        await console.sees("No sessions seen; a/source is unknown.", "connected unknown")
         origin.push(snapshot(1, sessions=(session(5),)))
-        await seat.press("enter")
+        await console.press("enter")
         origin.push(snapshot(2))
-        await seat.sees("Session 5 on", "No longer listed")
+        await console.sees("Session 5 on", "No longer listed")

@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 
+from console.suites.scheduler.scenario_run import ScenarioRun
 from console.suites.scheduler.scenarios import admin_faults, executor_faults, jobs, routing
-from console.suites.scheduler.scene import Scene
 
-Scenario = Callable[[Scene], Awaitable[None]]
+Scenario = Callable[[ScenarioRun], Awaitable[None]]
 
 TOGETHER: dict[str, Scenario] = {
     "dag": jobs.dag,

@@ -1,40 +1,40 @@
 """Which of two executors gets a trigger."""
 
-from console.suites.scheduler.admin_api import Job
-from console.suites.scheduler.scene import Scene
+from console.suites.scheduler.admin_api import XxlJob
+from console.suites.scheduler.scenario_run import ScenarioRun
 
 
-async def sharding(scene: Scene) -> None:
-    await scene.use_shared_executors()
-    await scene.add("broadcast", Job("record", route="SHARDING_BROADCAST"))
-    await scene.trigger("broadcast")
-    await scene.until("both shards ended", lambda look: look.settled("broadcast") >= 2)
+async def sharding(scenario: ScenarioRun) -> None:
+    await scenario.use_shared_executors()
+    await scenario.add("broadcast", XxlJob("record", route="SHARDING_BROADCAST"))
+    await scenario.trigger("broadcast")
+    await scenario.until("both shards ended", lambda reading: reading.results("broadcast") >= 2)
 
 
-async def failover(scene: Scene) -> None:
-    first, second = await scene.use_own_executors(2)
-    await scene.add("routed", Job("record", route="FAILOVER"))
+async def failover(scenario: ScenarioRun) -> None:
+    first, second = await scenario.use_own_executors(2)
+    await scenario.add("routed", XxlJob("record", route="FAILOVER"))
     await first.kill()
-    await scene.trigger("routed")
-    await scene.until_all_settled(keep="one dead")
+    await scenario.trigger("routed")
+    await scenario.until_all_have_results(keep="one dead")
     await second.kill()
-    await scene.trigger("routed")
+    await scenario.trigger("routed")
 
 
-async def busyover(scene: Scene) -> None:
-    await scene.use_shared_executors()
-    await scene.add("slow", Job("runLong", route="BUSYOVER"))
-    await scene.trigger_and_see_start("slow")
-    await scene.trigger_and_see_start("slow")
-    await scene.trigger("slow")
-    scene.release("slow")
-    await scene.until_all_settled()
+async def busyover(scenario: ScenarioRun) -> None:
+    await scenario.use_shared_executors()
+    await scenario.add("slow", XxlJob("runLong", route="BUSYOVER"))
+    await scenario.trigger_and_see_start("slow")
+    await scenario.trigger_and_see_start("slow")
+    await scenario.trigger("slow")
+    scenario.release("slow")
+    await scenario.until_all_have_results()
 
 
-async def several_executors(scene: Scene) -> None:
-    await scene.use_shared_executors()
+async def several_executors(scenario: ScenarioRun) -> None:
+    await scenario.use_shared_executors()
     for route in ("ROUND", "FIRST"):
-        await scene.add(route, Job("record", route=route))
+        await scenario.add(route, XxlJob("record", route=route))
         for _ in range(4):
-            await scene.trigger(route)
-    await scene.until_all_settled()
+            await scenario.trigger(route)
+    await scenario.until_all_have_results()

@@ -15,14 +15,14 @@ import psutil
 import pytest
 
 from console.base.errors import BadInput
-from console.base.files import sha256_file
+from console.base.hashing import sha256_file
 from console.rules.engine import execute as parent
 from console.rules.engine.execute import execute
-from console.rules.engine.job import MIB, Limits
 from console.rules.engine.memory import data_bytes, own_peak_rss, peak_rss
+from console.rules.limits import MIB, Limits
 from console.rules.sources.datasets import Table
-from probes import processes
-from probes.processes import read_process
+from probes.host import processes
+from probes.host.processes import read_process
 from probes.records import Address
 from tests.support.rule_plans import MASK_KEY, col, lookup, plan_of, rule
 from tests.support.waiting import wait_until
@@ -31,16 +31,16 @@ NUMBERS = plan_of({"n": "int64"}, rule({"gt": [col("n"), 0]}))
 IN_A_PARENT = """
 import asyncio, sys, msgspec
 from console.rules.engine.execute import execute
-from console.rules.engine.job import Job
+from console.rules.engine.order import WorkOrder
 def on_pulse(pulse):
     if pulse.phase == "reading":
         print(pulse.pid, "polars" in sys.modules, flush=True)
-asyncio.run(execute(msgspec.json.decode(sys.stdin.readline(), type=Job), on_pulse=on_pulse))
+asyncio.run(execute(msgspec.json.decode(sys.stdin.readline(), type=WorkOrder), on_pulse=on_pulse))
 """
 
 
-def left_behind(job):
-    return sorted(entry.name for entry in Path(job.folder).iterdir())
+def left_behind(order):
+    return sorted(entry.name for entry in Path(order.folder).iterdir())
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def stuck(bench):
     """Makes a job whose source accepts the connection and never answers."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = Address("127.0.0.1", server.getsockname()[1], "user", "the password")
-        yield lambda limits=None: bench.job(NUMBERS, Table("mysql", address, "t", ("n",)), limits)
+        yield lambda limits=None: bench.order(NUMBERS, Table("mysql", address, "t", ("n",)), limits)
 
 
 @pytest.fixture
@@ -56,14 +56,14 @@ def greedy(bench):
     """A job that has to hold millions of groups."""
     values = {name: {name: "n"} for name in ("sum", "min", "max", "count")}
     plan = plan_of({"n": "int64"}, {"op": "aggregate", "by": ["n"], "values": values})
-    return bench.job(plan, {"n": pl.int_range(5_000_000, eager=True)}, Limits(memory_mib=200))
+    return bench.order(plan, {"n": pl.int_range(5_000_000, eager=True)}, Limits(memory_mib=200))
 
 
 async def test_a_run_leaves_two_private_files_and_their_digests(bench):
-    job = bench.job(NUMBERS, {"n": [1, 0, 2]})
+    order = bench.order(NUMBERS, {"n": [1, 0, 2]})
     limit_before = resource.getrlimit(resource.RLIMIT_DATA)
-    outcome = await execute(job)
-    assert left_behind(job) == ["output.parquet", "quarantine.parquet"]
+    outcome = await execute(order)
+    assert left_behind(order) == ["output.parquet", "quarantine.parquet"]
     for file, rows in ((outcome.output, 2), (outcome.quarantine, 1)):
         path = Path(file.path)
         assert (file.sha256, file.rows) == (sha256_file(path), rows)
@@ -72,13 +72,13 @@ async def test_a_run_leaves_two_private_files_and_their_digests(bench):
     assert 20 * MIB < outcome.peak_rss < 300 * MIB
     assert resource.getrlimit(resource.RLIMIT_DATA) == limit_before
     with pytest.raises(BadInput, match="never overwrites"):
-        await execute(job)
+        await execute(order)
 
 
 async def test_memory_is_measured_without_proc(bench, monkeypatch):
     monkeypatch.setattr(processes, "HAS_PROC", False)
     pulses = []
-    outcome = await execute(bench.job(NUMBERS, {"n": [1]}), on_pulse=pulses.append)
+    outcome = await execute(bench.order(NUMBERS, {"n": [1]}), on_pulse=pulses.append)
     assert outcome.failure is None and 0 < pulses[-1].peak_rss <= outcome.peak_rss
     assert (peak_rss(pulses[0].pid), data_bytes(pulses[0].pid)) == (0, 0)
     present = peak_rss(os.getpid())
@@ -86,8 +86,8 @@ async def test_memory_is_measured_without_proc(bench, monkeypatch):
 
 
 async def test_a_failed_rule_leaves_nothing(bench):
-    job = bench.job(plan_of({"n": "int64"}, rule({"gt": [col("n"), 0]}, "fail")), {"n": [0]})
-    assert ((await execute(job)).failure, left_behind(job)) == ("rules", [])
+    order = bench.order(plan_of({"n": "int64"}, rule({"gt": [col("n"), 0]}, "fail")), {"n": [0]})
+    assert ((await execute(order)).failure, left_behind(order)) == ("rules", [])
 
 
 async def test_a_worker_is_seen_rising_and_dies_out_of_memory(greedy):
@@ -114,31 +114,25 @@ async def test_the_rss_watch_alone_stops_it(greedy, monkeypatch):
 
 async def test_a_limit_too_low_to_start_is_out_of_memory_too(bench):
     assert (
-        await execute(bench.job(NUMBERS, {"n": [1]}, Limits(memory_mib=64)))
+        await execute(bench.order(NUMBERS, {"n": [1]}, Limits(memory_mib=64)))
     ).failure == "memory"
 
 
 async def test_timeout(stuck):
-    job = stuck(Limits(timeout_seconds=1))
-    outcome = await execute(job)
-    assert (outcome.failure, left_behind(job)) == ("timeout", [])
+    order = stuck(Limits(timeout_seconds=1))
+    outcome = await execute(order)
+    assert (outcome.failure, left_behind(order)) == ("timeout", [])
     assert "after 1s" in outcome.findings[0]
 
 
-async def test_cancelling_by_event_is_an_outcome(stuck):
-    job, cancel = stuck(), asyncio.Event()
-    outcome = await execute(job, on_pulse=lambda pulse: cancel.set(), cancel=cancel)
-    assert (outcome.failure, left_behind(job)) == ("cancelled", [])
-
-
 async def test_cancelling_the_task_ends_the_worker(stuck):
-    job, started = stuck(), asyncio.Queue()
-    task = asyncio.create_task(execute(job, on_start=started.put_nowait))
+    order, started = stuck(), asyncio.Queue()
+    task = asyncio.create_task(execute(order, on_start=started.put_nowait))
     pid = await started.get()
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
-    assert (read_process(pid), left_behind(job)) == (None, [])
+    assert (read_process(pid), left_behind(order)) == (None, [])
 
 
 async def test_a_killed_worker_is_a_crash_and_never_showed_its_secrets(stuck):
@@ -161,20 +155,20 @@ async def test_an_unforeseen_error_is_reported_without_its_message(bench, monkey
         "k.notes = lambda *_: polars.Series(['sword' + 'fish']).cast(int); w.main()"
     )
     monkeypatch.setattr(parent, "python_module", lambda name: [sys.executable, "-c", broken])
-    outcome = await execute(bench.job(NUMBERS, {"n": [1]}))
+    outcome = await execute(bench.order(NUMBERS, {"n": [1]}))
     assert outcome.failure == "crash" and "InvalidOperationError at " in outcome.findings[0]
     assert "swordfish" not in f"{outcome} {capfd.readouterr()}"
 
 
 def test_the_worker_dies_with_its_parent_which_never_loads_polars(stuck):
-    job, pipes = stuck(), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    order, pipes = stuck(), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", IN_A_PARENT], **pipes) as process:
-        process.stdin.write(msgspec.json.encode(job) + b"\n")
+        process.stdin.write(msgspec.json.encode(order) + b"\n")
         process.stdin.flush()
         pid, loaded = process.stdout.readline().split()
         process.kill()
     wait_until(lambda: read_process(int(pid)) is None, "the worker to end")
-    assert (loaded, left_behind(job)) == (b"False", [])
+    assert (loaded, left_behind(order)) == (b"False", [])
 
 
 @pytest.mark.parametrize(
@@ -192,8 +186,8 @@ async def test_the_digest_depends_on_neither_threads_nor_the_file_format(bench, 
     )
     names = {"k": range(1000), "v": [f"v{it % 37}" for it in range(1000)]}
     ways = [(rows, 1), (rows, 8), (rows.write_csv(), 3)]
-    jobs = (bench.job(plan, data, Limits(threads=threads), names=names) for data, threads in ways)
-    one, many, from_text = [await execute(job) for job in jobs]
+    jobs = (bench.order(plan, data, Limits(threads=threads), names=names) for data, threads in ways)
+    one, many, from_text = [await execute(order) for order in jobs]
     assert one.output.sha256 == many.output.sha256 == from_text.output.sha256
     assert one.quarantine.sha256 == many.quarantine.sha256
     assert one.tally == many.tally == from_text.tally

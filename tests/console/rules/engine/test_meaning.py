@@ -9,7 +9,7 @@ import msgspec
 import polars as pl
 import pytest
 
-from console.rules.tally import MAX_SAMPLE_ROWS, Violation, masked
+from console.rules.plans.tally import MAX_SAMPLE_ROWS, Violation, masked
 from tests.support.rule_plans import col, lookup, plan_of, rule
 
 
@@ -80,7 +80,7 @@ def test_a_lookup_keeps_every_row_and_null_keys_match_nothing(bench):
 
 
 @pytest.mark.parametrize(
-    ("kind", "keys", "strangers"),
+    ("kind", "keys", "unregistered"),
     [
         ("int64", [5, 3, 6], [2, 4, 7, -(2**63), 2**63 - 1]),
         ("int64", [5, 3, 600], [4, 601]),
@@ -91,12 +91,12 @@ def test_a_lookup_keeps_every_row_and_null_keys_match_nothing(bench):
         ("float64", [0.5, 2.0], [0.25]),
     ],
 )
-def test_a_lookup_finds_keys_whether_close_together_or_not(bench, kind, keys, strangers):
+def test_a_lookup_finds_keys_whether_close_together_or_not(bench, kind, keys, unregistered):
     plan = plan_of({"k": kind}, lookup("other", ["k"], {"k": kind, "v": "text"}))
     other = {"k": list(map(str, keys)), "v": [f"of {key}" for key in keys]}
-    main = {"k": [None, *map(str, strangers), *map(str, reversed(keys))]}
+    main = {"k": [None, *map(str, unregistered), *map(str, reversed(keys))]}
     found = bench.run(plan, main, other=other).output["v"].to_list()
-    assert found == [None] * (1 + len(strangers)) + other["v"][::-1]
+    assert found == [None] * (1 + len(unregistered)) + other["v"][::-1]
 
 
 def test_floats_group_with_one_zero_and_one_nan(bench):
@@ -179,11 +179,11 @@ def test_masks(bench):
         {"op": "mask", "column": "b", "policy": "keep_last", "keep": 4},
         {"op": "mask", "column": "c", "policy": "hash"},
     )
-    job = bench.job(plan, "a,b,c\n2024-01-01,5551234,what do ya want for nothing?\n,1234,\n")
-    ran = bench.run_job(msgspec.structs.replace(job, mask_key="Jefe"))
+    order = bench.order(plan, "a,b,c\n2024-01-01,5551234,what do ya want for nothing?\n,1234,\n")
+    ran = bench.run_job(msgspec.structs.replace(order, mask_key="Jefe"))
     from_rfc_4231 = "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843"
     assert ran.output.rows() == [("***", "***1234", from_rfc_4231), (None, "***", None)]
-    assert "no mask key" in bench.run_job(msgspec.structs.replace(job, mask_key=None)).refusal
+    assert "no mask key" in bench.run_job(msgspec.structs.replace(order, mask_key=None)).refusal
 
 
 def test_the_sample_is_bounded_and_holds_no_value(bench):

@@ -6,28 +6,28 @@ from contextlib import suppress
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from console.base.files import sha256_bytes
-from console.rules import settling
-from console.rules.attempt import Attempt, LeaseLost
+from console.base.hashing import sha256_bytes
 from console.rules.flows import find_flow, load_flow
 from console.rules.ledger import runs
 from console.rules.ledger.artifacts import DifferentResult
 from console.rules.ledger.records import Handoff, Report
+from console.rules.nodes import recovery
+from console.rules.nodes.attempt import Attempt, LeaseLost
+from console.rules.nodes.reconcile import Reconciler
 from console.rules.publishing import pin_flow
-from console.rules.reconcile import Reconciler
-from console.rules.site import open_site
+from console.rules.storage import open_storage
 from tests.support.waiting import finish
 
-STEPS = [*["first", "latest", "latest", "start", "expire"] * 2, "settle", "reconcile", "cancel"]
+STEPS = [*["first", "latest", "latest", "start", "expire"] * 2, "recover", "reconcile", "cancel"]
 _numbers = itertools.count()
 
 
-async def runner(site, run, data, folder):
+async def runner(storage, run, data, folder):
     """A node's publishing, pausing wherever a process could."""
-    attempt, path = Attempt(site, run), folder / sha256_bytes(data)
+    attempt, path = Attempt(storage, run), folder / sha256_bytes(data)
     path.write_bytes(data)
-    fresh, key = site.new_key("object", run.correlation)
-    handoff = Handoff(fresh, "output", "object", site.objects.location, key, path.name, "", 1, 1)
+    fresh, key = storage.new_key("object", run.correlation)
+    handoff = Handoff(fresh, "output", "object", storage.objects.location, key, path.name, "", 1, 1)
     with suppress(LeaseLost):
         try:
             (pending,) = await attempt.record(Report("polars", None, (), (), {}), (), [handoff])
@@ -35,37 +35,37 @@ async def runner(site, run, data, folder):
             await attempt.end("failed", "conflict", "differs")
             return
         yield
-        await site.objects.put(pending.key, path, pending.digest)
+        await storage.objects.put(pending.key, path, pending.digest)
         yield
         await attempt.end("succeeded")
 
 
 async def play(lab, steps, results):
-    async with open_site(lab.lab()) as site:
-        flow = await pin_flow(site, load_flow(find_flow(site.config, "nightly")))
-        task = flow.task(site.config.scope, "clean", f"c{next(_numbers)}")
+    async with open_storage(lab.lab()) as storage:
+        flow = await pin_flow(storage, load_flow(find_flow(storage.config, "nightly")))
+        task = flow.task(storage.config.scope, "clean", f"c{next(_numbers)}")
         runners, final = [], None
         for step in ["start", *steps, "expire", "reconcile", "reconcile"]:
-            run = await runs.find(site.ledger, task)
+            run = await runs.find(storage.ledger, task)
             if step == "start":
-                if won := await runs.claim(site.ledger, task, flow.nodes[0], None, "t", 600):
-                    runners.append(runner(site, won, results[won.attempt - 1], lab.folder))
+                if won := await runs.claim(storage.ledger, task, flow.nodes[0], None, "t", 600):
+                    runners.append(runner(storage, won, results[won.attempt - 1], lab.folder))
             elif step in ("first", "latest"):
                 await anext(runners[0 if step == "first" else -1], None)
             elif step == "expire":
-                await site.ledger.values("UPDATE labdeck.rule_runs SET lease_until = now()")
+                await storage.ledger.values("UPDATE labdeck.rule_runs SET lease_until = now()")
             elif step == "reconcile":
-                await Reconciler(site).run()
+                await Reconciler(storage).run()
             else:
-                await (settling.settle if step == "settle" else settling.cancel)(site, run)
+                await (recovery.recover if step == "recover" else recovery.cancel)(storage, run)
 
-            run = await runs.find(site.ledger, task)
+            run = await runs.find(storage.ledger, task)
             assert final in (None, run.evidence), "a final answer changed"
             final = run.evidence if run.final else None
             ready = [artifact for artifact in run.artifacts if artifact.state == "ready"]
             assert ready == ([run.output] if run.state == "succeeded" else [])
             for artifact in ready:
-                assert await site.objects.digest_of(artifact.key) == artifact.digest
+                assert await storage.objects.digest_of(artifact.key) == artifact.digest
         assert run.state in ("succeeded", "failed", "cancelled")
         stored = [key for key in lab.stored() if f"/{task.correlation}/" in key]
         assert stored == [artifact.key for artifact in ready]
@@ -82,3 +82,16 @@ async def play(lab, steps, results):
 )
 def test_a_run_has_one_answer_and_one_result(rule_lab, steps, results):
     finish(play(rule_lab, steps, results))
+
+
+async def test_an_earlier_attempt_can_neither_beat_for_nor_hold_a_later_one(rule_lab):
+    async with open_storage(rule_lab.lab()) as storage:
+        flow = await pin_flow(storage, load_flow(find_flow(storage.config, "nightly")))
+        claim = (storage.ledger, flow.task(storage.config.scope, "clean", "c"), flow.nodes[0], None)
+        first = await runs.claim(*claim, "t", 600)
+        await recovery.disown(storage, first)
+        second = await runs.claim(*claim, "t", 600)
+        for run, beat, held in ((first, "lost", False), (second, "held", True)):
+            assert await runs.beat(storage.ledger, run, runs.Vitals(), 600) == beat
+            async with storage.ledger.transaction() as connection:
+                assert await runs.hold(connection, run) is held

@@ -12,6 +12,8 @@ from console.rules.ledger.private_server import PrivateServer
 from tests.support.rules import Database, program
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def server(tmp_path):

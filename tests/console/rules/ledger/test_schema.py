@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from console.base.errors import Refused
-from console.base.files import sha256_file
+from console.base.hashing import sha256_file
 from console.rules.ledger.database import Ledger
 from console.rules.ledger.schema import MIGRATIONS, migrate
 from tests.support.rule_labs import RuleLab

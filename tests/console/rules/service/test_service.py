@@ -20,12 +20,12 @@ from console.base.errors import BadInput
 from console.rules.service.app import Service
 from console.rules.service.tokens import Signer
 from console.rules.settings import RulesConfig
-from console.rules.site import open_site
+from console.rules.storage import open_storage
 from tests.support.rule_labs import COUNTS, RuleLab, bucket_settings, http_call
 from tests.support.waiting import eventually, wait_until
 
-HOLD = "hold:console.rules.backends:execute"
-CLAIM, END = "console.rules.ledger.runs:claim", "console.rules.attempt:Attempt.end"
+HOLD = "hold:console.rules.nodes.backends:execute"
+CLAIM, END = "console.rules.ledger.runs:claim", "console.rules.nodes.attempt:Attempt.end"
 
 
 @pytest.fixture(scope="module")
@@ -157,9 +157,9 @@ async def test_a_crowd_asking_for_health_costs_one_check(lab, monkeypatch):
         return await handler(request)
 
     monkeypatch.setattr("console.rules.service.app.HEALTH_SECONDS", 120)
-    async with open_site(lab.lab()) as site:
-        monkeypatch.setattr(site.objects, "check_health", slow_check)
-        application = Service(site, print).application()
+    async with open_storage(lab.lab()) as storage:
+        monkeypatch.setattr(storage.objects, "check_health", slow_check)
+        application = Service(storage, print).application()
         application.middlewares.append(web.middleware(count))
         async with TestClient(TestServer(application)) as client:
             replies = await asyncio.gather(*(client.get("/healthz") for _ in range(20)))

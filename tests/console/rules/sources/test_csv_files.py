@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from console.rules.engine.job import Limits
+from console.rules.limits import Limits
 from console.rules.plans.format import Column
 from console.rules.sources import csv_files
 from console.rules.sources.rows import Wanted

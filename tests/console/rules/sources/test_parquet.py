@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 from msgspec.structs import replace
 
-from console.base.files import sha256_bytes
-from console.rules.engine.job import Limits
+from console.base.hashing import sha256_bytes
+from console.rules.limits import Limits
 from console.rules.sources.datasets import LocalFile, S3Object
 from tests.support.rule_plans import plan_of
 

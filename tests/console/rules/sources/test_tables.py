@@ -7,11 +7,13 @@ from decimal import Decimal
 import pytest
 from msgspec.structs import replace
 
-from console.rules.engine.job import Limits
+from console.rules.limits import Limits
 from console.rules.sources.datasets import Table
 from tests.support.labs import execute
 from tests.support.ports import free_port
 from tests.support.rule_plans import lookup, plan_of
+
+pytestmark = pytest.mark.slow
 
 MYSQLS = pytest.mark.parametrize("server", ["mariadb", "mysql"], indirect=True)
 POSTGRES = pytest.mark.parametrize("server", ["postgresql"], indirect=True)

@@ -7,7 +7,8 @@ import pytest
 
 from console.rules.sources.datasets import Table
 from console.rules.sources.postgres_tables import quoted
-from console.rules.sql.run import Inexact, run_in_sql
+from console.rules.sql.run import run_in_sql
+from console.rules.sql.terms import Inexact
 from tests.support.rule_cases import Case, family
 from tests.support.rule_plans import col, comparable, compiled, lookup, plan_of, rule
 

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from console.base.files import sha256_bytes
+from console.base.hashing import sha256_bytes
 from console.rules.stores.base import StoreTrouble
 from console.rules.stores.bucket import PART_BYTES, BucketStore
 from console.rules.stores.folder import FolderStore

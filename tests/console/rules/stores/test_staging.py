@@ -5,7 +5,7 @@ import asyncpg
 import pytest
 from msgspec.structs import asdict
 
-from console.rules.execution import ForeignInput
+from console.rules.nodes.execution import ForeignInput
 from console.rules.queries import cancel_rule_run
 from tests.support.rule_labs import COUNTS, TOTALS, fill_orders
 from tests.support.waiting import eventually

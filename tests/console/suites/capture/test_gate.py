@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 from console.suites.capture.verifier import evidence_of
 from tests.support.capture import QUICK_JVM, compile_java, java, place, worker_classpath
 
+pytestmark = pytest.mark.slow
+
 SIGNAL = {"kind": "QUIET_OBSERVATION", "metrics": [{"attributes": {"SnapshotSkipped": True}}]}
 HERE = place()
 UNFINISHED = place(snapshot="INITIAL")

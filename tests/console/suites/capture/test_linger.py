@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from console.lab.idle import ServerLook, SlotLook
-from console.suites.capture.linger import LingerForecast
+from console.lab.slots.idle import PairCheck, ServerCheck
+from console.suites.capture.driving.linger import LingerForecast
 from probes.records import ServerIdentity, ServerReading, Session
 
 WITNESS = "a0.schema.a.Envelope"
@@ -25,7 +25,7 @@ def predict():
         )
         identity = ServerIdentity("mysql", "9.5.0", "u", "h", port, "/d/")
         reading = ServerReading(identity, 1, (dump,), (), (), {}, (), {}, {})
-        servers = ServerLook("source", "busy", "", reading), ServerLook("state", "idle")
+        servers = ServerCheck("source", "busy", "", reading), ServerCheck("state", "idle")
 
         def seconds_left(age, *later_schemas):
             forecast, now_ns = LingerForecast(port, 60), time.time_ns()
@@ -33,9 +33,9 @@ def predict():
                 {"kind": "ORIGINAL_RECORD", "schema": it, "epoch_ns": now_ns}
                 for it in later_schemas
             ]
-            forecast.observe(SlotLook("a", now_ns - int(age * 1e9), *servers), [], closed=False)
+            forecast.observe(PairCheck("a", now_ns - int(age * 1e9), *servers), [], closed=False)
             assert forecast.idle_ns is None
-            forecast.observe(SlotLook("a", now_ns, *servers), events, closed=True)
+            forecast.observe(PairCheck("a", now_ns, *servers), events, closed=True)
             return forecast.idle_ns and round((forecast.idle_ns - now_ns) / 1e9, 3)
 
         with server_end:

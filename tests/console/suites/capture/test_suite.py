@@ -4,13 +4,7 @@ import json
 import os
 
 from console.suites.capture.saved import first, last, read_events
-from tests.support.capture import (
-    KEEPALIVE,
-    QUICK_JVM,
-    compile_java,
-    run_capture,
-    saved,
-)
+from tests.support.capture import KEEPALIVE, QUICK_JVM, compile_java, run_capture, saved
 from tests.support.labs import run_labdeck
 from tests.support.waiting import wait_until
 

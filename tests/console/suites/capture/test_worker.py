@@ -6,8 +6,7 @@ import subprocess
 
 import pytest
 
-from console.lab.environment import slot_environment
-from console.suites.capture.launcher import OWN_MAIN_CLASS
+from console.suites.capture.driving.launcher import OWN_MAIN_CLASS
 from console.suites.capture.saved import first, last, read_events
 from tests.support.capture import QUICK_JVM, java, worker_classpath
 from tests.support.labs import execute
@@ -28,7 +27,7 @@ class Workers:
         environment = {
             **os.environ,
             **QUICK_JVM,
-            **slot_environment(slot),
+            **slot.variables(),
             "CDC_LAB_EXCLUSIVE_LEASE": "test",
             "CAPTURE_EXPECT_SOURCE_UUID": slot.source.uuid,
             "CAPTURE_EXPECT_STATE_UUID": slot.state.uuid,

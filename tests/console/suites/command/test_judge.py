@@ -1,6 +1,7 @@
 import pytest
 
-from console.suites.command.judge import judge, recognises
+from console.batch.bundles import batch_suite_of
+from console.suites.command.judge import judge
 from tests.support.bundles import as_batch_attempt, edit, make_bundle, read
 
 GAP = "evidence_incomplete"
@@ -45,7 +46,7 @@ def test_each_ending_of_a_job(attempt, changes, verdict, finding):
 @pytest.mark.parametrize("name", ["plan.json", "index.json", "one-job-a/result.json"])
 def test_no_account_may_be_missing_from_a_pass(attempt, name):
     (attempt / name).unlink()
-    assert recognises(attempt)
+    assert batch_suite_of(attempt) == "command"
     judged = judge(attempt)
     assert (judged.verdict, [case.name for case in judged.cases]) == (GAP, ["one-job"])
 
@@ -80,4 +81,4 @@ def test_a_planned_name_cannot_lead_outside(attempt, tmp_path):
 
 def test_other_folders_are_not_recognised(tmp_path):
     (tmp_path / "plan.json").write_text('{"rules": []}')
-    assert not recognises(tmp_path)
+    assert not batch_suite_of(tmp_path)

@@ -8,7 +8,7 @@ import pytest
 
 from console.suites.scheduler.checks import assess
 from console.suites.scheduler.judges import JUDGES
-from console.suites.scheduler.observations import Observed
+from console.suites.scheduler.observations import ScenarioResult
 
 SCENARIOS = Path(__file__).with_name("real-run") / "study" / "scenarios"
 ONLY_REPORTED = {"firesLostWithAdmin", "ranSeconds"}
@@ -19,19 +19,19 @@ def saved(name):
 
 
 def judged(document):
-    observed = msgspec.convert(document, Observed)
+    observed = msgspec.convert(document, ScenarioResult)
     return assess(JUDGES[observed.name], observed)
 
 
-def find_row(look, job, index):
-    return [row for row in look["rows"] if row["job"] == job][index]
+def find_row(reading, job, index):
+    return [row for row in reading["rows"] if row["job"] == job][index]
 
 
 def row(job, index=0, at="end", **changes):
     return lambda moments: find_row(moments[at], job, index).update(changes)
 
 
-def look(at, **changes):
+def reading(at, **changes):
     return lambda moments: moments[at].update(changes)
 
 
@@ -112,17 +112,17 @@ CHANGES = [
     ("graceful-stop", "rows", row("slow", 1, handle_code=0)),
     ("graceful-stop", "runningMessage", row("slow", 0, handle_msg="")),
     ("graceful-stop", "queuedMessage", row("slow", 1, handle_msg="[job running, killed]")),
-    ("graceful-stop", "registry", look("busy", registered=[])),
+    ("graceful-stop", "registry", reading("busy", registered=[])),
     ("graceful-stop", "unregisteredSeconds", later("unregistered", 90_000)),
     ("crash", "controlRow", row("control", 0, "swept", handle_msg="")),
     ("crash", "ageSeconds", later("swept", -300_000)),
-    ("crash", "deadButRegistered", look("swept", registered=[])),
+    ("crash", "deadButRegistered", reading("swept", registered=[])),
     ("crash", "whileRegistered", row("crashing", 0, "swept", handle_code=500)),
-    ("crash", "registryOnceExpired", look("lost", registered=["E1"])),
+    ("crash", "registryOnceExpired", reading("lost", registered=["E1"])),
     ("crash", "onceExpired", row("crashing", handle_code=0)),
     ("crash", "lostMessage", row("crashing", handle_msg="killed")),
     ("crash", "afterRestart", row("after", trigger_code=500)),
-    ("two-admins", "admins", look("steady", admins=["admin-1"])),
+    ("two-admins", "admins", reading("steady", admins=["admin-1"])),
     ("two-admins", "rowsIn22s", without_row("steady", 4)),
     ("two-admins", "sameSecondDuplicates", extra_row("tick", 4, "all killed")),
     ("two-admins", "survivorRows", survivor_stopped),
@@ -138,8 +138,8 @@ CHANGES = [
     ("sharding", "shards", row("broadcast", 1, shard="0/2")),
     ("sharding", "shardsSeenByHandlers", marker("broadcast", 1, "started", shard="0/2")),
     ("sharding", "distinctTriggerTimes", row("broadcast", 1, trigger_time=1)),
-    ("failover", "alive", look("one dead", alive=["E1", "E2"])),
-    ("failover", "listed", look("one dead", listed=["E2"])),
+    ("failover", "alive", reading("one dead", alive=["E1", "E2"])),
+    ("failover", "listed", reading("one dead", listed=["E2"])),
     ("failover", "rows", row("routed", 1, trigger_code=200)),
     ("failover", "executors", row("routed", 1, executor="E2")),
     ("busyover", "rows", row("slow", 2, trigger_code=200)),
@@ -149,12 +149,12 @@ CHANGES = [
     ("several-executors", "outcomes", row("ROUND", 2, handle_code=0)),
     ("callback-spool", "whileUnreachable", row("slow", 0, "spooled", handle_code=200)),
     ("callback-spool", "onceRestored", row("slow", handle_code=0)),
-    ("callback-spool", "spoolFiles", look("end", spool_files=1)),
+    ("callback-spool", "spoolFiles", reading("end", spool_files=1)),
     ("database-outage", "cutSecondsAfterJob", later("before restoring", -24_000)),
     ("database-outage", "rowsWhileCut", extra_row("slow", at="before restoring")),
-    ("database-outage", "spoolFiles", look("before restoring", spool_files=1)),
+    ("database-outage", "spoolFiles", reading("before restoring", spool_files=1)),
     ("database-outage", "afterwards", row("slow", handle_code=200)),
-    ("database-outage", "registered", look("end", registered=[])),
+    ("database-outage", "registered", reading("end", registered=[])),
     ("database-outage", "doNothingResumed", row("DO_NOTHING", -1, handle_code=0)),
     ("database-outage", "fireOnceNowResumed", row("FIRE_ONCE_NOW", -1, trigger_code=500)),
     (

@@ -8,10 +8,10 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
-from console.base.files import sha256_file
+from console.base.hashing import sha256_file
 from console.runs.worker import RUN_VARIABLE
 from console.suites.scheduler.judges import JUDGES
-from probes import processes, sockets
+from probes.host import processes, sockets
 from tests.support.waiting import wait_until
 
 JAR, SCHEMA = (os.environ.get(name) for name in ("XXL_JOB_ADMIN_JAR", "XXL_JOB_SCHEMA"))

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from console.suites.scheduler.relay import relay_to
-from probes import mysql
+from probes.mysql import connection as mysql
 from probes.records import Address, ProbeError
 from tests.support.ports import free_port
 from tests.support.waiting import eventually

@@ -1,0 +1,40 @@
+"""File locks: `flock`, which the batch tools take too, and a dead process lets go of."""
+
+import fcntl
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+from console.base.files import open_private
+from console.base.waiting import Tries
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[int]:
+    """Hold an exclusive lock. A child that inherits the descriptor holds it on."""
+    with open_private(path) as stream:
+        fcntl.flock(stream, fcntl.LOCK_EX)
+        yield stream.fileno()
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a live process holds `locked(path)`. The kernel drops a dead one's lock."""
+    try:
+        with path.open("rb") as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        return False
+    return False
+
+
+@asynccontextmanager
+async def taking_turns(path: Path) -> AsyncIterator[None]:
+    """Like `locked`, for long work: waiting leaves the event loop free."""
+    with open_private(path) as stream:
+        async for _ in Tries(every=0.2):
+            with suppress(BlockingIOError):
+                fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+        yield

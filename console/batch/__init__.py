@@ -1,0 +1,1 @@
+"""The batch tools' files, variables and runners."""

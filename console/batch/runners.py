@@ -1,0 +1,48 @@
+"""What can be told of the batch tools' runners, which record nothing in their leases."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from console.base.errors import BadInput
+from console.batch.job_files import indexed_leases
+from console.batch.tokens import LeaseFile, lease_id, read_token_file
+from probes.host import processes
+
+_START_TIME_ERROR_SECONDS = 2
+
+
+def job_runner(lease: LeaseFile) -> int | None:
+    """The pid of a live job runner. It alone names a folder as owner, and outlives its acquire."""
+    folder, pid = Path(lease.owner), lease.pid
+    if not folder.is_absolute() or pid <= 1 or not processes.identify(pid):
+        return None
+    started = processes.started_at(pid) or 0
+    # A later process only reuses the pid, unless the clock moved; its arguments then tell.
+    predates = started <= lease.created_ns / 1e9 + _START_TIME_ERROR_SECONDS
+    names_folder = any(Path(word).name == folder.name for word in processes.command_line(pid))
+    return pid if predates or names_folder else None
+
+
+def capture_runner(lease: LeaseFile) -> int | None:
+    """The pid of a live capture runner. It takes no lease, but is given one as `--lease FILE`."""
+    for process in processes.own_account_processes():
+        with suppress(psutil.Error, OSError, BadInput):
+            words = [part for word in process.cmdline() for part in _option_parts(word)]
+            if "--lease" in words[:-1]:
+                token_file = Path(process.cwd(), words[words.index("--lease") + 1])
+                if read_token_file(token_file) == lease_id(lease.token):
+                    return process.pid
+    return None
+
+
+def _option_parts(word: str) -> list[str]:
+    return word.split("=", 1) if word.startswith("--lease=") else [word]
+
+
+def left_quarantined(lease: LeaseFile, slot: str) -> bool:
+    """A job runner says so only in its output folder."""
+    folder = Path(lease.owner)
+    entry = indexed_leases(folder).get(slot) if folder.is_absolute() else None
+    return entry is not None and entry.status == "quarantined"

@@ -1,0 +1,1 @@
+"""From a URL or an address to a connection."""

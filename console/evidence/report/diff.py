@@ -1,0 +1,58 @@
+"""What changed from one bundle to another."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from console.evidence.contents import contents_of
+from console.evidence.judges import Judges, Verification
+from console.evidence.results import Change, Difference, Side, Timing
+from console.evidence.run_facts import RunFacts, facts_of
+from console.evidence.verify import verify_bundle
+
+
+def diff_bundles(before: Path, after: Path, judges: Judges) -> Difference:
+    old, new = verify_bundle(before, judges), verify_bundle(after, judges)
+    was, now = facts_of(contents_of(before)), facts_of(contents_of(after))
+    seconds = _seconds(old, was), _seconds(new, now)
+    return Difference(
+        Side(old.bundle, old.verdict, old.intact),
+        Side(new.bundle, new.verdict, new.intact),
+        _changes(was.digests, now.digests),
+        _source_changes(was, now),
+        _changes(was.environment, now.environment),
+        _changes(_options(old, was), _options(new, now)),
+        _changes(*({case.name: case.verdict for case in side.cases} for side in (old, new))),
+        tuple(
+            Timing(name, seconds[0].get(name), seconds[1].get(name))
+            for name in seconds[0] | seconds[1]
+        ),
+    )
+
+
+def _changes(before: Mapping[str, str], after: Mapping[str, str]) -> tuple[Change, ...]:
+    return tuple(
+        Change(name, before.get(name), after.get(name))
+        for name in sorted({*before, *after})
+        if before.get(name) != after.get(name)
+    )
+
+
+def _source_changes(before: RunFacts, after: RunFacts) -> tuple[Change, ...] | None:
+    if before.candidate and after.candidate:
+        return _changes(before.candidate.source_manifest, after.candidate.source_manifest)
+    return () if before.digests.get("source_sha256") == after.digests.get("source_sha256") else None
+
+
+def _options(verification: Verification, facts: RunFacts) -> dict[str, str]:
+    options = facts.header.options if facts.header else {}
+    shown = {name: json.dumps(value, ensure_ascii=False) for name, value in options.items()}
+    return {"suite": verification.suite or verification.kind, **shown}
+
+
+def _seconds(verification: Verification, facts: RunFacts) -> dict[str, float]:
+    seconds = facts.seconds_by_case()
+    seconds |= {case.name: case.seconds for case in verification.cases if case.seconds is not None}
+    if facts.started_ns and facts.finished_ns:
+        seconds["(whole run)"] = (facts.finished_ns - facts.started_ns) / 1e9
+    return seconds

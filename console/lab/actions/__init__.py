@@ -1,0 +1,1 @@
+"""What keys, commands and remote calls all go through."""

@@ -1,0 +1,1 @@
+"""Read-only, hashed copies of code."""

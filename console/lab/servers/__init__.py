@@ -1,0 +1,1 @@
+"""A slot's servers: their files, processes and binlogs."""

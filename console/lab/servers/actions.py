@@ -1,0 +1,245 @@
+"""Starting and stopping a slot's servers, and archiving their binlogs, each under a lease."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Literal
+
+from console.base.errors import LabError, Refused, Unknown
+from console.base.files import private_folder
+from console.base.locks import taking_turns
+from console.base.text import counted, format_duration
+from console.lab import history
+from console.lab.actions.registry import action
+from console.lab.context import Lab
+from console.lab.leases.holding import holding
+from console.lab.leases.settling import settle_all
+from console.lab.leases.store import Lease, budget_left, read_lease
+from console.lab.pool import ROLES, Role, Slot
+from console.lab.servers.binlogs import archive_and_purge
+from console.lab.servers.files import first_start_file, initialize, is_initialized, recorded_faults
+from console.lab.servers.process import check_port, launch
+from console.lab.slots.idle import ServerCheck, visit, visit_own
+from console.lab.slots.server_lookup import server_process
+from console.lab.slots.vacancy import MAX_NAMED_OBSTACLES
+from console.system.stopping import end_process
+from probes.records import ProcessId, Record
+
+STOP_SECONDS = 120.0
+_IDENTITY_SECONDS = 30.0
+_SLOTS_AT_ONCE = 4
+
+Outcome = Literal["started", "already running", "stopped", "killed", "already down", "archived"]
+
+
+class ServerOutcome(Record):
+    server: str
+    port: int
+    outcome: Outcome
+    archive: Path | None = None
+    detail: str = ""
+
+
+class ServerReport(Record):
+    servers: tuple[ServerOutcome, ...]
+
+    def __str__(self) -> str:
+        return "; ".join(f"{it.server}: {it.outcome}" for it in self.servers) + "."
+
+
+SlotWork = Callable[[Slot, Sequence[Role]], Awaitable[list[ServerOutcome]]]
+
+
+@action
+async def start_servers(
+    lab: Lab, *, slot: str | None = None, role: Role | None = None
+) -> ServerReport:
+    return await on_each_slot(lab, slot, role, lambda slot, roles: start(lab, slot, roles))
+
+
+@action
+async def stop_servers(
+    lab: Lab, *, slot: str | None = None, role: Role | None = None, crash: bool = False
+) -> ServerReport:
+    """With `crash`, by SIGKILL."""
+
+    async def stop(slot: Slot, roles: Sequence[Role]) -> list[ServerOutcome]:
+        if not any(server_process(slot.instance(each)) for each in roles):
+            for each in roles:
+                await _known_server(lab, slot, each)
+            return [_outcome(slot, each, "already down") for each in roles]
+        async with _maintaining(lab, slot, roles, "stopping servers") as lease:
+            known = [await _known_server(lab, slot, each) for each in roles]
+            return await _together([_stop(lab, lease, slot, *it, crash) for it in known])
+
+    return await on_each_slot(lab, slot, role, stop)
+
+
+@action
+async def archive_binlogs(
+    lab: Lab, *, slot: str | None = None, role: Role | None = None
+) -> ServerReport:
+    """Copy all but the newest binlog to a private folder, then purge them from the server."""
+
+    async def archive(slot: Slot, roles: Sequence[Role]) -> list[ServerOutcome]:
+        outcomes = []
+        async with _maintaining(lab, slot, roles, "archiving binlogs") as lease:
+            for each in roles:
+                await _check_identity(slot, each)
+            for each in roles:
+                folder, copied, kept = await archive_and_purge(lab, slot, each)
+                detail = f"{counted(copied, 'binlog')} in {folder}"
+                detail += f"; the server still needs {', '.join(kept)}" if kept else ""
+                history.record(lab, "binlogs archived", f"{each}: {detail}", lease=lease)
+                port = slot.instance(each).port
+                outcomes.append(
+                    ServerOutcome(slot.server_name(each), port, "archived", folder, detail)
+                )
+        return outcomes
+
+    return await on_each_slot(lab, slot, role, archive)
+
+
+async def on_each_slot(
+    lab: Lab, slot_id: str | None, role: Role | None, work: SlotWork
+) -> ServerReport:
+    """One slot's refusal does not keep the work from the others."""
+    pool = lab.pool
+    slots = pool.slots if slot_id is None else (pool.slot(slot_id),)
+    room = asyncio.Semaphore(max(1, min(_SLOTS_AT_ONCE, budget_left(pool))))
+    locks = private_folder(pool.state_folder / "servers")
+    outcomes: dict[str, list[ServerOutcome]] = {}
+    failures: list[LabError] = []
+
+    async def one(slot: Slot) -> None:
+        # The lease keeps other owners out; this keeps out a second command of the same owner.
+        async with room, taking_turns(locks / f"{slot.id}.lock"):
+            try:
+                outcomes[slot.id] = await work(slot, ROLES if role is None else (role,))
+            except LabError as failure:
+                failures.append(failure)
+
+    await asyncio.gather(*map(one, slots))
+    done = tuple(outcome for slot in slots for outcome in outcomes.get(slot.id, ()))
+    if failures:
+        others = (f"{it.server}: {it.outcome}" for it in done)
+        raise type(failures[0])("\n".join([*map(str, failures), *others]))
+    return ServerReport(done)
+
+
+async def start(
+    lab: Lab, slot: Slot, roles: Sequence[Role], mysqld: Path | None = None
+) -> list[ServerOutcome]:
+    """Given `mysqld`, first make the files of a server that has none."""
+    outcomes = {role: _outcome(slot, role, "already running") for role in roles}
+    wanted = [role for role in roles if not await _is_running(lab, slot, role)]
+    if wanted:
+        async with holding(lab, slot.id, reason="starting servers") as lease:
+            for role in wanted:
+                if mysqld and not is_initialized(slot.instance(role)):
+                    await initialize(lab, mysqld, slot, role)
+            started = await _together([_start(lab, lease, slot, role) for role in wanted])
+            outcomes.update(zip(wanted, started, strict=True))
+    await settle_all(lab, slot=slot.id)  # A killed start leaves its lease behind.
+    return list(outcomes.values())
+
+
+async def _is_running(lab: Lab, slot: Slot, role: Role) -> bool:
+    """It refuses another program on the port, beside whom a lease taken now could never end."""
+    instance = slot.instance(role)
+    if not server_process(instance):
+        check_port(instance)
+        return False
+    if first_start_file(instance).exists():
+        return False
+    lease = read_lease(lab.pool, slot.id)
+    if lease and not lease.note.ours:
+        return True  # A batch tool would take a visit for a user of its slot.
+    check = await visit_own(slot, role, lab.config.watch.deadline_seconds)
+    return check.identified
+
+
+async def _start(lab: Lab, lease: Lease, slot: Slot, role: Role) -> ServerOutcome:
+    lab.progress(f"Starting {slot.server_name(role)} on port {slot.instance(role).port}")
+    process = await launch(lab, slot.instance(role))
+    history.record(lab, "server started", f"{role}, process {process.pid}", lease=lease)
+    await _check_identity(slot, role)
+    return _outcome(slot, role, "started")
+
+
+async def _stop(
+    lab: Lab, lease: Lease, slot: Slot, process: ProcessId | None, check: ServerCheck, crash: bool
+) -> ServerOutcome:
+    role, sessions = check.role, _sessions_on(check)
+    cut = sessions and f", cutting {sessions}"
+    if process is None:
+        return _outcome(slot, role, "already down")
+    lab.progress(f"Stopping {slot.server_name(role)}{cut}")
+    if not await end_process(process, crash=crash, seconds=STOP_SECONDS):
+        raise LabError(
+            f"{slot.server_name(role)} (process {process.pid}) still runs "
+            f"{format_duration(STOP_SECONDS)} after the signal; `servers stop --crash` kills it"
+        )
+    outcome = _outcome(slot, role, "killed" if crash else "stopped")
+    detail = f"{role}, process {process.pid}{cut}"
+    history.record(lab, "server killed" if crash else "server stopped", detail, lease=lease)
+    return outcome
+
+
+def _sessions_on(check: ServerCheck) -> str:
+    sessions = check.reading.sessions if check.reading else ()
+    named = [f"{it.id} ({it.user})" for it in sessions[:MAX_NAMED_OBSTACLES]]
+    if len(sessions) > len(named):
+        named.append(f"and {len(sessions) - len(named)} more")
+    return f"{counted(len(sessions), 'session')}: {', '.join(named)}" if sessions else ""
+
+
+@asynccontextmanager
+async def _maintaining(
+    lab: Lab, slot: Slot, roles: Sequence[Role], reason: str
+) -> AsyncIterator[Lease]:
+    """Hold a slot, even a dirty one. An impostor is refused first, so that it leaves no lease."""
+    if read_lease(lab.pool, slot.id) is None:
+        for role in roles:
+            await visit_own(slot, role, lab.config.watch.deadline_seconds)
+    async with holding(lab, slot.id, reason=reason) as lease:
+        yield lease
+    await settle_all(lab, slot=slot.id)
+
+
+async def _known_server(lab: Lab, slot: Slot, role: Role) -> tuple[ProcessId | None, ServerCheck]:
+    """A server's process, or None if it is down. A silent one is known by its files."""
+    instance = slot.instance(role)
+    process = server_process(instance)
+    check = await visit_own(slot, role, lab.config.watch.deadline_seconds)
+    if process is None and check.state != "down":
+        raise Unknown(
+            f"{slot.server_name(role)}: something is on port {instance.port}, "
+            "but no process of this account runs on the server's server.cnf"
+        )
+    if process and not check.identified:
+        for fault in recorded_faults(instance):
+            raise Unknown(f"{slot.server_name(role)} does not answer, and {fault}")
+    return process, check
+
+
+async def _check_identity(slot: Slot, role: Role) -> None:
+    check = await visit(slot, role, _IDENTITY_SECONDS)
+    if not check.identified:
+        kind = Refused if check.state == "down" else Unknown
+        raise kind(f"{slot.server_name(role)} is {check.state}: {check.reason}")
+
+
+async def _together(steps: Sequence[Awaitable[ServerOutcome]]) -> list[ServerOutcome]:
+    """Every step ends, and so stays under the lease, before the first failure is raised."""
+    outcomes = []
+    for result in await asyncio.gather(*steps, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        outcomes.append(result)
+    return outcomes
+
+
+def _outcome(slot: Slot, role: Role, outcome: Outcome) -> ServerOutcome:
+    return ServerOutcome(slot.server_name(role), slot.instance(role).port, outcome)

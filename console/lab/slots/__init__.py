@@ -1,0 +1,1 @@
+"""Whether a slot is in use, and by what."""

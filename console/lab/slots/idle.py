@@ -1,0 +1,195 @@
+"""The one identity and idle check of a slot's servers."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from console.base.errors import LabError, Unknown
+from console.base.redaction import SECRETS
+from console.base.waiting import Closing, Tries
+from console.databases.deadlines import answered_within
+from console.databases.mysql import slot_server_observer
+from console.lab.pool import ROLES, Instance, Role, Slot
+from console.lab.slots.server_lookup import server_process
+from probes.host import sockets
+from probes.mysql.connection import Rows
+from probes.mysql.observer import Observer
+from probes.records import ProbeError, Record, ServerReading, Session, Unreachable
+
+# INNODB_TRX is refreshed only after 0.1 s without a reader, so never look faster than this.
+MIN_PAUSE_SECONDS = 0.15
+
+
+class ServerCheck(Record):
+    role: Role
+    state: Literal["idle", "busy", "down", "unknown"]
+    reason: str = ""
+    """Why it is down or unknown."""
+    reading: ServerReading | None = None
+    """Also given for a partial reading or a wrong identity, which are unknown."""
+    identified: bool = False
+    """Its UUID, port and datadir are the pool's."""
+
+    @property
+    def is_impostor(self) -> bool:
+        """Another server answers in its place."""
+        return self.reading is not None and not self.identified
+
+
+class PairCheck(Record):
+    slot: str
+    observed_ns: int
+    """Taken before either server was read."""
+    source: ServerCheck
+    state: ServerCheck
+
+    @property
+    def servers(self) -> tuple[ServerCheck, ServerCheck]:
+        return self.source, self.state
+
+    @property
+    def idle(self) -> bool:
+        return all(server.state == "idle" for server in self.servers)
+
+    @property
+    def vacant(self) -> bool:
+        """Nobody can be using it: each server is idle or down."""
+        return all(server.state in ("idle", "down") for server in self.servers)
+
+    def server(self, role: Role) -> ServerCheck:
+        return self.source if role == "source" else self.state
+
+
+class SlotObserver(Closing):
+    """Looks at a slot over one connection a server, kept until `leave` or `close`."""
+
+    def __init__(self, slot: Slot, deadline_seconds: float = 3.0) -> None:
+        self.slot = slot
+        self.wrong_identity: str | None = None
+        """Set by any look that finds a wrong identity, however briefly."""
+        self._deadline = deadline_seconds
+        self._observers: dict[Role, Observer] = {}
+        self._turns = {role: asyncio.Lock() for role in ROLES}
+
+    def joined(self, role: Role) -> bool:
+        return role in self._observers and self._observers[role].connected
+
+    async def check(self, named_locks: Sequence[str] = (), patience: float = 0.0) -> PairCheck:
+        observed_ns = time.time_ns()
+        source, state = await asyncio.gather(
+            *(self.check_server(role, named_locks, patience) for role in ROLES)
+        )
+        return PairCheck(self.slot.id, observed_ns, source, state)
+
+    async def check_server(
+        self, role: Role, named_locks: Sequence[str] = (), patience: float = 0.0
+    ) -> ServerCheck:
+        """For up to `patience` seconds, look again while the only sessions may be observers."""
+        async for _ in Tries(patience, every=MIN_PAUSE_SECONDS):
+            async with self._turns[role]:
+                check = await self._check_once(role, named_locks)
+            if not self._only_newcomers(check):
+                break
+        return check
+
+    async def select(self, role: Role, statement: str) -> Rows:
+        """One more read-only statement after a look. Text is bytes. Raises ProbeError."""
+        async with self._turns[role]:
+            if not self.joined(role):
+                raise ProbeError("not connected")
+            async with answered_within(self._deadline):
+                return await self._observers[role].select(statement)
+
+    async def leave(self, role: Role) -> None:
+        async with self._turns[role]:
+            if observer := self._observers.get(role):
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._deadline):
+                        await observer.close()
+
+    async def close(self) -> None:
+        for role in ROLES:
+            await self.leave(role)
+
+    async def _check_once(self, role: Role, named_locks: Sequence[str]) -> ServerCheck:
+        instance = self.slot.instance(role)
+        try:
+            if role not in self._observers:
+                name, address = self.slot.server_name(role), self.slot.address(role)
+                self._observers[role] = slot_server_observer(name, address)
+            async with answered_within(self._deadline):
+                reading = await self._observers[role].read(named_locks)
+        except Unreachable:
+            return without_listener(role, instance)
+        except (ProbeError, LabError) as error:
+            self._observers.pop(role, None)  # The credentials may be mended by the next look.
+            if isinstance(error, LabError) and _port_is_closed(instance.port):
+                return without_listener(role, instance)
+            return ServerCheck(role, "unknown", SECRETS.text(str(error)))
+        check = judged(role, instance, reading)
+        if not check.identified:
+            self.wrong_identity = f"{self.slot.server_name(role)} had a {check.reason}"
+        return check
+
+    def _only_newcomers(self, check: ServerCheck) -> bool:
+        """An observer that is logging in or out holds no observer's lock, and looks like this."""
+
+        def may_be_observer(session: Session) -> bool:
+            users = ("unauthenticated user", self._observers[check.role].address.user)
+            return session.user in users and session.db is None and session.seconds <= 1
+
+        reading = check.reading
+        if check.state != "busy" or reading is None or reading.transactions or reading.prepared:
+            return False
+        return all(map(may_be_observer, reading.sessions))
+
+
+def judged(role: Role, instance: Instance, reading: ServerReading) -> ServerCheck:
+    """Idle takes the right server, a whole reading, and nothing in it."""
+    live = reading.identity
+    # Resolving costs a system call a folder, for every server at every refresh.
+    is_as_named = live.datadir.rstrip("/") == str(instance.datadir)
+    datadir = instance.datadir if is_as_named else Path(live.datadir).resolve()
+    for what, actual, expected in (
+        ("UUID", live.uuid, instance.uuid),
+        ("port", live.port, instance.port),
+        ("datadir", datadir, instance.datadir),
+    ):
+        if actual != expected:
+            reason = f"wrong identity: its {what} is {actual or 'missing'}, not {expected}"
+            return ServerCheck(role, "unknown", reason, reading)
+    for part in ("sessions", "transactions", "prepared"):
+        if part in reading.gaps:
+            return ServerCheck(role, "unknown", reading.gaps[part], reading, identified=True)
+    busy = reading.sessions or reading.transactions or reading.prepared
+    return ServerCheck(role, "busy" if busy else "idle", "", reading, identified=True)
+
+
+def without_listener(role: Role, instance: Instance) -> ServerCheck:
+    """A closed port means down only once the process is gone too."""
+    if process := server_process(instance):
+        reason = f"its port is closed but process {process.pid} lives: it is starting or stopping"
+        return ServerCheck(role, "unknown", reason)
+    return ServerCheck(role, "down", "its process is gone and its port is closed")
+
+
+def _port_is_closed(port: int) -> bool:
+    with suppress(ProbeError):
+        return not any(s.state == "listen" for s in sockets.sockets_on([port]))
+    return False
+
+
+async def visit(slot: Slot, role: Role, seconds: float) -> ServerCheck:
+    """One check, on a connection of its own."""
+    async with SlotObserver(slot, seconds) as observer:
+        return await observer.check_server(role)
+
+
+async def visit_own(slot: Slot, role: Role, seconds: float) -> ServerCheck:
+    """Raises Unknown for an impostor. A server that is down or hung may be what is to be mended."""
+    if (check := await visit(slot, role, seconds)).is_impostor:
+        raise Unknown(f"{slot.server_name(role)}: {check.reason}")
+    return check

@@ -1,0 +1,1 @@
+"""Executing a flow's nodes, and recovering those that broke off."""

@@ -1,0 +1,128 @@
+"""Starting, following and stopping a run from outside its supervisor."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from console.base.documents import read_state
+from console.base.errors import BadInput, Refused, Unknown
+from console.base.files import remove_drafts
+from console.base.locks import locked
+from console.base.waiting import stopped
+from console.evidence.bundle import CANDIDATE_FOLDER
+from console.lab import history
+from console.lab.actions.calls import call_detached
+from console.lab.actions.registry import Request
+from console.lab.candidates.candidate import load_candidate
+from console.lab.context import Lab
+from console.lab.leases.holding import using
+from console.lab.leases.store import Lease, read_lease
+from console.lab.slots.registry import Registry
+from console.runs.case import CaseRun
+from console.runs.records import RunRecord
+from console.runs.suite import Suite
+from console.runs.summary import (
+    RunResult,
+    find_run,
+    open_marker,
+    read_summary,
+    record_path,
+    result_of,
+    run_folder,
+)
+from console.runs.supervision.closing import close, finish_if_closed, wind_down
+from console.runs.supervision.loop import quarantine
+from console.runs.supervision.opening import reopen_run
+from console.runs.worker import RUN_VARIABLE, marked_with
+from console.system.stopping import end_process, end_processes
+from probes.host import processes
+from probes.records import Process
+
+_POLL_SECONDS = 0.1
+STOP_WAIT_SECONDS = 120.0
+SuiteMaker = Callable[[str, dict[str, Any]], Suite[Any]]
+
+
+async def launch(lab: Lab, run: str, supervise: Request[Any]) -> RunResult:
+    """Start a supervisor, and return once its run has begun. Raises whatever refused it."""
+    supervisor = asyncio.create_task(call_detached(lab, supervise, lab.on_progress))
+    try:
+        while not (summary := read_summary(lab.pool, run)):
+            if supervisor.done():
+                supervisor.result()
+            await asyncio.wait([supervisor], timeout=_POLL_SECONDS)
+    finally:
+        await stopped(supervisor)
+    return RunResult(run, summary.status.bundle, None, ())
+
+
+async def stop(lab: Lab, typed: str, make_suite: SuiteMaker) -> RunResult:
+    """Ask the supervisor to end the run. If it is gone or hangs, do its closing here."""
+    summary = find_run(lab.pool, typed)
+    run = summary.status.id
+    if summary.status.state != "ended":
+        history.record(lab, "stop asked", run=run, owner=summary.status.owner)
+        lab.progress(f"stopping run {run}")
+        supervisor = summary.supervisor
+        if not await end_process(supervisor, crash=False, seconds=STOP_WAIT_SECONDS):
+            await end_process(supervisor, crash=True, seconds=STOP_WAIT_SECONDS)
+        # Before any write or any code of the suite's: a worker may be what is filling the disk.
+        cleanup = await end_processes(lambda: _orphans(lab, run))
+        if processes.is_alive(supervisor):
+            raise Unknown(f"the supervisor of run {run}, process {supervisor.pid}, does not die")
+        with locked(run_folder(lab.pool, run) / "closing.lock"):
+            record = read_state(record_path(lab.pool, run), RunRecord)
+            if record and record.status.state != "ended":
+                suite = make_suite(record.status.suite, record.options)
+                await _close_orphan(lab, record, suite, cleanup)
+    open_marker(lab.pool, run).unlink(missing_ok=True)
+    return result_of(find_run(lab.pool, run))
+
+
+async def _close_orphan(
+    lab: Lab, record: RunRecord, suite: Suite[Any], cleanup: dict[str, Any]
+) -> None:
+    with ExitStack() as held:
+        run = reopen_run(lab, record, _still_held(lab, record, held))
+        if finish_if_closed(run, suite):
+            return
+        for folder in {(run.bundle / case.folder).parent for case in record.cases}:
+            remove_drafts(folder)
+        run.gap("the run's supervisor died, so nobody saw how its workers ended")
+        with suppress(BadInput):  # The supervisor may have died before it had a candidate.
+            run.candidate = load_candidate(run.bundle / CANDIDATE_FOLDER)
+        cases = [CaseRun(run, outcome) for outcome in record.cases]
+        for case in cases:
+            for worker in case.outcome.workers:
+                worker.cleanup = worker.cleanup or {"group": worker.pid, **cleanup}
+            if case.outcome.workers and not (case.outcome.published or cleanup["confirmed_exited"]):
+                quarantine(case)
+        await wind_down(run, suite, cases)
+        await close(run, suite)
+
+
+def _still_held(lab: Lab, record: RunRecord, held: ExitStack) -> list[Lease]:
+    """The run's leases that nobody has settled, taken over or begun another run on."""
+    leases = []
+    for slot, use in record.leases.items():
+        lease = read_lease(lab.pool, slot)
+        with suppress(Refused):
+            if lease and lease.id == use.lease:
+                held.enter_context(
+                    using(lab, lease, "supervisor", run=record.status.id, alone=True)
+                )
+                leases.append(lease)
+    return leases
+
+
+def _orphans(lab: Lab, run: str) -> list[Process]:
+    """A group counts only while its leader proves whose it is. The variable finds the rest."""
+    entries = (entry for entry in Registry(lab.pool).entries() if entry.run == run)
+    grouped = [
+        process
+        for entry in entries
+        if entry.kind != "supervisor" and processes.is_alive(entry.process)
+        for process in entry.live_processes()
+    ]
+    return grouped + marked_with(RUN_VARIABLE, run)

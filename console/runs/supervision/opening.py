@@ -1,0 +1,123 @@
+"""How a run begins: its cases are dealt to its slots, and its record and bundle are made."""
+
+import os
+import platform
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from console import VERSION
+from console.base.documents import read_json
+from console.base.errors import BadInput
+from console.base.files import is_sibling, private_folder
+from console.batch.bundles import HEADER_NAME
+from console.evidence.bundle import Header, LeaseUse
+from console.lab import history
+from console.lab.context import Lab
+from console.lab.leases.store import Lease
+from console.lab.slots.idle import PairCheck
+from console.runs.plan import Plan
+from console.runs.records import CaseOutcome, RunRecord
+from console.runs.run import Run
+from console.runs.summary import Order, open_marker
+from console.watch.snapshot import CaseStatus, RunStatus
+from probes.host.processes import own_id
+
+
+def check_new_bundle(folder: Path) -> None:
+    if os.path.lexists(folder):
+        raise BadInput(f"{folder}: evidence is never overwritten; name a new output folder")
+
+
+def open_run(
+    lab: Lab, order: Order, plan: Plan, leases: Sequence[Lease], checks: Sequence[PairCheck]
+) -> Run:
+    slots, now_ns = tuple(lease.slot for lease in leases), time.time_ns()
+    cases = _dealt(plan, slots)
+    lines = tuple(
+        CaseStatus(name, "waiting", case.slot)
+        for planned, case in zip(plan.cases, cases, strict=True)
+        for name in planned.steps or (planned.name,)
+    )
+    status = RunStatus(
+        order.run,
+        order.suite,
+        lab.owner,
+        "running",
+        str(order.bundle),
+        now_ns,
+        slots=slots,
+        cases=lines,
+    )
+    uses = {
+        lease.slot: LeaseUse(
+            lease.id,
+            "acquired" if lease.note.run == order.run else "borrowed",
+            lease.file.created_ns,
+        )
+        for lease in leases
+    }
+    run = Run(lab, RunRecord(1, own_id(), status, order.options, plan, cases, uses), leases)
+    marker = open_marker(lab.pool, run.id)
+    order.bundle.mkdir(parents=True)
+    try:
+        private_folder(marker.parent)
+        marker.touch()
+        run.save()  # Before anything is in the bundle, so that `stop` can close whatever is.
+    except OSError:
+        marker.unlink(missing_ok=True)
+        order.bundle.rmdir()
+        raise
+    _publish_header(run, checks)
+    where = f" on {', '.join(slots)}" if slots else ""
+    history.record(lab, "run started", f"{order.suite}{where}", run=run.id, owner=lab.owner)
+    return run
+
+
+def reopen_run(lab: Lab, record: RunRecord, leases: Sequence[Lease]) -> Run:
+    """Take up a run whose supervisor is gone. Its folder may have been removed or reused since."""
+    status = record.status
+    if _is_anothers(Path(status.bundle), status.id):
+        record.status = msgspec.structs.replace(status, bundle=f"{status.bundle}-{status.id}")
+    run = Run(lab, record, leases)
+    run.ending = "crashed"
+    run.bundle.mkdir(parents=True, exist_ok=True)
+    _publish_header(run, ())
+    return run
+
+
+def _is_anothers(folder: Path, run: str) -> bool:
+    try:
+        return read_json(folder / HEADER_NAME, Header).run != run
+    except BadInput:
+        if folder.is_dir():
+            return not all(map(is_sibling, folder.iterdir()))
+        return os.path.lexists(folder)
+
+
+def _publish_header(run: Run, checks: Sequence[PairCheck]) -> None:
+    status, options = run.record.status, run.record.options
+    environment = _environment(checks)
+    header = Header(1, run.id, status.suite, status.owner, status.started_ns, options, environment)
+    run.publish(HEADER_NAME, header)
+
+
+def _dealt(plan: Plan, slots: Sequence[str]) -> list[CaseOutcome]:
+    outcomes = []
+    for number, case in enumerate(plan.cases):
+        slot = slots[(number if case.lane is None else case.lane) % len(slots)] if slots else None
+        outcomes.append(CaseOutcome(case.name, slot, case.folder.format(name=case.name, slot=slot)))
+    return outcomes
+
+
+def _environment(checks: Sequence[PairCheck]) -> dict[str, str]:
+    servers = {
+        f"{check.slot}/{server.role}": server.reading.identity.version
+        for check in checks
+        for server in check.servers
+        if server.reading
+    }
+    system = f"{platform.system()} {platform.machine()}"
+    return {"labdeck": VERSION, "python": platform.python_version(), "system": system, **servers}

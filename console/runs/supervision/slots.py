@@ -1,0 +1,96 @@
+"""Which slots a run gets: the operator's own leases, or new ones that end with the run."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+
+from console.base.errors import BadInput, Refused, Unknown
+from console.batch.tokens import read_token_file
+from console.lab.context import Lab
+from console.lab.leases.acquiring import Claim, held_by, take_lease
+from console.lab.leases.holding import using
+from console.lab.leases.settling import drain
+from console.lab.leases.store import Lease, read_lease
+from console.lab.slots.idle import PairCheck
+from console.lab.slots.registry import Registry
+from console.lab.slots.vacancy import check_slot
+from console.runs.plan import Plan
+from probes.host.processes import own_id
+
+_ENGINE_NAMES = {"mysql": "MySQL", "mariadb": "MariaDB", "postgresql": "PostgreSQL"}
+
+
+class SlotTaker:
+    """Gathers a run's slots. They stay registered to its supervisor until `held` closes."""
+
+    def __init__(self, lab: Lab, run: str, suite: str, plan: Plan, held: AsyncExitStack) -> None:
+        self._lab, self._run, self._suite, self._plan, self._held = lab, run, suite, plan, held
+        self.leases: list[Lease] = []
+        self.checks: list[PairCheck] = []
+
+    async def take(self, named: Sequence[str], token_file: Path | None) -> None:
+        lab, limit = self._lab, self._plan.max_slots
+        if limit == 0:
+            return
+        if len(set(named)) < len(named):
+            raise BadInput("--slots names a slot twice")
+        lendable = self._lendable(token_file)
+        chosen = [lab.pool.slot(slot).id for slot in named] or list(lendable)
+        if token_file and lendable.keys() - chosen:
+            raise BadInput(f"{token_file}: its slot {min(lendable)} is not among --slots")
+        for slot in chosen[:limit]:
+            await self._use(lendable.get(slot) or await self._new_lease(slot))
+        if not chosen:
+            await self._use(await self._new_lease(None))
+            while len(self.leases) < limit and (lease := await self._spare_lease()):
+                await self._use(lease)
+
+    async def give_up(self) -> None:
+        """For a run that cannot start."""
+        for lease in self.leases:
+            if lease.note.run == self._run:
+                await drain(self._lab, lease, 0)
+
+    def _lendable(self, token_file: Path | None) -> dict[str, Lease]:
+        pool = self._lab.pool
+        leases = [lease for slot in pool.slots if (lease := read_lease(pool, slot.id))]
+        if token_file:
+            identity = read_token_file(token_file)
+            if found := {lease.slot: lease for lease in leases if lease.id == identity}:
+                return found
+            raise Refused(f"{token_file}: its lease has ended, or is of another pool")
+        in_a_run = {entry.slot for entry in Registry(pool).live() if entry.kind == "supervisor"}
+        return {
+            lease.slot: lease
+            for lease in leases
+            if lease.belongs_to(self._lab.owner)
+            and not (lease.note.keeper or lease.ending() or lease.slot in in_a_run)
+        }
+
+    async def _new_lease(self, slot: str | None) -> Lease:
+        claim = Claim(slot, f"the {self._suite} suite", run=self._run, keeper=own_id())
+        return await take_lease(self._lab, claim)
+
+    async def _spare_lease(self) -> Lease | None:
+        with suppress(Refused, Unknown):
+            return await self._new_lease(None)
+        return None
+
+    async def _use(self, lease: Lease) -> None:
+        self.leases.append(lease)
+        if lease.ending() or lease.quarantine():
+            raise Refused(held_by(lease))
+        self._held.enter_context(using(self._lab, lease, "supervisor", run=self._run, alone=True))
+        checked = await check_slot(self._lab, self._lab.pool.slot(lease.slot))
+        if not checked.idle:
+            is_unknown = {it.state for it in checked.pair.servers} <= {"idle", "unknown"}
+            kind = Unknown if is_unknown and not checked.processes else Refused
+            raise kind(f"slot {lease.slot} is not seen idle: {checked.summary}")
+        self.checks.append(checked.pair)
+        needed = self._plan.engine
+        for server in checked.pair.servers:
+            if needed and server.reading and (found := server.reading.identity.engine) != needed:
+                raise Refused(
+                    f"the {self._suite} suite needs {_ENGINE_NAMES[needed]}, "
+                    f"and slot {lease.slot} runs {_ENGINE_NAMES[found]}"
+                )

@@ -1,0 +1,138 @@
+"""The process that owns a run. It has a session of its own, so the run outlives the terminal."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from console.base.errors import Refused
+from console.base.waiting import Tries
+from console.evidence.bundle import CANDIDATE_FOLDER
+from console.lab.candidates.candidate import SOURCE_ZIP, Candidate, check_candidate, load_candidate
+from console.lab.context import Lab
+from console.lab.leases.store import postpone_expiry
+from console.runs.case import CaseRun
+from console.runs.run import Run
+from console.runs.suite import Suite
+from console.runs.summary import Order
+from console.runs.supervision.closing import close, wind_down
+from console.runs.supervision.loop import describe_failure, run_lane
+from console.runs.supervision.opening import check_new_bundle, open_run
+from console.runs.supervision.slots import SlotTaker
+from console.watch.recording.writer import RECORDING_NAME, Recorder
+from console.watch.sampler import Sampler
+from console.watch.snapshot import Snapshot
+
+_KEEP_AHEAD_SECONDS = 30.0
+_TICK_SECONDS = 0.25
+_SAMPLE_WAIT_SECONDS = 2.0
+
+
+async def supervise_run(
+    lab: Lab, order: Order, suite: Suite[Any], sampler_of: Callable[[Run], Sampler]
+) -> None:
+    """Raises only while nothing has started. From then on, trouble goes into the bundle."""
+    stop_asked = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop_asked.set)
+    check_new_bundle(order.bundle)
+    plan = await suite.plan(lab)
+    candidate = await _checked_candidate(plan.candidate) if plan.candidate else None
+    async with AsyncExitStack() as held:
+        taker = SlotTaker(lab, order.run, order.suite, plan, held)
+        try:
+            await taker.take(order.slots, order.token_file)
+            run = open_run(lab, order, plan, taker.leases, taker.checks)
+        except BaseException:
+            await taker.give_up()
+            raise
+        lab.on_progress = lambda progress: run.phase(progress.text)
+        cases = [CaseRun(run, outcome) for outcome in run.record.cases]
+        over = asyncio.Event()
+        recording = asyncio.create_task(_record(run, sampler_of, over))
+        housekeeping = asyncio.create_task(_keep_house(run))
+        work = asyncio.create_task(_work(run, suite, cases, candidate))
+        await _until_done_or_stopped(run, work, stop_asked)
+        await wind_down(run, suite, cases)
+        over.set()
+        housekeeping.cancel()
+        await asyncio.wait([recording, housekeeping])
+        lab.on_progress = None
+        await close(run, suite)
+
+
+async def _until_done_or_stopped(
+    run: Run, work: asyncio.Task[None], stop_asked: asyncio.Event
+) -> None:
+    stopper = asyncio.create_task(stop_asked.wait())
+    await asyncio.wait([work, stopper], return_when=asyncio.FIRST_COMPLETED)
+    stopper.cancel()
+    work.cancel()
+    try:
+        await work
+        run.ending = "finished"
+    except asyncio.CancelledError:
+        run.ending = "stopped"
+        run.gap("the run was stopped before its end")
+    except Exception as error:
+        run.ending = "error"
+        cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+        run.gap(f"the run broke off: {describe_failure(run, cause)}")
+
+
+async def _work(
+    run: Run, suite: Suite[Any], cases: Sequence[CaseRun], candidate: Candidate | None
+) -> None:
+    if candidate is None and (built := await suite.build_candidate(run.lab)):
+        candidate = await _checked_candidate(built)
+    if candidate:
+        run.candidate, run.record.candidate = candidate, candidate.path
+        run.publish_copy(f"{CANDIDATE_FOLDER}/candidate.json", candidate.path)
+        run.publish_copy(f"{CANDIDATE_FOLDER}/{SOURCE_ZIP}", candidate.folder / SOURCE_ZIP)
+    await suite.begin(run)
+    run.phase("running its cases")
+    async with asyncio.TaskGroup() as lanes:
+        for slot in dict.fromkeys(case.outcome.slot for case in cases):
+            lanes.create_task(run_lane(suite, [it for it in cases if it.outcome.slot == slot]))
+
+
+async def _checked_candidate(path: Path) -> Candidate:
+    candidate = load_candidate(path)
+    await asyncio.to_thread(check_candidate, candidate)
+    return candidate
+
+
+async def _record(run: Run, sampler_of: Callable[[Run], Sampler], over: asyncio.Event) -> None:
+    """The last snapshot is taken after `over` is set, so a recording shows how the run ended."""
+    try:
+        with Recorder(run.private / RECORDING_NAME) as recorder:
+            async with sampler_of(run) as sampler:
+                is_last = False
+                while not (is_last or recorder.cut):
+                    is_last = over.is_set()
+                    recorder.add(_about(run, await sampler.sample(_SAMPLE_WAIT_SECONDS)))
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(over.wait(), sampler.interval_seconds)
+        if recorder.cut:
+            run.note(f"the recording was cut short: {recorder.cut}")
+    except Exception as error:
+        run.note(f"the recording was cut short: {describe_failure(run, error)}")
+
+
+def _about(run: Run, snapshot: Snapshot) -> Snapshot:
+    """A bundle gets passed around, so other people's work stays out of it."""
+    workers = tuple(it for it in snapshot.workers if it.run == run.id or it.slot in run.leases)
+    return replace(snapshot, workers=workers, runs=(run.record.status,))
+
+
+async def _keep_house(run: Run) -> None:
+    async for _ in Tries(every=_TICK_SECONDS):
+        with suppress(OSError):  # A full disk fails the run's own writes, which report it.
+            run.live_log.catch_up()
+            for lease in run.leases.values():
+                with suppress(Refused):  # A borrowed lease must not expire under the run.
+                    postpone_expiry(run.lab.pool, lease, _KEEP_AHEAD_SECONDS)

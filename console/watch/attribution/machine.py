@@ -1,0 +1,37 @@
+"""What several sources need from this machine, read once a sample and shared."""
+
+import time
+from collections.abc import Collection
+
+from console.lab.pool import ROLES, Pool
+from console.lab.slots.registry import Registration, Registry
+from probes.host import sockets
+from probes.records import Socket
+
+_FRESH_SECONDS = 0.1
+
+
+class PoolMachine:
+    """The registered processes of a pool, and the sockets on its servers' ports."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._registry = Registry(pool)
+        self._ports: Collection[int] = {s.instance(r).port for s in pool.slots for r in ROLES}
+        self._live: list[Registration] = []
+        self._table: list[Socket] = []
+        self._live_at = self._table_at = -_FRESH_SECONDS
+
+    def registered(self) -> list[Registration]:
+        """Also those that have ended, until their case does."""
+        return self._registry.entries()
+
+    def live(self) -> list[Registration]:
+        if time.monotonic() - self._live_at >= _FRESH_SECONDS:
+            self._live, self._live_at = self._registry.live(), time.monotonic()
+        return self._live
+
+    def sockets(self) -> list[Socket]:
+        """Raises ProbeError."""
+        if time.monotonic() - self._table_at >= _FRESH_SECONDS:
+            self._table, self._table_at = sockets.sockets_on(self._ports), time.monotonic()
+        return self._table

@@ -1,0 +1,174 @@
+"""Joins each session, through its TCP socket, to its process, run and lease."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from msgspec.structs import replace
+
+from console.config import Watch
+from console.watch.attribution import dumps
+from console.watch.attribution.dumps import with_dump_explained
+from console.watch.attribution.machine import PoolMachine
+from console.watch.attribution.workers import WorkerMeter
+from console.watch.snapshot import Gap, LeaseStatus, ServerStatus, SessionKey, Snapshot, Worker
+from probes.host import processes, sockets
+from probes.records import ProbeError, ProcessId, Record, Session, Socket, is_loopback
+
+
+class _Client(Record):
+    """Who opened a session. A closed socket names no process, so this is remembered."""
+
+    host: str
+    process: ProcessId | None
+    worker: Worker | None = None
+
+
+class Attribution:
+    """Reads the socket table only for sessions that it has not traced before."""
+
+    def __init__(self, settings: Watch, machine: PoolMachine | None = None) -> None:
+        self.focus: Collection[SessionKey] | None = None
+        """Outside the slots, only these sessions are traced. None traces all."""
+        self._settings = settings
+        self._machine = machine
+        self._meter = WorkerMeter()
+        self._clients: dict[SessionKey, _Client] = {}
+
+    def joined(self, snapshot: Snapshot) -> Snapshot:
+        servers = {server.name: server for server in snapshot.servers if server.identity}
+        sessions = list(snapshot.sessions)
+        wanted = self._wanted(sessions, servers)
+        keys = {at: (sessions[at].server, sessions[at].id) for at in wanted}
+        self._clients = {
+            key: client
+            for at, key in keys.items()
+            if (client := self._clients.get(key)) and client.host == sessions[at].host
+        }
+        new = [sessions[at] for at, key in keys.items() if key not in self._clients]
+        table: list[Socket] | None = None
+        gaps = snapshot.unknown
+        try:
+            table = self._trace(new, [sessions[at] for at in wanted], servers)
+        except ProbeError as error:
+            gaps = (*gaps, Gap("sockets", str(error)))
+        workers = self._workers()
+        leases = {slot.id: slot.lease for slot in snapshot.slots}
+        for at in wanted:
+            server = servers[sessions[at].server]
+            lease = leases.get(server.slot or "")
+            sessions[at] = self._attributed(sessions[at], server, lease, workers, table)
+        traced = [sessions[at] for at in wanted]
+        return replace(
+            snapshot,
+            slots=tuple(with_dump_explained(slot, traced) for slot in snapshot.slots),
+            sessions=tuple(sessions),
+            workers=(*snapshot.workers, *_with_sessions(workers, traced, servers)),
+            unknown=gaps,
+        )
+
+    def _wanted(self, sessions: list[Session], servers: dict[str, ServerStatus]) -> list[int]:
+        """The places in `sessions` of those to trace, or traced before."""
+        whole = {name for name, server in servers.items() if server.slot or self.focus is None}
+        numbers = {number for _, number in (*(self.focus or ()), *self._clients)}
+        return [
+            at
+            for at, session in enumerate(sessions)
+            if session.server in whole or (session.id in numbers and session.server in servers)
+        ]
+
+    def _trace(
+        self, new: list[Session], wanted: list[Session], servers: dict[str, ServerStatus]
+    ) -> list[Socket]:
+        """Learn who opened the new sessions. Gives the table, which dumps need every time."""
+        endpoints = {
+            (session.server, session.id): endpoint
+            for session in (*new, *(it for it in wanted if it.is_dump))
+            if (endpoint := sockets.client_endpoint(session))
+            and (servers[session.server].local or not is_loopback(endpoint[0]))
+        }
+        table = sockets.sockets_on({port for _, port in endpoints.values()})
+        likely = [entry.process.pid for entry in self._machine.live()] if self._machine else []
+        likely += {it.process.pid for it in self._clients.values() if it.process}
+        for name in {session.server for session in new}:
+            own = [session for session in new if session.server == name]
+            traceable = (session for session in own if (name, session.id) in endpoints)
+            pids = sockets.client_pids(table, traceable, _port(servers[name]), likely)
+            identities = {pid: processes.identify(pid) for pid in set(pids.values())}
+            for session in own:
+                process = identities.get(pids.get(session.id, 0))
+                self._clients[name, session.id] = _Client(session.host, process)
+        return table
+
+    def _workers(self) -> dict[int, Worker]:
+        clients = {client.process for client in self._clients.values() if client.process}
+        registered = self._machine.live() if self._machine else []
+        unregistered = clients.difference(entry.process for entry in registered)
+        alive = {process.pid for process in unregistered if processes.is_alive(process)}
+        return self._meter.measure(registered, alive)
+
+    def _attributed(
+        self,
+        session: Session,
+        server: ServerStatus,
+        lease: LeaseStatus | None,
+        workers: dict[int, Worker],
+        table: list[Socket] | None,
+    ) -> Session:
+        key = (session.server, session.id)
+        client = self._clients.get(key, _Client(session.host, None))
+        pid = client.process.pid if client.process and client.process.pid in workers else None
+        if pid and not client.worker:
+            client = self._clients[key] = replace(client, worker=workers[pid])
+        note = None
+        if session.is_dump and table is not None and server.local and server.state == "watched":
+            note = self._explain_dump(session, server, client.worker, lease, table)
+        run = client.worker.run if client.worker else None
+        return replace(session, pid=pid, run=run, lease=lease.id if lease else None, note=note)
+
+    def _explain_dump(
+        self,
+        dump: Session,
+        server: ServerStatus,
+        worker: Worker | None,
+        lease: LeaseStatus | None,
+        table: list[Socket],
+    ) -> str | None:
+        writes = dumps.writes_until_noticed(table, dump, _port(server))
+        if writes is None:
+            return None
+        # A console opened after the client left can still tell from what was registered.
+        entries = self._machine.registered() if self._machine and server.slot else []
+        readers = [it for it in entries if it.slot == server.slot and it.keepalive_seconds]
+        reader = max(readers, key=lambda entry: entry.process.start, default=None)
+        if worker:
+            whose = f"opened by {worker.label} (process {worker.pid}{_of_run(worker.run)})"
+        elif reader:
+            whose = f"opened by process {reader.process.pid}{_of_run(reader.run)}"
+        else:
+            whose = f"opened by user {dump.user}" + (f" on {lease.owner}'s slot" if lease else "")
+        keepalive = reader.keepalive_seconds if reader else None
+        return dumps.explain(
+            dump, whose, keepalive or self._settings.dump_keepalive_seconds, writes
+        )
+
+
+def _of_run(run: str | None) -> str:
+    return f" of run {run}" if run else ""
+
+
+def _port(server: ServerStatus) -> int:
+    assert server.identity is not None
+    return server.identity.port
+
+
+def _with_sessions(
+    workers: dict[int, Worker], sessions: list[Session], servers: dict[str, ServerStatus]
+) -> Iterable[Worker]:
+    """Count each worker's sessions. One that labdeck did not start takes its slot from them."""
+    held = [(workers[session.pid].pid, session) for session in sessions if session.pid]
+    counts, example = Counter(root for root, _ in held), dict(held)
+    for root, worker in {worker.pid: worker for worker in workers.values()}.items():
+        if session := example.get(root):
+            slot, lease = worker.slot or servers[session.server].slot, worker.lease or session.lease
+            worker = replace(worker, sessions=counts[root], slot=slot, lease=lease)
+        yield worker

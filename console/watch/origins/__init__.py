@@ -1,0 +1,1 @@
+"""Where a view's snapshots come from."""

@@ -1,0 +1,58 @@
+"""One server with no lab around it, as `labdeck top` shows it."""
+
+import os
+
+from msgspec.structs import replace
+
+from console.base.errors import Refused, Unknown
+from console.config import Watch
+from console.databases.credentials import completed
+from console.databases.deadlines import answered_within
+from console.databases.observer import ServerObserver, observer_of
+from console.databases.urls import ServerUrl
+from console.watch.origins.local import SampledOrigin
+from console.watch.sampler import Sampler
+from console.watch.sources.server import ServerSource
+from probes.records import ProbeError, is_loopback
+from probes.ssh.config import SshRefusal
+
+PASSWORD_VARIABLE = "LABDECK_PASSWORD"
+# A login takes about ten round trips, and twice that through a tunnel.
+_DISTANT_DEADLINE_SECONDS = 15.0
+
+
+class WrongPassword(Unknown):
+    """The server turned the login down."""
+
+
+class SingleServerOrigin(SampledOrigin):
+    has_lab = False
+
+    def __init__(self, url: ServerUrl, *, ssh: str | None, interval_seconds: float) -> None:
+        if url.password is None:
+            url = replace(url, password=os.environ.get(PASSWORD_VARIABLE) or None)
+        self.url = completed(url)
+        self.name = f"{url.place} via {ssh}" if ssh else url.place
+        self.interval_seconds = interval_seconds
+        self._ssh = ssh
+        self._settings = Watch(interval_seconds=interval_seconds)
+        if ssh or not is_loopback(url.host):
+            self._settings = replace(self._settings, deadline_seconds=_DISTANT_DEADLINE_SECONDS)
+        self._sampler = Sampler([ServerSource(self._observer(), self._settings)], self._settings)
+
+    def _observer(self) -> ServerObserver:
+        return observer_of(self.url.place, self.url, self._ssh)
+
+    async def check_login(self) -> None:
+        """Read once on a connection of its own, which is closed again."""
+        observer, deadline = self._observer(), self._settings.deadline_seconds
+        try:
+            async with answered_within(deadline):
+                await observer.read()
+        except SshRefusal as refusal:
+            raise Refused(str(refusal)) from refusal
+        except ProbeError as error:
+            kind = WrongPassword if observer.refused_login(error) else Unknown
+            raise kind(f"{self.name}: {error}") from error
+        finally:
+            await observer.close()

@@ -1,1 +1,0 @@
-"""The commands that open the console. Each imports only what it needs."""

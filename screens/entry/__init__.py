@@ -1,0 +1,1 @@
+"""The `labdeck` entry point, and the commands that open the console."""

@@ -1,0 +1,1 @@
+"""The bands that views are made of."""

@@ -1,0 +1,101 @@
+"""What an operation works with: what was on screen at the key press, dialogs, and the lab."""
+
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from console.base.errors import LabError, Refused, as_lab_error
+from console.lab.actions.registry import Request, request_named
+from console.watch.origins.origin import Origin
+from console.watch.snapshot import Snapshot
+from screens.shell.commands import OnSlot
+from screens.shell.forms import ALL, YES, Answers, Form
+from screens.shell.notices import Notifier
+from screens.shell.tab import Tab
+
+if TYPE_CHECKING:
+    from console.runs.options import SuiteForm
+
+R = TypeVar("R")
+
+
+class _Cancelled(Exception):
+    """The operator closed a dialog."""
+
+
+@dataclass
+class Memory:
+    """What was typed before, to offer again."""
+
+    values: dict[tuple[str, str], str] = field(default_factory=dict)
+    failed: tuple[str, Answers] = ("", {})
+    """The title and answers of the last form whose action failed."""
+    suites: "dict[Origin, dict[str, SuiteForm]]" = field(default_factory=dict)
+
+
+class Operator:
+    def __init__(self, tab: Tab, notifier: Notifier, memory: Memory) -> None:
+        self.tab, self.window, self.memory = tab, notifier.window, memory
+        self.tell, self.activity = notifier.tell, notifier.activity
+        self.origin, self.keys = tab.feed.origin, tab.keys
+        # Taken now: a prompt must name, and an action end, the lease that the operator saw.
+        self.subject = tab.view.subject()
+        self._frame = tab.frame
+        self._notifier = notifier
+        self._answered: tuple[str, Answers] | None = None
+
+    @property
+    def snapshot(self) -> Snapshot:
+        if self._frame is None:
+            raise Refused("no snapshot of this lab has arrived yet")
+        return self._frame.snapshot
+
+    def begin(self, operation: Callable[["Operator"], Coroutine[Any, Any, None]]) -> None:
+        self.window.spawn(self._carry_out(operation))
+
+    async def _carry_out(
+        self, operation: Callable[["Operator"], Coroutine[Any, Any, None]]
+    ) -> None:
+        try:
+            await operation(self)
+        except _Cancelled:
+            pass
+        except (LabError, OSError) as error:
+            self.memory.failed = self._answered or self.memory.failed
+            self.tell(str(as_lab_error(error)), "bad")
+        self.window.redraw()
+
+    async def ask(self, form: Form) -> Answers:
+        """After a failure, the same form opens with all that was typed into it."""
+        failed_title, failed = self.memory.failed
+        title, kind = self._notifier.where + form.title, self._notifier.where + form.verb
+        fields = []
+        for each in form.fields:
+            earlier = self.memory.values.get((kind, each.name)) if each.remember else None
+            earlier = failed.get(each.name) if failed_title == title else earlier
+            fields.append(each if earlier is None else each._replace(value=earlier))
+        answers = await self.window.ask(form._replace(title=title, fields=fields))
+        if answers is None:
+            raise _Cancelled
+        self.memory.values.update({(kind, name): value for name, value in answers.items()})
+        self.memory.failed, self._answered = ("", {}), (title, answers)
+        return answers
+
+    async def act_on_slot(self, handler: OnSlot) -> None:
+        """An empty answer, or `both`, leaves its argument to the action's default."""
+        if (slot := self.subject.slot) is None:
+            raise Refused(f"Select a slot first, in the overview ({self.keys.key('overview')}).")
+        form = handler.form._replace(title=handler.form.title.format(slot))
+        answers, arguments = await self.ask(form), dict[str, object](slot=slot)
+        for each in form.fields:
+            if (typed := answers[each.name]) not in ("", ALL if each.choices else ""):
+                arguments[each.name] = typed == YES if YES in each.choices else typed
+        self.tell(str(await self.perform(form.title, request_named(handler.action, arguments))))
+
+    async def perform(self, label: str, request: Request[R]) -> R:
+        """Call an action, with its progress on screen until it ends."""
+        with self.activity(label) as on_progress:
+            try:
+                return await self.origin.call(request, on_progress)
+            finally:
+                self.tab.after_action()

@@ -1,0 +1,1 @@
+"""Rule workers and their past runs."""

@@ -1,0 +1,1 @@
+"""Runs, their cases and their bundles."""

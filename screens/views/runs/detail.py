@@ -1,0 +1,130 @@
+"""One run: its cases, its suite's live tables, its log and its bundle."""
+
+from collections.abc import Hashable
+
+from console.base.text import format_moment
+from console.runs.queries import LOG_PAGE_BYTES, read_log, read_run
+from console.watch.snapshot import RunStatus, Snapshot
+from screens.lines import Span, between, state
+from screens.panes.suite_table import SuiteTable
+from screens.panes.text import Facts, Lines
+from screens.views.frame import Frame
+from screens.views.runs.cases import CaseTable
+from screens.views.runs.files import FileTable
+from screens.views.view import Subject, View, ViewContext
+
+MAX_LOG_PAGES = 4
+
+
+def outcome(run: RunStatus) -> Span:
+    if run.state == "ended" and not run.verdict:
+        return "unverified", "faint"
+    return state(run.verdict or run.state)
+
+
+def subject_of(run: RunStatus) -> Subject:
+    """A batch tool's bundle is not a run that labdeck knows by id."""
+    return Subject(run=None if run.batch else run.id, bundle=run.bundle)
+
+
+class Log(Lines):
+    def __init__(self, context: ViewContext, run: str | None) -> None:
+        super().__init__("Log", follow=True)
+        self._context, self._run = context, run
+        self._offset: int | None = None
+
+    async def load(self) -> None:
+        """Catch up; with a log that grows faster than that, skip to its end."""
+        if not self._run:
+            return
+        for _ in range(MAX_LOG_PAGES):
+            request = read_log.request(run=self._run, offset=self._offset)
+            page = await self._context.origin.call(request)
+            self._offset = page.next_offset
+            self.append(page.text)
+            if len(page.text.encode()) < LOG_PAGE_BYTES:
+                return
+        tail = await self._context.origin.call(read_log.request(run=self._run))
+        if tail.next_offset - len(tail.text.encode()) >= page.next_offset:
+            self._offset = tail.next_offset
+            self.append(f"… lines left out here are in the bundle\n{tail.text}")
+
+
+class LogView(View):
+    title = "log"
+    hints = ("back", "filter", "last", "copy", "save", "stop")
+    reload_seconds = 0.9
+
+    def __init__(self, context: ViewContext, subject: Subject) -> None:
+        super().__init__(context)
+        self.about = subject
+        self._log = Log(context, subject.run)
+        self._log.title = f"Log of {subject.run}"
+        self.panes = (self._log,)
+
+    async def load(self) -> None:
+        await self._log.load()
+
+
+class RunDetail(View):
+    hints = ("back", "next_pane", "log", "files", "stop", "verify", "archive", "report", "fetch")
+
+    def __init__(self, context: ViewContext, run: RunStatus) -> None:
+        super().__init__(context)
+        self.title = run.id
+        self._run = run
+        self._is_live = False
+        self._facts = Facts(f"Run {run.id}")
+        self._cases = self._focus = CaseTable()
+        self._tables: dict[tuple[str, tuple[str, ...]], SuiteTable] = {}
+        self._log = Log(context, subject_of(run).run)
+        self._files = FileTable(context, subject_of(run))
+        self._files_listed_at: Hashable = None
+        self.panes = (self._facts,)
+
+    def reload_key(self, snapshot: Snapshot) -> Hashable:
+        return self._is_live, self._run.state, tuple(case.state for case in self._run.cases)
+
+    def wants_more(self) -> bool:
+        return self._files.pages.wants_more()
+
+    async def load(self) -> None:
+        if not self._is_live and (run := self.subject().run):
+            self._run = await self.context.origin.call(read_run.request(run=run))
+        await self._log.load()
+        key = self.frame and self.reload_key(self.frame.snapshot)
+        if key != self._files_listed_at or self.wants_more():
+            self._files_listed_at = key
+            await self._files.pages.load()
+
+    def update(self, frame: Frame) -> None:
+        now_ns = frame.snapshot.taken_ns
+        live = next((run for run in frame.snapshot.runs if run.id == self._run.id), None)
+        run = self._run = live or self._run
+        self._is_live = live is not None
+        self.reload_seconds = 0.9 if live else None
+        time = between(run.started_ns, now_ns if live else run.finished_ns)
+        word, tone = outcome(run) if live or run.state == "ended" else ("ended", "")
+        self._facts.tell(
+            [
+                ("State", (word + f" ({run.phase})" * bool(run.phase), tone)),
+                (
+                    "Started",
+                    f"{format_moment(run.started_ns)} by {run.owner}" + f", {time}" * bool(time),
+                ),
+                ("Bundle", run.bundle),
+            ]
+        )
+        self._cases.update(run, now_ns)
+        self._tables = {
+            (each.title, each.columns): self._tables.get((each.title, each.columns))
+            or SuiteTable(each)
+            for each in run.tables
+        }
+        for each in run.tables:
+            self._tables[each.title, each.columns].update(each)
+        self._files.show(self._files.pages.rows)
+        self.panes = (self._facts, self._cases, *self._tables.values(), self._log, self._files)
+
+    def subject(self) -> Subject:
+        return subject_of(self._run)

@@ -1,8 +1,0 @@
-from pathlib import Path
-
-from screens.keys import COMMANDS
-
-
-def test_the_manual_names_every_command():
-    manual = (Path(__file__).parents[2] / "docs" / "console.md").read_text()
-    assert [name for name in COMMANDS if f"`{name}`" not in manual] == []
