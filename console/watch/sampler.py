@@ -37,7 +37,7 @@ class Source(Protocol):
 
 
 class FunctionSource(Closing):
-    """A source that holds nothing open."""
+    """A source that holds nothing open, and never blocks."""
 
     def __init__(self, name: str, read: Callable[[], Reading]) -> None:
         self.name, self._read = name, read

@@ -14,7 +14,10 @@ _SHORT_NAMES = {"escape": "esc", "pagedown": "pgdn", "pageup": "pgup"}
 
 
 class Keymap:
-    """One key means one command in every view, so that a remapped key holds no surprise."""
+    """One key means one command in every view, so that a remapped key holds no surprise.
+
+    A command whose key the user has taken stays in the palette, so a new one spoils no config.
+    """
 
     def __init__(self, remapped: Mapping[str, str], source: str = "[console.keys]") -> None:
         if unknown := remapped.keys() - COMMANDS.keys():
@@ -29,11 +32,6 @@ class Keymap:
         }
         self._commands: dict[str, str] = {}
         for name, keys in self._keys.items():
-            if not keys and name not in chosen:
-                raise BadInput(
-                    f"{source}: {COMMANDS[name].keys!r} is the key of {name}; "
-                    f'give {name} another key, or none with {name} = ""'
-                )
             for key in keys:
                 if self._commands.setdefault(key, name) != name:
                     raise BadInput(f"{source}: {key!r} is both {self._commands[key]} and {name}")

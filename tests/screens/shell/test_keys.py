@@ -44,9 +44,13 @@ def test_keys_match_however_the_terminal_reports_them():
         ({"relaese": "x"}, "no command 'relaese'"),
         ({"release": "control-x"}, "release: 'control-x' is not a key"),
         ({"release": "x", "stop": "x"}, "'x' is both release and stop"),
-        ({"release": "a"}, "'a' is the key of acquire"),
     ],
 )
 def test_a_wrong_keymap_is_refused_with_its_cause(remapped, message):
     with pytest.raises(BadInput, match=message):
         Keymap(remapped)
+
+
+def test_a_command_whose_key_is_taken_is_named_by_the_palettes_words():
+    keys = Keymap({"release": "a"})
+    assert (keys.command("a", "a"), keys.key("acquire")) == ("release", ":acquire")

@@ -187,10 +187,10 @@ def test_without_a_terminal_it_says_what_to_use(mariadb_lab):
 
 
 def test_a_wrong_key_in_the_config_is_named_before_the_screen_opens(recording, tmp_path):
-    (tmp_path / "labdeck.toml").write_text('[console.keys]\nrelease = "a"\n')
+    (tmp_path / "labdeck.toml").write_text('[console.keys]\nrelease = "a"\nstop = "a"\n')
     refused = run_labdeck(*recording[1:], cwd=tmp_path)
     assert refused.returncode == 2
-    assert "labdeck.toml [console.keys]: 'a' is the key of acquire" in refused.stderr
+    assert "labdeck.toml [console.keys]: 'a' is both release and stop" in refused.stderr
 
 
 @pytest.mark.parametrize(
