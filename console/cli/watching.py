@@ -71,6 +71,7 @@ def _outline(snapshot: Snapshot) -> object:
         [(slot.state, slot.lease) for slot in snapshot.slots],
         [(session.server, session.id) for session in snapshot.sessions],
         [worker.pid for worker in snapshot.workers],
+        [diagnosis.key for diagnosis in snapshot.diagnoses],
         (snapshot.queue, snapshot.unknown),
     )
 
@@ -93,6 +94,7 @@ def describe(snapshot: Snapshot) -> str:
         for it in snapshot.sessions
     ]
     tables: dict[str, Sequence[Sequence[object]]] = {
+        "WHERE DIAGNOSIS": [(it.server or it.slot, it.message) for it in snapshot.diagnoses],
         "SLOT STATE OWNER LEASE WHY": slots,
         "WAITING FOR SINCE REASON": queue,
         "RUN SUITE OWNER STATE PHASE": runs,

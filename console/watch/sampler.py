@@ -16,6 +16,7 @@ from console.base.waiting import Closing, stopped
 from console.config import Watch
 from console.databases.deadlines import answered_within
 from console.watch.attribution.sessions import Attribution
+from console.watch.diagnosis.rules import Diagnostician
 from console.watch.snapshot import SNAPSHOT_VERSION, Gap, Reading, Snapshot
 from probes.records import ProbeError
 
@@ -103,6 +104,7 @@ class Sampler(Closing):
         self._host = os.uname().nodename
         self.interval_seconds = settings.interval_seconds
         self.attribution = attribution or Attribution(settings)
+        self._diagnostician = Diagnostician()
 
     async def sample(self, wait_seconds: float | None = None) -> Snapshot:
         """A source that takes longer than `wait_seconds` is unknown in this snapshot."""
@@ -114,7 +116,8 @@ class Sampler(Closing):
             name: tuple(chain.from_iterable(getattr(part, name) for part in parts))
             for name in Reading.__struct_fields__
         }
-        return self.attribution.joined(Snapshot(SNAPSHOT_VERSION, self._host, taken_ns, **whole))
+        snapshot = Snapshot(SNAPSHOT_VERSION, self._host, taken_ns, **whole)
+        return self._diagnostician.diagnosed(self.attribution.joined(snapshot))
 
     async def snapshots(self) -> AsyncGenerator[Snapshot]:
         """One an interval, until closed."""

@@ -159,7 +159,31 @@ class Gap(Record):
     reason: str
 
 
-class Snapshot(Record):
+class Diagnosis(Record):
+    """One sentence that names a problem's cause."""
+
+    kind: str
+    """Such as `lock_wait`. Plain text, so that a later labdeck's recording still opens."""
+    message: str
+    server: str | None = None
+    session: int | None = None
+    """For `lock_wait`, the root holder."""
+    pid: int | None = None
+    case: str | None = None
+    run: str | None = None
+    slot: str | None = None
+    owner: str | None = None
+    """Whose console rings."""
+    since_ns: int | None = None
+    """When it happened, or was first seen."""
+
+    @property
+    def key(self) -> tuple[str, str | None, int | None]:
+        """The same for as long as it is the same problem, however its figures change."""
+        return self.kind, self.server, self.session if self.server else self.pid
+
+
+class Snapshot(Record, omit_defaults=False):
     version: Literal[1]
     host: str
     taken_ns: int
@@ -173,6 +197,7 @@ class Snapshot(Record):
     queue: tuple[Waiter, ...] = ()
     rule_work: tuple[RuleWork, ...] = ()
     stores: tuple[StoreStatus, ...] = ()
+    diagnoses: tuple[Diagnosis, ...] = ()
 
 
 class Reading(Record):

@@ -32,6 +32,7 @@ AREAS = {
     "bundles": "console.evidence.queries",
     "fetching": "console.evidence.fetching",
     "runs": "console.runs.queries",
+    "why": "console.runs.why",
     "suites": "console.wiring",
     "rules": "console.rules.queries",
     "plans": "console.rules.authoring",

@@ -126,7 +126,8 @@ async def _record(run: Run, sampler_of: Callable[[Run], Sampler], over: asyncio.
 def _about(run: Run, snapshot: Snapshot) -> Snapshot:
     """A bundle gets passed around, so other people's work stays out of it."""
     workers = tuple(it for it in snapshot.workers if it.run == run.id or it.slot in run.leases)
-    return replace(snapshot, workers=workers, runs=(run.record.status,))
+    diagnoses = tuple(it for it in snapshot.diagnoses if it.run == run.id or it.slot in run.leases)
+    return replace(snapshot, workers=workers, runs=(run.record.status,), diagnoses=diagnoses)
 
 
 async def _keep_house(run: Run) -> None:

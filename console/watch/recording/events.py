@@ -14,6 +14,8 @@ def events_between(before: Snapshot, after: Snapshot) -> list[str]:
         for case in run.cases
         if case.state in _CASE_NEWS and known.get((run.id, case.name)) != case.state
     ]
+    told = {it.key for it in before.diagnoses}
+    events += [it.message.removesuffix(".") for it in after.diagnoses if it.key not in told]
     alive = {(worker.pid, worker.start) for worker in after.workers}
     events += [
         f"{worker.kind} worker {worker.pid} exits"

@@ -1,0 +1,43 @@
+"""`labdeck why`."""
+
+import asyncio
+
+import click
+
+from console.base.text import format_moment, safe_text
+from console.cli.common import Invocation, command
+from console.runs.why import Explanation, explain_saved
+from console.watch.snapshot import Diagnosis, Snapshot
+
+
+@command("why")
+@click.argument("target", required=False, metavar="[SLOT|RUN|BUNDLE]")
+def why(cli: Invocation, target: str | None) -> None:
+    """Say what is stuck and who can end it: now, or as a run recorded it."""
+    saved = cli.call(explain_saved.request(target=target)) if target else None
+    found = saved or _live(asyncio.run(_look(cli)), target)
+    lines = [_line(it, dated=saved is not None) for it in found.diagnoses]
+    lines = lines or ["Nothing was diagnosed." if saved else "Nothing is seen to be stuck."]
+    lines += [f"Not seen on {gap.source}: {gap.reason}" for gap in found.unknown]
+    cli.show(found, "\n".join(map(safe_text, lines)))
+
+
+async def _look(cli: Invocation) -> Snapshot:
+    async with cli.origin() as origin:
+        return await origin.sample()
+
+
+def _live(snapshot: Snapshot, slot: str | None) -> Explanation:
+    if slot is None:
+        return Explanation(snapshot.diagnoses, snapshot.unknown)
+    sources = {f"slot {slot}", *(it.name for it in snapshot.servers if it.slot == slot)}
+    return Explanation(
+        tuple(it for it in snapshot.diagnoses if it.slot == slot),
+        tuple(gap for gap in snapshot.unknown if gap.source in sources),
+    )
+
+
+def _line(diagnosis: Diagnosis, *, dated: bool) -> str:
+    when = f"{format_moment(diagnosis.since_ns)}  " if dated and diagnosis.since_ns else ""
+    where = f"{diagnosis.server}: " if diagnosis.server else ""
+    return f"{when}{where}{diagnosis.message}"

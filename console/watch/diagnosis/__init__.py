@@ -1,0 +1,1 @@
+"""Why something is stuck, worked out from recent snapshots alone."""

@@ -1,0 +1,38 @@
+"""Every rule, and what applies them to snapshots as they come."""
+
+from msgspec.structs import replace
+
+from console.base.redaction import SECRETS
+from console.watch.diagnosis.blame import blamed
+from console.watch.diagnosis.dumps import lingering_dumps
+from console.watch.diagnosis.recent import Recent, Rule
+from console.watch.snapshot import Diagnosis, Snapshot
+
+RULES: tuple[Rule, ...] = (
+    # In the order in which they are shown: what stops work comes before what may.
+    lingering_dumps,
+)
+
+
+def diagnose(recent: Recent) -> tuple[Diagnosis, ...]:
+    earlier = recent.past[-1].diagnoses if recent.past else ()
+    since = {it.key: it.since_ns for it in earlier}
+    found = (blamed(it, recent.now) for rule in RULES for it in rule(recent))
+    return tuple(
+        replace(
+            it,
+            message=SECRETS.text(it.message),
+            since_ns=it.since_ns or since.get(it.key) or recent.now.taken_ns,
+        )
+        for it in found
+    )
+
+
+class Diagnostician:
+    def __init__(self) -> None:
+        self._recent: Recent | None = None
+
+    def diagnosed(self, snapshot: Snapshot) -> Snapshot:
+        recent = self._recent.followed_by(snapshot) if self._recent else Recent(snapshot)
+        self._recent = recent._replace(now=replace(snapshot, diagnoses=diagnose(recent)))
+        return self._recent.now
