@@ -11,7 +11,7 @@ from console.base.redaction import SECRETS
 from console.system.cache import cache_folder
 from tests.support.labs import LabUnderTest
 
-pytest_plugins = ["tests.support.rules"]
+pytest_plugins = ["tests.support.rules", "tests.support.jvms"]
 
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]

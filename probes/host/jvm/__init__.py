@@ -1,0 +1,1 @@
+"""JVMs on this machine, seen with no agent."""

@@ -1,0 +1,125 @@
+"""A thread dump, as HotSpot prints it, made into records."""
+
+import re
+
+from probes.records import Record
+
+# A name may hold quotes and line breaks, but is never followed by an empty line.
+_HEADER = re.compile(
+    r'^"((?:[^\n]|\n(?!\n)){0,2000}?)" #\d+ (?:\[\d+\] )?(daemon )?prio=\d+ os_prio=[^\n"]*?'
+    r'(?: nid=(0x[0-9a-f]{1,16}|\d{1,18})\b[^\n"]*)?$',
+    re.MULTILINE,
+)
+_FRAME = re.compile(r"\tat ([^(]+)\((?:[^/]*/)*([^:]*)(?::(\d{1,9}))?\)")
+_AWAITED = re.compile(
+    r"\t- (?:waiting to lock|parking to wait for|waiting to re-lock in wait\(\)) +<(0x[0-9a-f]+)>"
+)
+_STATE = re.compile(r" +java\.lang\.Thread\.State: (\w+)")
+_DEADLOCK = "\nFound one Java-level deadlock:\n"
+_DEADLOCK_STEP = re.compile(
+    r'^"(.*?)":\n  waiting [^\n]*?(?:object|synchronizer) (0x[0-9a-f]+)[^\n]*\n'
+    r' *(?:in JNI, )?which is held by "(.*?)"$',
+    re.MULTILINE | re.DOTALL,
+)
+_DRIVERS = ("com.mysql.", "org.mariadb.", "org.postgresql.", "com.github.shyiko.mysql.")
+_NOT_THE_APPLICATION = (
+    *_DRIVERS,
+    *("java.", "javax.", "jdk.", "sun.", "com.sun.", "scala.", "kotlin.", "kotlinx."),
+    *("com.zaxxer.hikari.", "org.apache.commons.dbcp", "org.apache.commons.pool", "io.netty."),
+    *("org.springframework.", "org.hibernate.", "org.apache.ibatis.", "org.jooq.", "slick."),
+    *("org.junit.", "junit.", "org.opentest4j.", "org.testng.", "org.scalatest.", "org.assertj."),
+    *("org.apache.maven.", "org.codehaus.plexus.", "org.gradle.", "worker.org.gradle.", "sbt."),
+)
+
+
+class Frame(Record):
+    method: str
+    """With its package and class."""
+    file: str
+    line: int | None = None
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.method
+
+    @property
+    def in_driver(self) -> bool:
+        return self.method.startswith(_DRIVERS)
+
+    @property
+    def in_application(self) -> bool:
+        return not self.method.startswith(_NOT_THE_APPLICATION) and "$$Lambda" not in self.method
+
+    def __str__(self) -> str:
+        return f"{self.method}({self.file}{f':{self.line}' if self.line else ''})"
+
+
+class JavaThread(Record):
+    name: str
+    task: int | None
+    """The kernel's id for it."""
+    state: str
+    frames: tuple[Frame, ...]
+    daemon: bool = False
+    awaits: str | None = None
+    """The address of the lock that it waits for."""
+    deadlock: int | None = None
+    """Threads with the same number wait for each other in a circle."""
+
+    @property
+    def application_frame(self) -> Frame | None:
+        return next((frame for frame in self.frames if frame.in_application), None)
+
+    @property
+    def in_driver(self) -> bool:
+        return any(frame.in_driver for frame in self.frames)
+
+
+def parse_frame(line: str) -> Frame | None:
+    """A line of a dump or of an exception's trace, which names its module before the class."""
+    if not (found := _FRAME.match(line)):
+        return None
+    method = found[1] if "$$Lambda" in found[1] else found[1].rpartition("/")[2]
+    return Frame(method, found[2], int(found[3]) if found[3] else None)
+
+
+def parse_dump(text: str) -> tuple[JavaThread, ...]:
+    """Its Java threads, without the JVM's own. What cannot be understood is passed over."""
+    listing, *deadlocks = text.split(_DEADLOCK)
+    circles = [_circle(part.partition("\nJava stack information")[0]) for part in deadlocks]
+    headers = list(_HEADER.finditer(listing))
+    ends = [*(header.start() for header in headers), len(listing)][1:]
+    threads = [
+        _thread(header, listing[header.end() : end].partition("\n\n")[0])
+        for header, end in zip(headers, ends, strict=True)
+    ]
+    numbers: dict[int, int] = {}
+    for number, circle in enumerate(circles, 1):
+        for name, lock in circle:
+            # A collection between the two parts of a dump moves the locks, so names come first.
+            named = [at for at, it in enumerate(threads) if it.name == name and it.awaits]
+            exact = [at for at in named if threads[at].awaits == lock]
+            numbers |= dict.fromkeys(exact or named, number)
+    return tuple(
+        JavaThread(it.name, it.task, it.state, it.frames, it.daemon, it.awaits, numbers.get(at))
+        for at, it in enumerate(threads)
+    )
+
+
+def _thread(header: re.Match[str], body: str) -> JavaThread:
+    state, awaited, task = _STATE.search(body), _AWAITED.search(body), header[3]
+    return JavaThread(
+        name=header[1],
+        task=int(task, 16 if task.startswith("0x") else 10) if task else None,
+        state=state[1] if state else "RUNNABLE",
+        frames=tuple(filter(None, map(parse_frame, body.split("\n")))),
+        daemon=bool(header[2]),
+        awaits=awaited[1] if awaited else None,
+    )
+
+
+def _circle(report: str) -> list[tuple[str, str]]:
+    """The JVM also lists the threads through which it came upon the circle; they only wait."""
+    steps = _DEADLOCK_STEP.findall(report)
+    first = next((at for at, step in enumerate(steps) if step[0] == steps[-1][2]), 0)
+    return [(name, lock) for name, lock, _ in steps[first:]]
