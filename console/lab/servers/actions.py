@@ -6,10 +6,9 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Literal
 
-from console.base.errors import LabError, Refused, Unknown
-from console.base.files import private_folder
-from console.base.locks import taking_turns
-from console.base.text import counted, format_duration
+from console.base.errors import LabError
+from console.base.text import counted
+from console.base.waiting import all_ended
 from console.lab import history
 from console.lab.actions.registry import action
 from console.lab.context import Lab
@@ -18,16 +17,15 @@ from console.lab.leases.settling import settle_all
 from console.lab.leases.store import Lease, budget_left, read_lease
 from console.lab.pool import ROLES, Role, Slot
 from console.lab.servers.binlogs import archive_and_purge
-from console.lab.servers.files import first_start_file, initialize, is_initialized, recorded_faults
+from console.lab.servers.files import first_start_file, initialize, is_initialized
+from console.lab.servers.lifecycle import check_identity, known_server, stop_process, turn_on
 from console.lab.servers.process import check_port, launch
-from console.lab.slots.idle import ServerCheck, visit, visit_own
+from console.lab.slots.idle import ServerCheck, visit_own
 from console.lab.slots.server_lookup import server_process
+from console.lab.slots.swap import finish_swap
 from console.lab.slots.vacancy import MAX_NAMED_OBSTACLES
-from console.system.stopping import end_process
 from probes.records import ProcessId, Record
 
-STOP_SECONDS = 120.0
-_IDENTITY_SECONDS = 30.0
 _SLOTS_AT_ONCE = 4
 
 Outcome = Literal["started", "already running", "stopped", "killed", "already down", "archived"]
@@ -67,11 +65,11 @@ async def stop_servers(
     async def stop(slot: Slot, roles: Sequence[Role]) -> list[ServerOutcome]:
         if not any(server_process(slot.instance(each)) for each in roles):
             for each in roles:
-                await _known_server(lab, slot, each)
+                await known_server(lab, slot, each)
             return [_outcome(slot, each, "already down") for each in roles]
         async with _maintaining(lab, slot, roles, "stopping servers") as lease:
-            known = [await _known_server(lab, slot, each) for each in roles]
-            return await _together([_stop(lab, lease, slot, *it, crash) for it in known])
+            known = [await known_server(lab, slot, each) for each in roles]
+            return await all_ended([_stop(lab, lease, slot, *it, crash) for it in known])
 
     return await on_each_slot(lab, slot, role, stop)
 
@@ -86,7 +84,7 @@ async def archive_binlogs(
         outcomes = []
         async with _maintaining(lab, slot, roles, "archiving binlogs") as lease:
             for each in roles:
-                await _check_identity(slot, each)
+                await check_identity(slot, each)
             for each in roles:
                 folder, copied, kept = await archive_and_purge(lab, slot, each)
                 detail = f"{counted(copied, 'binlog')} in {folder}"
@@ -108,13 +106,11 @@ async def on_each_slot(
     pool = lab.pool
     slots = pool.slots if slot_id is None else (pool.slot(slot_id),)
     room = asyncio.Semaphore(max(1, min(_SLOTS_AT_ONCE, budget_left(pool))))
-    locks = private_folder(pool.state_folder / "servers")
     outcomes: dict[str, list[ServerOutcome]] = {}
     failures: list[LabError] = []
 
     async def one(slot: Slot) -> None:
-        # The lease keeps other owners out; this keeps out a second command of the same owner.
-        async with room, taking_turns(locks / f"{slot.id}.lock"):
+        async with room, turn_on(lab, slot):
             try:
                 outcomes[slot.id] = await work(slot, ROLES if role is None else (role,))
             except LabError as failure:
@@ -136,10 +132,11 @@ async def start(
     wanted = [role for role in roles if not await _is_running(lab, slot, role)]
     if wanted:
         async with holding(lab, slot.id, reason="starting servers") as lease:
+            finish_swap(lab.pool, slot)
             for role in wanted:
                 if mysqld and not is_initialized(slot.instance(role)):
                     await initialize(lab, mysqld, slot, role)
-            started = await _together([_start(lab, lease, slot, role) for role in wanted])
+            started = await all_ended([_start(lab, lease, slot, role) for role in wanted])
             outcomes.update(zip(wanted, started, strict=True))
     await settle_all(lab, slot=slot.id)  # A killed start leaves its lease behind.
     return list(outcomes.values())
@@ -164,7 +161,7 @@ async def _start(lab: Lab, lease: Lease, slot: Slot, role: Role) -> ServerOutcom
     lab.progress(f"Starting {slot.server_name(role)} on port {slot.instance(role).port}")
     process = await launch(lab, slot.instance(role))
     history.record(lab, "server started", f"{role}, process {process.pid}", lease=lease)
-    await _check_identity(slot, role)
+    await check_identity(slot, role)
     return _outcome(slot, role, "started")
 
 
@@ -176,11 +173,7 @@ async def _stop(
     if process is None:
         return _outcome(slot, role, "already down")
     lab.progress(f"Stopping {slot.server_name(role)}{cut}")
-    if not await end_process(process, crash=crash, seconds=STOP_SECONDS):
-        raise LabError(
-            f"{slot.server_name(role)} (process {process.pid}) still runs "
-            f"{format_duration(STOP_SECONDS)} after the signal; `servers stop --crash` kills it"
-        )
+    await stop_process(slot, role, crash=crash)
     outcome = _outcome(slot, role, "killed" if crash else "stopped")
     detail = f"{role}, process {process.pid}{cut}"
     history.record(lab, "server killed" if crash else "server stopped", detail, lease=lease)
@@ -206,39 +199,6 @@ async def _maintaining(
     async with holding(lab, slot.id, reason=reason) as lease:
         yield lease
     await settle_all(lab, slot=slot.id)
-
-
-async def _known_server(lab: Lab, slot: Slot, role: Role) -> tuple[ProcessId | None, ServerCheck]:
-    """A server's process, or None if it is down. A silent one is known by its files."""
-    instance = slot.instance(role)
-    process = server_process(instance)
-    check = await visit_own(slot, role, lab.config.watch.deadline_seconds)
-    if process is None and check.state != "down":
-        raise Unknown(
-            f"{slot.server_name(role)}: something is on port {instance.port}, "
-            "but no process of this account runs on the server's server.cnf"
-        )
-    if process and not check.identified:
-        for fault in recorded_faults(instance):
-            raise Unknown(f"{slot.server_name(role)} does not answer, and {fault}")
-    return process, check
-
-
-async def _check_identity(slot: Slot, role: Role) -> None:
-    check = await visit(slot, role, _IDENTITY_SECONDS)
-    if not check.identified:
-        kind = Refused if check.state == "down" else Unknown
-        raise kind(f"{slot.server_name(role)} is {check.state}: {check.reason}")
-
-
-async def _together(steps: Sequence[Awaitable[ServerOutcome]]) -> list[ServerOutcome]:
-    """Every step ends, and so stays under the lease, before the first failure is raised."""
-    outcomes = []
-    for result in await asyncio.gather(*steps, return_exceptions=True):
-        if isinstance(result, BaseException):
-            raise result
-        outcomes.append(result)
-    return outcomes
 
 
 def _outcome(slot: Slot, role: Role, outcome: Outcome) -> ServerOutcome:

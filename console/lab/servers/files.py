@@ -25,6 +25,10 @@ from console.system.tools import output_of
 
 LAB_USER = "cdc_lab"
 _SERVER_GROUPS = ("mysqld", "server", "mariadb", "mariadbd", "client-server")
+_DATA_OPTIONS = (
+    "log-bin", "log-bin-index", "relay-log", "aria-log-dir-path", "innodb-data-home-dir",
+    "innodb-log-group-home-dir", "innodb-undo-directory", "innodb-directories",
+)  # fmt: skip
 _LONGEST_SOCKET_PATH = 103  # macOS; Linux allows 107.
 _SMALL_LOG = {"innodb-redo-log-capacity": "8M", "innodb-log-file-size": "8M"}
 
@@ -65,6 +69,15 @@ def recorded_faults(instance: Instance) -> Iterator[str]:
         yield f"{options}: port is not {instance.port}, as pool.json says"
     if [Path(it).resolve() for name, it in given if name == "datadir"] != [instance.datadir]:
         yield f"{options}: datadir is not {instance.datadir}, as pool.json says"
+
+
+def paths_outside_datadir(instance: Instance) -> Iterator[str]:
+    """The options that put data where a copy of the datadir would miss it."""
+    options = options_file(instance)
+    for name, value in read_options(options, _SERVER_GROUPS):
+        place = (instance.datadir / value).resolve()
+        if name in _DATA_OPTIONS and not place.is_relative_to(instance.datadir):
+            yield f"{options}: {name} is outside the datadir"
 
 
 async def initialize(lab: Lab, mysqld: Path, slot: Slot, role: Role) -> None:

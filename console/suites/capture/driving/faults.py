@@ -10,7 +10,7 @@ from console.base.errors import Unknown
 from console.base.files import PRIVATE, json_bytes, publish
 from console.lab import history
 from console.lab.pool import Login
-from console.lab.servers.actions import STOP_SECONDS
+from console.lab.servers.lifecycle import STOP_SECONDS
 from console.lab.servers.process import launch
 from console.lab.slots.idle import SlotObserver
 from console.lab.slots.server_lookup import server_process

@@ -1,0 +1,78 @@
+"""Telling whether a server's data has changed, and which of its globals a restart would lose."""
+
+import re
+from collections.abc import Callable
+
+from probes.mysql.fingerprint import SYSTEM_SCHEMAS, Select, text_of
+
+_WRITES = re.compile(
+    r"Com_(insert|update|delete|replace|load|truncate|create|alter|drop|rename|import|xa_commit"
+    r"|grant|revoke).*|gtid_(executed|binlog_pos)"
+)
+_COLUMNS = (
+    "SELECT table_schema, table_name, column_name, data_type FROM information_schema.columns "
+    "WHERE table_schema NOT IN {schemas} ORDER BY ordinal_position"
+)
+_TABLES = (
+    "SELECT table_schema, table_name, table_type FROM information_schema.tables "
+    "WHERE table_schema NOT IN {schemas} AND table_type NOT IN ('VIEW', 'TEMPORARY') "
+    "AND engine NOT IN ('FEDERATED', 'SPIDER', 'CONNECT', 'MEMORY')"
+)
+_SET_WHILE_RUNNING = {
+    "mysql": "SELECT variable_name FROM performance_schema.variables_info "
+    "JOIN performance_schema.global_variables USING (variable_name) "
+    "WHERE variable_source = 'DYNAMIC'",
+    "mariadb": "SELECT LOWER(variable_name) FROM information_schema.system_variables "
+    "WHERE global_value_origin = 'SQL'",
+}
+
+
+async def write_counts(select: Select) -> list[str]:
+    """Cheap. While the server runs on and these stay the same, nothing was written."""
+    rows = [
+        *await select("SHOW GLOBAL STATUS LIKE 'Com%'"),
+        *await select("SHOW GLOBAL VARIABLES LIKE 'gtid%'"),
+    ]
+    return [text_of(value) for name, value in rows if _WRITES.fullmatch(text_of(name))]
+
+
+async def row_digests(select: Select, skip: Callable[[str, str], bool]) -> dict[str, str]:
+    """For each table, a value that is the same for the same rows. It reads them all."""
+    columns: dict[tuple[str, str], list[str]] = {}
+    for row in await select(_COLUMNS.format(schemas=SYSTEM_SCHEMAS)):
+        schema, table, column, kind = map(text_of, row)
+        # A FLOAT's own text has only six digits.
+        value = _quoted(column) + (" + 0e0" if kind == "float" else "")
+        columns.setdefault((schema, table), []).append(f"QUOTE(CAST({value} AS BINARY))")
+    digests = {}
+    for row in await select(_TABLES.format(schemas=SYSTEM_SCHEMAS)):
+        schema, table, kind = map(text_of, row)
+        if skip(schema, table):
+            continue
+        whole = ", ',', ".join(columns.get((schema, table), ["NULL"]))
+        digest = f"CAST(CONV(LEFT(SHA2(CONCAT({whole}), 256), 16), 16, 10) AS UNSIGNED)"
+        history = " FOR SYSTEM_TIME ALL" if kind == "SYSTEM VERSIONED" else ""
+        # A row too long to join has no digest, and must then equal nothing.
+        [totals] = await select(
+            f"SELECT COUNT(*), SUM(IFNULL({digest}, UUID_SHORT())) "
+            f"FROM {_quoted(schema)}.{_quoted(table)}{history}"
+        )
+        digests[f"{schema}.{table}"] = " ".join(map(text_of, totals))
+    return digests
+
+
+async def globals_set_while_running(select: Select, engine: str) -> dict[str, str | None]:
+    names = [text_of(name) for (name,) in await select(_SET_WHILE_RUNNING[engine])]
+    return await global_values(select, [it for it in names if not it.startswith("gtid_")])
+
+
+async def global_values(select: Select, names: list[str]) -> dict[str, str | None]:
+    if not names:
+        return {}
+    [values] = await select("SELECT " + ", ".join(f"@@GLOBAL.{_quoted(it)}" for it in names))
+    texts = (None if it is None else text_of(it) for it in values)
+    return dict(zip(names, texts, strict=True))
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
