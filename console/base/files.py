@@ -41,6 +41,22 @@ def remove_drafts(folder: Path, name: str = "*") -> None:
 
 
 @contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """A failed write names no file by itself."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+
+
+def disk_of(path: Path) -> Path:
+    """The mount point above a path, which need not exist."""
+    path = path.resolve()
+    return next(it for it in (path, *path.parents) if os.path.ismount(it))
+
+
+@contextmanager
 def _written_aside(path: Path, mode: int) -> Iterator[tuple[BinaryIO, Path]]:
     sibling = sibling_of(path)
     try:

@@ -8,7 +8,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from console.base.errors import LabError, as_lab_error
-from console.base.files import open_private, private_folder
+from console.base.files import private_folder
 from console.base.redaction import SECRETS
 from console.base.waiting import Tries, uninterrupted
 from console.lab.pool import Slot
@@ -33,8 +33,7 @@ class CaseRun:
         """Private until the case ends; then it is redacted and published."""
         self.passed: bool | None = None
         """For the progress display. Only the judge decides the verdict."""
-        planned = next(case for case in run.record.plan.cases if case.name == self.name)
-        self.lines = planned.steps or (self.name,)
+        self.lines = run.planned[self.name].steps or (self.name,)
         """The names under which its progress is shown."""
         self._workers: list[WorkerProcess] = []
         self._registered: list[registry.Registration] = []
@@ -93,7 +92,7 @@ class CaseRun:
     async def _start(
         self, outcome: WorkerOutcome, cwd: Path, variables: Mapping[str, str]
     ) -> WorkerProcess:
-        with open_private(outcome.raw_log) as log:
+        with self.run.output.pipe_to(outcome.raw_log) as log:
             self.run.save()  # Before the start, so that a crash still finds the log.
             try:
                 child = await spawn_group(
@@ -103,7 +102,8 @@ class CaseRun:
                 self.outcome.launch_failed = True
                 raise LabError(f"cannot start {as_lab_error(error)}") from error
         outcome.pid = child.pid
-        self._workers.append(WorkerProcess(child, outcome, variables[WORKER_VARIABLE]))
+        mark = variables[WORKER_VARIABLE]
+        self._workers.append(WorkerProcess(child, outcome, mark, self.run.output))
         return self._workers[-1]
 
     def register(
@@ -139,6 +139,10 @@ class CaseRun:
         gone = await asyncio.gather(*(worker.stop() for worker in self._workers))
         for worker in self._workers:
             self.run.live_log.finish(worker.outcome.raw_log)
+            if loss := worker.outcome.log_loss:
+                self.run.gap(
+                    f"{self.outcome.folder}/{worker.outcome.log_name} is not whole: {loss}"
+                )
         return all(gone)
 
     def forget_workers(self) -> None:
@@ -167,8 +171,8 @@ class CaseRun:
         return False
 
     def show(self, state: CaseState, *, only_if: CaseState | None = None) -> None:
-        for line in self.run.record.status.cases:
-            if line.name in self.lines and only_if in (None, line.state):
+        for line in map(self.run.line, self.lines):
+            if only_if in (None, line.state):
                 self.run.update_case(line.name, state=state)
 
     def step(self, name: str, state: CaseState, detail: str = "") -> None:
@@ -180,7 +184,7 @@ class CaseRun:
 
     def milestone(self, name: str, at_ns: int | None = None, *, step: str | None = None) -> None:
         """Add to the case's timeline. Only the first of each name counts."""
-        line = next(it for it in self.run.record.status.cases if it.name == (step or self.name))
+        line = self.run.line(step or self.name)
         if all(known.name != name for known in line.milestones):
             milestones = (*line.milestones, Milestone(name, at_ns or time.time_ns()))
             self.run.update_case(line.name, milestones=milestones)

@@ -24,6 +24,8 @@ class WorkerOutcome(msgspec.Struct):
     exit_code: int | None = None
     exit_ns: int | None = None
     timed_out: bool = False
+    log_loss: str | None = None
+    """Why the log lacks some of what it wrote."""
     cleanup: dict[str, Any] | None = None
     """In the batch tools' shape."""
 
@@ -70,3 +72,5 @@ class RunRecord(msgspec.Struct):
     notes: list[str] = field(default_factory=list)
     secrets: list[str] = field(default_factory=list)
     memo: dict[str, Any] = field(default_factory=dict)
+    serial: int = 0
+    """The number of the last save that this holds."""

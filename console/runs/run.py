@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from console.base.documents import write_state
 from console.base.files import publish
 from console.base.redaction import SECRETS
 from console.evidence.bundle import Ending, Withheld, publish_file, redacted_json
@@ -16,10 +16,13 @@ from console.lab.context import Lab
 from console.lab.leases.store import Lease
 from console.lab.pool import Slot
 from console.lab.slots.idle import SlotObserver
+from console.runs.candidate_guard import CandidateGuard
+from console.runs.journal import Journal
 from console.runs.live_log import LiveLog
+from console.runs.output import Output
 from console.runs.records import RunRecord
-from console.runs.summary import LIVE_LOG_NAME, record_path, run_folder
-from console.watch.snapshot import LiveTable
+from console.runs.summary import LIVE_LOG_NAME, run_folder
+from console.watch.snapshot import CaseStatus, LiveTable
 
 MAX_TABLE_ROWS = 50
 # A late reading costs a screen one refresh, but a run its verdict.
@@ -43,6 +46,11 @@ class Run:
         self.ending: Ending | None = None
         """Known from `clean_up` on."""
         self.live_log = LiveLog(self.private / LIVE_LOG_NAME)
+        self.output = Output(self.private)
+        self.journal = Journal(self.private, record)
+        self.candidate_guard = CandidateGuard()
+        self.planned = {case.name: case for case in record.plan.cases}
+        self._line_numbers = {it.name: number for number, it in enumerate(record.status.cases)}
         SECRETS.add(*record.secrets)
 
     @property
@@ -51,7 +59,7 @@ class Run:
         return self.record.memo
 
     def save(self) -> None:
-        write_state(record_path(self.lab.pool, self.id), self.record)
+        self.journal.save(durable=True)
 
     def keep_secret(self, secret: str) -> str:
         """Redact a secret that the suite made, even if another process closes the bundle."""
@@ -101,13 +109,19 @@ class Run:
         self.update(tables=tuple(tables.values()))
 
     def update(self, **changes: Any) -> None:
+        """Progress never fails its caller: the next save makes up for what a full disk refused."""
         if (status := replace(self.record.status, **changes)) != self.record.status:
             self.record.status = status
-            self.save()
+            with suppress(OSError):
+                self.journal.save(durable=False)
+
+    def line(self, name: str) -> CaseStatus:
+        """The progress of a case, or of one of its steps."""
+        return self.record.status.cases[self._line_numbers[name]]
 
     def update_case(self, name: str, **changes: Any) -> None:
         """Change one line of the run's progress. A change of state notes its time."""
-        status = next(case for case in self.record.status.cases if case.name == name)
+        status = self.line(name)
         if changes.get("state") == "running" and status.started_ns is None:
             changes.setdefault("started_ns", time.time_ns())
         if changes.get("state") in ("done", "failed", "skipped"):
@@ -116,5 +130,7 @@ class Run:
                 changes.setdefault("finished_ns", time.time_ns())
         if "detail" in changes:
             changes["detail"] = SECRETS.text(changes["detail"])
-        changed = replace(status, **changes)
-        self.update(cases=tuple(changed if it is status else it for it in self.record.status.cases))
+        if (changed := replace(status, **changes)) != status:
+            lines = list(self.record.status.cases)
+            lines[self._line_numbers[name]] = changed
+            self.update(cases=tuple(lines))

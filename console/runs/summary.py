@@ -3,20 +3,26 @@
 import os
 import re
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from console.base.documents import read_state
 from console.base.errors import BadInput
 from console.evidence.verdict import Verdict
 from console.lab.pool import Pool
-from console.watch.snapshot import Reading, RunStatus
+from console.watch.snapshot import CaseStatus, Reading, RunStatus
 from probes.host.processes import is_alive
 from probes.records import ProcessId, Record
 
 LIVE_LOG_NAME = "run.log"
+RECORD_NAME, CHANGES_NAME = "record.json", "changes.jsonl"
+LAST_WORDS_NAME = "last-words"
+_GONE = "its supervisor is gone"
 _RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{4}")
 
 
@@ -39,11 +45,26 @@ class RunSummary(Record):
     status: RunStatus
     verdict: Verdict | None = None
     findings: tuple[str, ...] = ()
+    serial: int = 0
+    last_words: str = ""
+    """Why its supervisor gave up, if it could say. From a file of its own."""
 
     def current(self) -> RunStatus:
         if self.status.state == "running" and not is_alive(self.supervisor):
-            return replace(self.status, state="orphaned", phase="its supervisor is gone")
+            return replace(self.status, state="orphaned", phase=self.last_words or _GONE)
         return self.status
+
+
+class StatusChange(Record):
+    """The part of a line of `changes.jsonl` that consoles read. The record has the version."""
+
+    serial: int
+    status: RunStatus
+    """Without its cases."""
+    lines: dict[int, CaseStatus]
+
+
+Change = TypeVar("Change", bound=StatusChange)
 
 
 class RunResult(Record):
@@ -57,7 +78,7 @@ class RunResult(Record):
 def result_of(summary: RunSummary) -> RunResult:
     status = summary.current()
     if status.state == "orphaned":
-        finding = f"its supervisor is gone; `labdeck stop {status.id}` closes the bundle"
+        finding = f"{status.phase}; `labdeck stop {status.id}` closes the bundle"
         return RunResult(status.id, status.bundle, "evidence_incomplete", (finding,))
     return RunResult(status.id, status.bundle, summary.verdict, summary.findings)
 
@@ -72,7 +93,7 @@ def run_folder(pool: Pool, run: str) -> Path:
 
 
 def record_path(pool: Pool, run: str) -> Path:
-    return run_folder(pool, run) / "record.json"
+    return run_folder(pool, run) / RECORD_NAME
 
 
 def open_marker(pool: Pool, run: str) -> Path:
@@ -88,7 +109,47 @@ def run_ids(pool: Pool, *, only_open: bool = False) -> list[str]:
 
 
 def read_summary(pool: Pool, run: str) -> RunSummary | None:
-    return read_state(record_path(pool, run), RunSummary)
+    folder = run_folder(pool, run)
+    lines = read_changes(folder)
+    summary = read_state(folder / RECORD_NAME, RunSummary)
+    if summary is None or summary.status.state == "ended":
+        return summary
+    changes = changes_after(summary.serial, lines, StatusChange)
+    return replace(
+        summary,
+        status=with_changes(summary.status, changes),
+        serial=changes[-1].serial if changes else summary.serial,
+        last_words=_bytes_if_any(folder / LAST_WORDS_NAME).decode(errors="replace").strip(),
+    )
+
+
+def read_changes(folder: Path) -> list[bytes]:
+    """Read these before the record, which may take them in at any moment."""
+    return _bytes_if_any(folder / CHANGES_NAME).splitlines()
+
+
+def _bytes_if_any(path: Path) -> bytes:
+    with suppress(FileNotFoundError):
+        return path.read_bytes()
+    return b""
+
+
+def changes_after(serial: int, lines: Sequence[bytes], kind: type[Change]) -> list[Change]:
+    decoder, changes = msgspec.json.Decoder(kind, dec_hook=lambda to, it: to(it)), []
+    with suppress(msgspec.DecodeError):  # The last line may be half written.
+        for line in lines:
+            if (change := decoder.decode(line)).serial > serial:
+                changes.append(change)
+    return changes
+
+
+def with_changes(status: RunStatus, changes: Sequence[StatusChange]) -> RunStatus:
+    lines = list(status.cases)
+    for change in changes:
+        status = change.status
+        for number, line in change.lines.items():
+            lines[number] = line
+    return replace(status, cases=tuple(lines))
 
 
 def find_run(pool: Pool, typed: str) -> RunSummary:

@@ -5,6 +5,7 @@ import signal
 import time
 
 from console.lab.slots.server_lookup import is_server_command
+from console.runs.output import Output
 from console.runs.records import WorkerOutcome
 from console.system import stopping
 from probes.host import processes
@@ -15,12 +16,13 @@ RUN_VARIABLE, WORKER_VARIABLE = "LABDECK_RUN", "LABDECK_WORKER"
 
 class WorkerProcess:
     def __init__(
-        self, child: asyncio.subprocess.Process, outcome: WorkerOutcome, mark: str
+        self, child: asyncio.subprocess.Process, outcome: WorkerOutcome, mark: str, output: Output
     ) -> None:
         self.pid = child.pid
         self.outcome = outcome
         self._child = child
         self._mark = mark
+        self._output = output
         self._exit = asyncio.create_task(self._note_exit())
 
     @property
@@ -51,6 +53,7 @@ class WorkerProcess:
             cleanup = await stopping.end_processes(self._members, grace_seconds)
             self.outcome.cleanup = {"group": self.pid, **cleanup}
             await self.wait(1.0)
+            self.outcome.log_loss = await self._output.catch_up(self.outcome.raw_log)
         return bool(self.outcome.cleanup["confirmed_exited"])
 
     def _members(self) -> list[Process]:
@@ -62,6 +65,7 @@ class WorkerProcess:
     async def _note_exit(self) -> None:
         self.outcome.exit_code = await self._child.wait()
         self.outcome.exit_ns = time.time_ns()
+        await self._output.catch_up(self.outcome.raw_log)  # Whoever waits may read its log next.
 
 
 def marked_with(variable: str, value: str) -> list[Process]:

@@ -42,6 +42,7 @@ async def wind_down(run: Run, suite: Suite[Any], cases: Sequence[CaseRun]) -> No
     for case, gone in zip(unfinished, all_gone, strict=True):
         if not gone:
             quarantine(case)
+    run.output.close()
     with _as_gap(run, "cleaning up"):
         await suite.clean_up(run)
     for case in unfinished:
@@ -111,12 +112,14 @@ def _mark_ended(run: Run, manifest: bundle.Manifest, judgement: Judgement) -> No
         verdict=manifest.verdict,
     )
     run.record.verdict, run.record.findings = manifest.verdict, manifest.findings
-    run.update(
+    run.record.status = replace(
+        status,
         state="ended",
         verdict=manifest.verdict,
         finished_ns=outcome.finished_ns,
         phase=outcome.ending,
     )
+    run.save()
     open_marker(run.lab.pool, run.id).unlink(missing_ok=True)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from console.base.documents import read_state
 from console.base.errors import BadInput, Refused, Unknown
 from console.base.files import remove_drafts
 from console.base.locks import locked
@@ -20,6 +19,7 @@ from console.lab.leases.holding import using
 from console.lab.leases.store import Lease, read_lease
 from console.lab.slots.registry import Registry
 from console.runs.case import CaseRun
+from console.runs.journal import read_record
 from console.runs.records import RunRecord
 from console.runs.suite import Suite
 from console.runs.summary import (
@@ -27,7 +27,6 @@ from console.runs.summary import (
     find_run,
     open_marker,
     read_summary,
-    record_path,
     result_of,
     run_folder,
 )
@@ -37,7 +36,7 @@ from console.runs.supervision.opening import reopen_run
 from console.runs.worker import RUN_VARIABLE, marked_with
 from console.system.stopping import end_process, end_processes
 from probes.host import processes
-from probes.records import Process
+from probes.records import Process, ProcessId
 
 _POLL_SECONDS = 0.1
 STOP_WAIT_SECONDS = 120.0
@@ -65,19 +64,28 @@ async def stop(lab: Lab, typed: str, make_suite: SuiteMaker) -> RunResult:
         history.record(lab, "stop asked", run=run, owner=summary.status.owner)
         lab.progress(f"stopping run {run}")
         supervisor = summary.supervisor
-        if not await end_process(supervisor, crash=False, seconds=STOP_WAIT_SECONDS):
+        if not await _ends_when_asked(lab, run, supervisor):
             await end_process(supervisor, crash=True, seconds=STOP_WAIT_SECONDS)
         # Before any write or any code of the suite's: a worker may be what is filling the disk.
         cleanup = await end_processes(lambda: _orphans(lab, run))
         if processes.is_alive(supervisor):
             raise Unknown(f"the supervisor of run {run}, process {supervisor.pid}, does not die")
         with locked(run_folder(lab.pool, run) / "closing.lock"):
-            record = read_state(record_path(lab.pool, run), RunRecord)
+            record = read_record(run_folder(lab.pool, run))
             if record and record.status.state != "ended":
                 suite = make_suite(record.status.suite, record.options)
                 await _close_orphan(lab, record, suite, cleanup)
     open_marker(lab.pool, run).unlink(missing_ok=True)
     return result_of(find_run(lab.pool, run))
+
+
+async def _ends_when_asked(lab: Lab, run: str, supervisor: ProcessId) -> bool:
+    """One that is still publishing cases is slow, and not hung."""
+    serial = find_run(lab.pool, run).serial
+    while not await end_process(supervisor, crash=False, seconds=STOP_WAIT_SECONDS):
+        if serial == (serial := find_run(lab.pool, run).serial):
+            return False
+    return True
 
 
 async def _close_orphan(
@@ -90,6 +98,9 @@ async def _close_orphan(
         for folder in {(run.bundle / case.folder).parent for case in record.cases}:
             remove_drafts(folder)
         run.gap("the run's supervisor died, so nobody saw how its workers ended")
+        if last_words := find_run(lab.pool, run.id).last_words:
+            run.note(last_words)
+        await run.output.wait_for_last_lines()
         with suppress(BadInput):  # The supervisor may have died before it had a candidate.
             run.candidate = load_candidate(run.bundle / CANDIDATE_FOLDER)
         cases = [CaseRun(run, outcome) for outcome in record.cases]

@@ -15,7 +15,6 @@ from console.base.redaction import SECRETS
 from console.base.waiting import Tries, uninterrupted
 from console.evidence.bundle import publish_case
 from console.lab import history
-from console.lab.candidates.candidate import check_candidate
 from console.lab.leases import store
 from console.lab.leases.settling import POLL_SECONDS
 from console.lab.leases.store import same_lease
@@ -46,6 +45,7 @@ async def _run_case(suite: Suite[Any], case: CaseRun) -> str | None:
     """Gives the reason why the slot can take no further case, if there is one."""
     run, outcome = case.run, case.outcome
     outcome.started_ns = time.time_ns()
+    run.journal.follow(outcome)
     run.log(f"{case.name} starts" + (f" on slot {outcome.slot}" if outcome.slot else ""))
     if case.lines == (case.name,):
         case.show("running")
@@ -91,7 +91,7 @@ def describe_failure(run: Run, error: Exception) -> str:
 
 async def _check_candidate(run: Run) -> None:
     if run.candidate:
-        await asyncio.to_thread(check_candidate, run.candidate)
+        await run.candidate_guard.check(run.candidate)
 
 
 async def _admit(case: CaseRun) -> None:
@@ -124,7 +124,9 @@ def quarantine(case: CaseRun) -> None:
 async def publish(suite: Suite[Any], case: CaseRun) -> None:
     run, outcome = case.run, case.outcome
     outcome.finished_ns = outcome.finished_ns or time.time_ns()
-    run.save()  # So that whoever closes the run after a crash publishes the same.
+    run.journal.follow(outcome)
+    # So that whoever closes the run after a crash publishes the same.
+    run.journal.save(durable=outcome.driven)
     target = run.bundle / outcome.folder
     started = (it for it in outcome.workers if it.pid or outcome.interrupted)
     withheld = await asyncio.to_thread(
@@ -140,7 +142,7 @@ async def publish(suite: Suite[Any], case: CaseRun) -> None:
         run.note(finding)
     outcome.published = True
     _show_end(case)
-    run.save()
+    run.journal.save(durable=outcome.driven)
     if withheld:
         run.log(f"the withheld files stay private in {case.staging}")
     else:
@@ -153,7 +155,7 @@ def _show_end(case: CaseRun) -> None:
     failed = bool(trouble) or case.passed is False
     if outcome.started_ns:
         case.run.log(f"{case.name} ended" + (f": {trouble}" if trouble else ""))
-    for line in case.run.record.status.cases:
-        if line.name in case.lines and line.state in ("waiting", "running", "draining"):
+    for line in map(case.run.line, case.lines):
+        if line.state in ("waiting", "running", "draining"):
             state = "skipped" if line.state == "waiting" else "failed" if failed else "done"
             case.run.update_case(line.name, state=state, detail=trouble or line.detail)

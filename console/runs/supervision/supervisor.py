@@ -20,6 +20,7 @@ from console.runs.run import Run
 from console.runs.suite import Suite
 from console.runs.summary import Order
 from console.runs.supervision.closing import close, wind_down
+from console.runs.supervision.last_words import last_words
 from console.runs.supervision.loop import describe_failure, run_lane
 from console.runs.supervision.opening import check_new_bundle, open_run
 from console.runs.supervision.slots import SlotTaker
@@ -50,6 +51,7 @@ async def supervise_run(
         except BaseException:
             await taker.give_up()
             raise
+        held.enter_context(last_words(run.private))
         lab.on_progress = lambda progress: run.phase(progress.text)
         cases = [CaseRun(run, outcome) for outcome in run.record.cases]
         over = asyncio.Event()
