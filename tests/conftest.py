@@ -20,6 +20,7 @@ settings.load_profile("repeatable")
 
 SERVER_FIXTURES = {"mariadb_lab", "mysql_lab", "own_lab", "postgres", "minio"}
 SERVER_FIXTURES |= {"mariadb_servers", "mysql_servers"}
+PERSONAL = ("NO_COLOR", "SSH_CONNECTION", "SSH_TTY", "SUDO_USER")
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
@@ -46,7 +47,7 @@ def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         cache = cache_folder().parent
         for name in list(os.environ):
-            if name.startswith(("LABDECK_", "XDG_", "MYSQL_", "PG", "CDC_")) or name == "NO_COLOR":
+            if name.startswith(("LABDECK_", "XDG_", "MYSQL_", "PG", "CDC_")) or name in PERSONAL:
                 patch.delenv(name)
         patch.setenv("XDG_CACHE_HOME", str(cache))
         patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))

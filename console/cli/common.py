@@ -49,7 +49,7 @@ def common_options() -> list[click.Parameter]:
     return [
         option(["--config"], type=PATH, metavar="FILE", help="labdeck.toml, or a bare pool.json."),
         option(["--host"], metavar="SSH_HOST", help="Work on the lab of another host."),
-        option(["--owner"], help="Who you are. Default: LABDECK_OWNER, else your login name."),
+        option(["--owner"], help="Who you are. Default: LABDECK_OWNER, else your login."),
         option(["--readonly"], is_flag=True, help="Refuse everything that changes the lab."),
         option(["--json", "as_json"], is_flag=True, help="Print one JSON value."),
     ]

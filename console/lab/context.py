@@ -1,6 +1,5 @@
 """What every action is given: the lab, who is asking, and where progress goes."""
 
-import getpass
 import os
 from collections.abc import Callable
 from functools import cached_property
@@ -9,10 +8,9 @@ from pathlib import Path
 from console.base.errors import BadInput
 from console.base.redaction import SECRETS
 from console.config import CONFIG_NAME, Config, ConfigFile, find_config, load_config
+from console.lab import people
 from console.lab.pool import Pool, load_pool
 from probes.records import Record
-
-MAX_OWNER_LENGTH = 200
 
 
 class Progress(Record, tag="progress"):
@@ -33,16 +31,22 @@ class Lab:
         on_progress: Callable[[Progress], None] | None = None,
     ) -> None:
         self._given_path = config_path
-        self._given_owner = owner
+        self.given_owner = owner or os.environ.get(people.OWNER_VARIABLE)
         self.readonly = readonly
         self.on_progress = on_progress
 
-    @cached_property
+    @property
     def owner(self) -> str:
-        owner = (self._given_owner or os.environ.get("LABDECK_OWNER") or getpass.getuser()).strip()
-        if not owner or not owner.isprintable() or len(owner) > MAX_OWNER_LENGTH:
-            raise BadInput(f"an owner is 1 to {MAX_OWNER_LENGTH} printable characters")
-        return owner
+        return people.checked_owner(self.given_owner or self._default_owner)
+
+    @property
+    def owner_abroad(self) -> str:
+        """The owner to send to another host."""
+        return people.checked_owner(self.given_owner or people.default_owner_abroad())
+
+    @cached_property
+    def _default_owner(self) -> str:
+        return people.default_owner()
 
     @cached_property
     def config_path(self) -> Path | None:

@@ -1,8 +1,11 @@
 """What a run will do, as its suite planned it."""
 
 from pathlib import Path
+from typing import Literal
 
 from probes.records import Engine, Record
+
+Observe = Literal["inside", "outside"]
 
 
 class PlannedCase(Record):
@@ -13,6 +16,8 @@ class PlannedCase(Record):
     """Cases of one lane run in order on one slot. None deals the cases out to the slots in turn."""
     steps: tuple[str, ...] = ()
     """Parts that share this case's workers, and are shown in its place."""
+    observe: Observe = "inside"
+    """`outside`: while it runs, labdeck makes no connection to its servers."""
 
 
 class Plan(Record):

@@ -1,6 +1,7 @@
 """The console on a lab: live, with no command, or as it was, with `replay`."""
 
 import asyncio
+import os
 from pathlib import Path
 
 import click
@@ -9,12 +10,15 @@ from console.cli.common import PATH, Invocation, command
 from console.watch.origins.origin import Origin
 from console.watch.origins.replay import ReplayOrigin
 from screens.entry.launch import refuse_json, show
+from screens.entry.naming import ask_for_a_name
 
 
 @command("console")
 def lab(cli: Invocation) -> None:
     """Open the console on the lab here and on each host in the config, or on `--host` alone."""
     refuse_json(cli)
+    if not cli.host and os.isatty(0):
+        ask_for_a_name(cli.lab)
     asyncio.run(show(_origins(cli), cli.lab))
 
 

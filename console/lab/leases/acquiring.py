@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from console.base.errors import BadInput, LabError, Refused, Unknown
 from console.base.text import format_duration
 from console.base.waiting import Tries
-from console.lab import history
+from console.lab import history, people
 from console.lab.context import Lab
 from console.lab.leases import queue, store
 from console.lab.leases.settling import POLL_SECONDS, settle_all
@@ -54,6 +54,11 @@ def held_by(lease: Lease) -> str:
     return f"slot {lease.slot} is {state} under {lease.owner}'s lease {lease.id}{reason}"
 
 
+def way_back_to(lab: Lab, lease: Lease) -> str:
+    is_a_persons = lease.note.ours and not lease.note.keeper
+    return people.way_back(lease.owner, lab.owner) if is_a_persons else ""
+
+
 async def _take_one(
     lab: Lab, claim: Claim, slots: Sequence[Slot], ticket: queue.Ticket | None
 ) -> Lease:
@@ -66,7 +71,8 @@ async def _take_one(
     for slot in slots:
         try:
             if lease := read_lease(lab.pool, slot.id):
-                raise Refused(held_by(lease) + waits_for.get(slot.id, ""))
+                hint = way_back_to(lab, lease)
+                raise Refused(held_by(lease) + waits_for.get(slot.id, "") + (hint and f".{hint}"))
             return await _take(lab, claim, slot, ticket, idle_so_far)
         except (Refused, Unknown) as refusal:
             refusals.append(refusal)

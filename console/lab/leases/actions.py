@@ -10,7 +10,7 @@ from console.lab import history
 from console.lab.actions.registry import action
 from console.lab.context import Lab
 from console.lab.leases import store
-from console.lab.leases.acquiring import Claim, held_by, take_lease
+from console.lab.leases.acquiring import Claim, held_by, take_lease, way_back_to
 from console.lab.leases.holding import refuse_under_a_run, refuse_under_a_runner
 from console.lab.leases.settling import Settlement, drain, settle
 from console.lab.leases.store import Lease, read_lease, same_lease
@@ -42,7 +42,7 @@ async def acquire(
     if repair and slot is None:
         raise BadInput("name the slot to repair")
     _check_new_token_file(token_file)
-    claim = Claim(slot, _checked_reason(reason), _checked_ttl(ttl_seconds), repair)
+    claim = Claim(slot, checked_reason(reason), _checked_ttl(ttl_seconds), repair)
     lease = await take_lease(lab, claim, wait_seconds)
     if token_file:
         try:
@@ -88,9 +88,7 @@ async def release(
     target = named_lease(lab, slot, lease) if lease and not token_file else None
     target = target or own_lease(lab, slot, token_file, lease)
     forced = not token_file and not target.belongs_to(lab.owner)
-    reason = _checked_reason(
-        reason, needed_for="releasing someone else's lease" if forced else None
-    )
+    reason = checked_reason(reason, needed_for="releasing someone else's lease" if forced else None)
     if quarantine := target.quarantine():
         raise Refused(f"slot {slot} is quarantined ({quarantine}); `labdeck clear` lifts that")
     refuse_under_a_runner(target)
@@ -114,7 +112,7 @@ async def takeover(
     lab: Lab, *, slot: str, lease: str, reason: str, token_file: Path | None = None
 ) -> Grant:
     """Move a lease to the caller without freeing the slot. The old token stops working."""
-    reason = _checked_reason(reason, needed_for="a takeover")
+    reason = checked_reason(reason, needed_for="a takeover")
     _check_new_token_file(token_file)
     target = named_lease(lab, slot, lease)
     refuse_under_a_runner(target)
@@ -133,7 +131,7 @@ async def takeover(
 @action
 async def clear(lab: Lab, *, slot: str, reason: str, lease: str | None = None) -> Settlement:
     """Lift a quarantine and end its lease, once the slot is seen idle."""
-    reason = _checked_reason(reason, needed_for="clearing a quarantine")
+    reason = checked_reason(reason, needed_for="clearing a quarantine")
     target = named_lease(lab, slot, lease)
     if not target.quarantine():
         raise Refused(f"{held_by(target)}, and is not quarantined")
@@ -163,8 +161,8 @@ def own_lease(
     lease = named_lease(lab, slot, identity)
     if not lease.belongs_to(lab.owner):
         raise Refused(
-            f"{held_by(lease)}. {lab.owner} has no token for it: pass --token-file, "
-            f"or use `release` or `takeover` with --lease {lease.id} --reason ..."
+            f"{held_by(lease)}.{way_back_to(lab, lease)} {lab.owner} has no token for it: pass "
+            f"--token-file, or use `release` or `takeover` with --lease {lease.id} --reason ..."
         )
     return lease
 
@@ -173,7 +171,7 @@ def _grant(lease: Lease) -> Grant:
     return Grant(lease.slot, lease.id, lease.owner, lease.note.expires_ns)
 
 
-def _checked_reason(reason: str, needed_for: str | None = None) -> str:
+def checked_reason(reason: str, needed_for: str | None = None) -> str:
     if needed_for and not reason.strip():
         raise BadInput(f"{needed_for} needs a reason")
     if len(reason) > MAX_REASON_LENGTH:

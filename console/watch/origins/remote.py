@@ -178,4 +178,4 @@ async def _worded(channel: AbstractAsyncContextManager[R], failure: str) -> Asyn
 def remote_origin(lab: Lab, name: str, *, patient: bool = False) -> RemoteOrigin:
     """The config's `[[hosts]]` entry of that name, else the SSH host of that name."""
     host = next((host for host in lab.config.hosts if host.name == name), Host(name=name))
-    return RemoteOrigin(host, owner=lab.owner, readonly=lab.readonly, patient=patient)
+    return RemoteOrigin(host, owner=lab.owner_abroad, readonly=lab.readonly, patient=patient)
