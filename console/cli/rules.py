@@ -3,13 +3,13 @@
 import click
 
 from console.cli.common import common_options
-from console.cli.rule_commands import ledger, plans
+from console.cli.rule_commands import ledger, plans, service
 
 rules = click.Group(
     "rules",
     [
         it
-        for module in (plans, ledger)
+        for module in (plans, ledger, service)
         for it in vars(module).values()
         if isinstance(it, click.Command)
     ],

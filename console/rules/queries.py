@@ -44,7 +44,7 @@ async def list_rule_runs(lab: Lab, *, before: int | None = None, limit: int = 50
         return RuleRunPage([], note=LEDGER_STOPPED if exists else None)
     from console.rules.ledger import runs
 
-    async with _reading(config) as ledger:
+    async with reading_ledger(config) as ledger:
         found = await runs.page(ledger, config.scope, before, limit + 1) if ledger else []
     return RuleRunPage(found[:limit], found[limit - 1].number if len(found) > limit else None)
 
@@ -55,7 +55,7 @@ async def read_rule_run(lab: Lab, *, run: str) -> RuleRun:
     from console.rules.ledger import runs
 
     config = RulesConfig(lab)
-    async with _reading(config) as ledger:
+    async with reading_ledger(config) as ledger:
         if ledger and (found := await runs.read(ledger, config.scope, run)):
             return found
     raise BadInput(f"there is no rule run {run!r}; `labdeck rules runs` lists them")
@@ -87,7 +87,7 @@ async def stop_ledger(lab: Lab) -> bool:
 
 
 @asynccontextmanager
-async def _reading(config: RulesConfig) -> AsyncIterator["Ledger | None"]:
+async def reading_ledger(config: RulesConfig, **needs: int) -> AsyncIterator["Ledger | None"]:
     """The ledger as it is; None if nothing was ever written to it."""
     from console.rules.ledger.database import Ledger
     from console.rules.ledger.schema import is_in_use
@@ -98,7 +98,7 @@ async def _reading(config: RulesConfig) -> AsyncIterator["Ledger | None"]:
     ledger = await Ledger.open(address)
     try:
         async with ledger.connection() as connection:
-            in_use = await is_in_use(connection)
+            in_use = await is_in_use(connection, **needs)
         yield ledger if in_use else None
     finally:
         await ledger.close()

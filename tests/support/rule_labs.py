@@ -156,8 +156,8 @@ class RuleLab(LabUnderTest):
         argv = [sys.executable, driver, fault] if fault else [LABDECK]
         return subprocess.Popen([*argv, *arguments], env=os.environ | self.environment, **options)
 
-    def serve(self, fault=None):
-        return RunningService(self, fault)
+    def serve(self, fault=None, port=0):
+        return RunningService(self, fault, port)
 
 
 @dataclass
@@ -184,10 +184,10 @@ def http_call(method, url, body=None, headers=None):
 class RunningService:
     """`labdeck rules serve` on a free port, for a `with` block."""
 
-    def __init__(self, lab, fault):
+    def __init__(self, lab, fault, port):
         self.log = lab.folder / f"service-{os.urandom(4).hex()}.log"
         with self.log.open("wb") as log:
-            arguments = ("rules", "serve", "--port", "0", "--json")
+            arguments = ("rules", "serve", "--port", str(port), "--json")
             self.process = lab.faulty(fault, *arguments, stdout=subprocess.PIPE, stderr=log)
         first_line = self.process.stdout.readline()
         assert b'"url"' in first_line, self.log.read_text()

@@ -1,19 +1,15 @@
 """The `rules` commands that use a lab: publishing, the ledger, and the service."""
 
-import asyncio
 from pathlib import Path
 from typing import Any
 
 import click
 
-from console.base import files
-from console.base.errors import BadInput, Unknown
+from console.base.errors import Unknown
 from console.base.text import counted, format_bytes, format_moment
-from console.cli.common import DURATION, PATH, Invocation, command, table
+from console.cli.common import PATH, Invocation, command, table
 from console.rules import queries
 from console.rules.ledger.records import RuleRun
-
-DEFAULT_PORT = 8470
 
 
 @command("publish")
@@ -92,53 +88,6 @@ def ledger(cli: Invocation, verb: str) -> None:
     else:
         stopped = cli.call(queries.stop_ledger.request())
         cli.show({"stopped": stopped}, "Stopped." if stopped else "No private ledger was running.")
-
-
-@command("serve")
-@click.option("--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True)
-@click.option("--bind", default="127.0.0.1", show_default=True, help="The address to listen on.")
-def serve(cli: Invocation, port: int, bind: str) -> None:
-    """Execute nodes for callers that hold task tokens, until SIGTERM."""
-    from console.rules.service import serving
-
-    if cli.host:
-        raise BadInput("a service runs where it is started; to choose its address, use --bind")
-    if not bind.strip():
-        raise BadInput("--bind is empty; every address is 0.0.0.0")
-
-    def announce(url: str) -> None:
-        cli.show({"url": url}, f"Listening on {url}")
-
-    asyncio.run(serving.serve(cli.lab, bind, port, announce))
-
-
-@command("token")
-@click.argument("flow")
-@click.option("--correlation", required=True, metavar="ID", help="Names this run of the flow.")
-@click.option("--ttl", "ttl_seconds", type=DURATION, help="How long they may start nodes.")
-@click.option("--output", type=PATH, help="A new file for them. Default: under the lab's folder.")
-def token(cli: Invocation, **options: Any) -> None:
-    """Mint a task token for each node of FLOW, into a private file."""
-    from console.rules.service.minting import mint_tokens
-
-    minted = cli.call(mint_tokens.request(**options))
-    tokens, until = counted(len(minted.nodes), "token"), format_moment(minted.expires_ns)
-    cli.show(minted, f"Wrote {tokens}, good until {until}, to {minted.file}")
-
-
-@command("export")
-@click.argument("orchestrator", type=click.Choice(["kestra"]))
-@click.argument("flow")
-@click.option("--url", default=f"http://127.0.0.1:{DEFAULT_PORT}", help="The service's address.")
-@click.option("--output", type=PATH, help="A new file to write. Default: standard output.")
-def export(cli: Invocation, orchestrator: str, flow: str, url: str, output: Path | None) -> None:
-    """Write FLOW as a flow of an orchestrator that calls the rule service."""
-    from console.rules.service.kestra import export_kestra
-
-    exported = cli.call(export_kestra.request(flow=flow, url=url))
-    if output:
-        files.publish(output, exported.yaml.encode())
-    cli.show(exported, f"Wrote {output}" if output else exported.yaml.rstrip())
 
 
 def _sections(run: RuleRun) -> list[str]:

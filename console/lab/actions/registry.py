@@ -39,6 +39,7 @@ AREAS = {
     "publishing": "console.rules.publishing",
     "reconcile": "console.rules.nodes.reconcile",
     "tokens": "console.rules.service.minting",
+    "credentials": "console.rules.service.credentials",
     "kestra": "console.rules.service.kestra",
     "demo": "console.demo.rules",
 }

@@ -8,6 +8,8 @@ from console.base.hashing import sha256_file
 from console.rules.ledger.database import Connection
 
 MIGRATIONS = tuple(sorted((Path(__file__).parent / "migrations").glob("[0-9]*.sql")))
+FOR_READING_RUNS = 3
+"""The migrations that made what a reader of runs asks for."""
 # IF NOT EXISTS would need the right to create schemas even where an administrator has made it.
 _BOOKKEEPING = """
 DO $$ BEGIN IF to_regnamespace('labdeck') IS NULL THEN CREATE SCHEMA labdeck; END IF; END $$;
@@ -51,12 +53,12 @@ async def migrate(connection: Connection, migrations: Sequence[Path] = MIGRATION
         await connection.execute("SELECT pg_advisory_unlock_all()")
 
 
-async def is_in_use(connection: Connection) -> bool:
+async def is_in_use(connection: Connection, needed: int = FOR_READING_RUNS) -> bool:
     """For readers, who migrate nothing: False if the ledger has no tables yet."""
-    missing = len(await missing_migrations(connection))
-    if 0 < missing < len(MIGRATIONS):
+    applied = len(MIGRATIONS) - len(await missing_migrations(connection))
+    if 0 < applied < needed:
         raise Refused("the ledger is an older labdeck's; `labdeck rules reconcile` upgrades it")
-    return not missing
+    return applied > 0
 
 
 async def _has_bookkeeping(connection: Connection) -> bool:

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import re
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 from aiohttp import web
@@ -17,6 +17,7 @@ from console.rules.nodes.execution import ForeignInput
 from console.rules.plans.format import Closed
 from console.rules.service.tokens import BadToken
 
+T = TypeVar("T")
 MAX_BODY_BYTES = 4096
 BODY_SECONDS = 10
 _TRY_AGAIN = {"Retry-After": "2"}
@@ -46,14 +47,21 @@ class Body(Closed):
     artifact: Annotated[str, msgspec.Meta(max_length=100)] | None = None
 
 
-async def reference_in(request: web.Request) -> str | None:
+def bearer_of(request: web.Request, what: str) -> str:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise BadToken(f"send {what} as `Authorization: Bearer TOKEN`")
+    return token.strip()
+
+
+async def body_of(request: web.Request, kind: type[T]) -> T:
     try:
         text = (await asyncio.wait_for(request.read(), BODY_SECONDS)).decode("utf-8-sig")
     except TimeoutError as error:
         raise web.HTTPRequestTimeout from error
     except (UnicodeDecodeError, web.RequestPayloadError, ConnectionError) as error:
         raise BadInput("the body: not UTF-8 JSON") from error
-    return convert(parse_json(text.strip() or "{}", "the body"), Body, "the body").artifact
+    return convert(parse_json(text.strip() or "{}", "the body"), kind, "the body")
 
 
 def patience_of(request: web.Request) -> float:

@@ -8,14 +8,15 @@ from typing import Any
 
 from aiohttp import web
 
-from console.base.errors import LabError, Unknown
+from console.base.errors import LabError, Refused, Unknown
 from console.base.waiting import came_true, stopped
-from console.rules.ledger import runs
+from console.rules.ledger import credentials, runs
 from console.rules.ledger.records import RuleRun
 from console.rules.nodes import recovery
 from console.rules.nodes.execution import Answer, Caller, execute_node
 from console.rules.service import answers
 from console.rules.service.answers import Busy, NotYours, answer, reply, status_of
+from console.rules.service.executions import Executions
 from console.rules.service.tokens import BadToken, Claims, Signer
 from console.rules.storage import Storage
 
@@ -39,6 +40,9 @@ class Service:
         app = web.Application(
             client_max_size=answers.MAX_BODY_BYTES, middlewares=[answers.errors_as_json]
         )
+        executions = Executions(self._storage, self._signer)
+        app.router.add_post("/v1/tokens", executions.tokens)
+        app.router.add_post("/v1/cancel", executions.cancel)
         app.router.add_post("/v1/runs", self._start)
         app.router.add_get("/v1/runs/{run}", self._read)
         app.router.add_post("/v1/runs/{run}/cancel", self._cancel)
@@ -54,8 +58,11 @@ class Service:
         await stopped(*self._calls)
 
     async def _start(self, request: web.Request) -> web.Response:
-        claims = self._claims(request)
-        reference, patience = await answers.reference_in(request), answers.patience_of(request)
+        claims = await self._claims(request)
+        reference = (await answers.body_of(request, answers.Body)).artifact
+        patience = answers.patience_of(request)
+        if await self._is_cancelled(claims):
+            raise Refused(f"the execution {claims.correlation} was cancelled")
         if self._closing:
             raise Unknown(_CLOSING)
         if len(self._calls) >= MAX_OPEN_CALLS:
@@ -74,21 +81,28 @@ class Service:
         call.add_done_callback(self._ended)
         either: list[asyncio.Future[Any]] = [call, claimed]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        # A cancellation that came since the look above found no run to cancel.
+        if claimed.done() and await self._is_cancelled(claims):
+            await recovery.cancel(self._storage, claimed.result())
         await asyncio.wait([call], timeout=None if math.isinf(patience) else patience)
         if call.cancelled():
             raise Unknown(_CLOSING)
         run = call.result().run if call.done() else claimed.result()
-        return answer(run, status_of(run))
+        response = answer(run, status_of(run))
+        if call.done() and run.final and not call.result().executed:
+            response.headers["Idempotent-Replayed"] = "true"
+            self._log(f"{run.id} {run.flow}/{run.node} {run.correlation}: replayed, not executed")
+        return response
 
     async def _read(self, request: web.Request) -> web.Response:
-        claims = self._claims(request)
+        claims = await self._claims(request)
         run = await recovery.recovered(self._storage, await self._own_run(request, claims))
         if claims.expired and not run.final:
             raise BadToken("the token has expired, and its run has no final answer")
         return answer(run, 200)
 
     async def _cancel(self, request: web.Request) -> web.Response:
-        claims = self._claims(request)
+        claims = await self._claims(request)
         if claims.expired:
             raise BadToken("the token has expired")
         run = await recovery.cancel(self._storage, await self._own_run(request, claims))
@@ -115,14 +129,17 @@ class Service:
             return False
         return True
 
-    def _claims(self, request: web.Request) -> Claims:
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            raise BadToken("send a task token as `Authorization: Bearer TOKEN`")
-        claims = self._signer.read(token.strip())
+    async def _claims(self, request: web.Request) -> Claims:
+        claims = self._signer.read(answers.bearer_of(request, "a task token"))
         if (claims.deployment, claims.environment) != self._storage.config.scope:
             raise BadToken("the token is for another deployment or environment")
+        made_for = claims.credential
+        if made_for and not await credentials.is_valid(self._storage.ledger, made_for):
+            raise BadToken(f"the credential {made_for} was revoked")
         return claims
+
+    async def _is_cancelled(self, claims: Claims) -> bool:
+        return await credentials.is_cancelled(self._storage.ledger, claims.task)
 
     async def _own_run(self, request: web.Request, claims: Claims) -> RuleRun:
         run = await runs.find(self._storage.ledger, claims.task)

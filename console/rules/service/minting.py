@@ -14,7 +14,7 @@ from console.lab.actions.registry import action
 from console.lab.context import Lab
 from console.rules.flows import find_flow, load_flow
 from console.rules.publishing import pin_flow
-from console.rules.service.kestra import token_input
+from console.rules.service.kestra import node_label
 from console.rules.service.tokens import Signer
 from console.rules.settings import MAX_TOKEN_SECONDS, RulesConfig
 from console.rules.storage import open_storage
@@ -68,7 +68,7 @@ async def mint_tokens(
     nodes = [
         NodeToken(
             node.id,
-            token_input(given, node.id),
+            f"token_{node_label(given, node.id)}",
             signer.mint(pinned.task(config.scope, node.id, correlation), expires),
         )
         for node in pinned.nodes

@@ -30,6 +30,8 @@ class Claims(Task):
     aud: str
     jti: str
     exp: int
+    credential: str | None = None
+    """The one that it was given for, and ends with."""
 
     @property
     def expired(self) -> bool:
@@ -58,8 +60,10 @@ class Signer:
             raise BadInput(f"{path}: not an unencrypted Ed25519 private key in PEM form")
         self._key = key
 
-    def mint(self, task: Task, expires: int) -> str:
+    def mint(self, task: Task, expires: int, credential: str | None = None) -> str:
         own = {"version": 1, "aud": AUDIENCE, "jti": secrets.token_hex(16), "exp": expires}
+        if credential:
+            own["credential"] = credential
         return jwt.encode(msgspec.structs.asdict(task) | own, self._key, ALGORITHM)
 
     def read(self, token: str) -> Claims:

@@ -16,6 +16,7 @@ RELEASED = {
     "0001_plans_and_flows.sql": "3abbe2a78862bcef",
     "0002_runs_and_artifacts.sql": "bf1ecabc1893094d",
     "0003_staged_tables.sql": "bca1005302c30439",
+    "0004_flow_credentials.sql": "20e3693aa18374f1",
 }
 
 

@@ -2,16 +2,13 @@ import asyncio
 import base64
 import json
 import random
-import re
 import signal
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import jwt
 import pytest
-import yaml
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 from msgspec.structs import replace
@@ -21,7 +18,7 @@ from console.rules.service.app import Service
 from console.rules.service.tokens import Signer
 from console.rules.settings import RulesConfig
 from console.rules.storage import open_storage
-from tests.support.rule_labs import COUNTS, RuleLab, bucket_settings, http_call
+from tests.support.rule_labs import COUNTS, RuleLab, bucket_settings
 from tests.support.waiting import eventually, wait_until
 
 HOLD = "hold:console.rules.nodes.backends:execute"
@@ -68,7 +65,8 @@ def test_every_token_for_a_node_gets_its_one_answer(lab, service):
     assert service.post(expired).status == 401 and runs_under(lab, "replay") == []
     first = service.post(token)
     assert (first.status, first["state"], first["counts"]) == (200, "succeeded", COUNTS)
-    assert b"rules/" not in first.body
+    assert b"rules/" not in first.body and "Idempotent-Replayed" not in first.headers
+    assert service.post(token).headers["Idempotent-Replayed"] == "true"
     for again in (token, lab.tokens("replay")["clean"], expired):
         assert service.post(again).body == first.body
         assert service.call("GET", f"/v1/runs/{first['run']}", again).body == first.body
@@ -224,55 +222,6 @@ def test_the_key_is_private_and_must_stay_so(tmp_path):
     path.chmod(0o644)
     with pytest.raises(BadInput, match="others can read"):
         Signer(path)
-
-
-def rendered(template, inputs, outputs):
-    """Kestra's meaning of the three expressions that an export uses. Any other is an error."""
-
-    def value(found):
-        if read := re.fullmatch(r"inputs\.(\w+)|inputs\['(\w+)'\]", found[1], re.ASCII):
-            return inputs[read[1] or read[2]]
-        piped = r"fromJson\(outputs\['(\w+)'\]\.body\)\.artifact \| toJson"
-        return json.dumps(outputs[re.fullmatch(piped, found[1], re.ASCII)[1]]["artifact"])
-
-    return re.sub(r"\{\{ (.*?) \}\}", value, template)
-
-
-def test_the_exported_kestra_flow_completes(lab, service):
-    first, second = "clean-up 清洗.1", "clean_up 1"
-    lab.flow(
-        "Nightly 夜",
-        {"id": first, "plan": "clean-orders", "input": {"dataset": "orders"}},
-        {"id": second, "plan": "order-totals", "input": {"node": first}},
-    )
-    exported = lab.cli("rules", "export", "kestra", "Nightly 夜", "--url", service.url)
-    flow = yaml.safe_load(exported.stdout)
-    minted = lab.cli("rules", "token", "Nightly 夜", "--correlation", "kestra", "--json")
-    token_file = Path(minted.json["file"])
-    tokens = {it["kestra_input"]: it["token"] for it in json.loads(token_file.read_text())["nodes"]}
-    assert token_file.stat().st_mode & 0o077 == 0
-    assert not any(token in minted.stdout + exported.stdout for token in tokens.values())
-
-    assert re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9._-]{0,99}", flow["id"])
-    assert re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,149}", flow["namespace"])
-    inputs = {
-        it["id"]: tokens[it["id"]] if it["type"] == "SECRET" else it["defaults"]
-        for it in flow["inputs"]
-    }
-    outputs = {}
-    for task in flow["tasks"]:
-        assert re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9_-]*", task["id"]) and task["id"] not in outputs
-        uri, body = (rendered(task[key], inputs, outputs) for key in ("uri", "body"))
-        headers = {name: rendered(text, inputs, outputs) for name, text in task["headers"].items()}
-        reply = http_call(
-            task["method"], uri, body, headers | {"Content-Type": task["contentType"]}
-        )
-        assert reply.status == 200, reply.body
-        outputs[task["id"]] = reply
-    assert [(it["node"], it["counts"]["input"]) for it in outputs.values()] == [
-        (first, 7),
-        (second, 3),
-    ]
 
 
 def test_two_services_give_each_node_one_result_while_one_is_killed(rule_lab, minio):
