@@ -172,7 +172,7 @@ def publish_case(
 
 def _free_name(relative: Path, reserved: set[str], taken: Mapping[str, Path]) -> str:
     """A worker's file keeps its name unless the suite needs it, as with `result.json`."""
-    raw = SECRETS.data(os.fsencode(relative.as_posix()))
+    raw = SECRETS.file_name(os.fsencode(relative.as_posix()))
     name = raw.decode(errors="backslashreplace")
     while name in taken or name.partition("/")[0].casefold() in reserved:
         name = f"worker-{name}"

@@ -6,16 +6,19 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from console.base.files import open_private
-from console.base.redaction import SECRETS
+from console.base.redaction import CONTEXT_BYTES, SECRETS
 
 MAX_ECHO_BYTES = 8 << 20
 """Of one worker's output. Its case's folder always gets all of it."""
 _READ_BYTES = 1 << 20
+# A line that ends in this much of a secret waits for the next. Any line may end in less.
+_TELLING_BYTES = 6
 
 
 class _Followed:
     def __init__(self, label: str, path: Path) -> None:
         self.label, self.path, self.offset = label, path, 0
+        self.tail = b""
 
 
 class LiveLog:
@@ -50,14 +53,18 @@ class LiveLog:
             stream.seek(followed.offset)
             data = stream.read(_READ_BYTES)
         if len(data) == _READ_BYTES:
-            data = data[: SECRETS.safe_cut(data[: data.rfind(b"\n") + 1] or data)]
-        elif not ended:
-            data = data[: SECRETS.safe_cut(data[: data.rfind(b"\n") + 1])]
+            data = data[: SECRETS.safe_cut(data[: data.rfind(b"\n") + 1] or data, _TELLING_BYTES)]
+        elif data and not ended:
+            data = data[: SECRETS.safe_cut(data[: data.rfind(b"\n") + 1], _TELLING_BYTES)]
+        if not data:
+            return False
         followed.offset += len(data)
-        self._write(followed.label, SECRETS.data(data).decode(errors="backslashreplace"))
+        redacted = SECRETS.data(data, after=followed.tail)
+        followed.tail = (followed.tail + data)[-CONTEXT_BYTES:]
+        self._write(followed.label, redacted.decode(errors="backslashreplace"))
         if followed.offset >= MAX_ECHO_BYTES:
             self._write(followed.label, "(the rest of its output is only in the bundle)")
-        return bool(data)
+        return True
 
     def _write(self, label: str, text: str) -> None:
         if text:

@@ -52,6 +52,10 @@ class Run:
         self.planned = {case.name: case for case in record.plan.cases}
         self._line_numbers = {it.name: number for number, it in enumerate(record.status.cases)}
         SECRETS.add(*record.secrets)
+        folders = (case.folder for case in record.cases)
+        SECRETS.spare(
+            [self.bundle, self.private, record.status.owner, *folders, *self._line_numbers]
+        )
 
     @property
     def memo(self) -> dict[str, Any]:

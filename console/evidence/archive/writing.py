@@ -12,6 +12,7 @@ from console.base.drafts import draft_folder, put_in_place
 from console.base.errors import BadInput, LabError, Refused
 from console.base.files import chunks_of, json_bytes
 from console.base.hashing import sha256_chunks, sha256_file
+from console.base.redaction import SECRETS
 from console.base.text import counted
 from console.base.zips import new_member
 from console.batch.bundles import ARCHIVE_INDEX_NAME, CLEANUP_NAME, SCAN_NAME
@@ -86,7 +87,9 @@ def _learn_secrets(pool: Pool) -> str | None:
     if not slots and not tokens:
         return None
     passwords = f"slot {'/'.join(slot.id for slot in slots)}" if slots else "no"
-    return f"{passwords} passwords and {counted(tokens, 'live lease token')}; no values included"
+    weak = ", but none as weak as a word" if SECRETS.knows_weak else ""
+    known = f"{passwords} passwords and {counted(tokens, 'live lease token')}"
+    return f"{known}{weak}; no values included"
 
 
 def _sources(lab: Lab, bundles: Sequence[Path], judges: Judges) -> list[Source]:

@@ -59,7 +59,7 @@ def test_urls_as_people_write_them(text, expected):
 def test_a_password_typed_without_escapes_is_kept(password):
     url = parse_url(f"mysql://ann:{password}@db/shop?tls=off")
     assert url == mysql(user="ann", password=password, database="shop", tls="off")
-    assert password not in repr(url) + urls.SECRETS.text(f"denied with {password}")
+    assert password not in repr(url) + urls.SECRETS.text(f"denied with pwd={password}")
 
 
 @given(*[st.text(min_size=1).filter(str.isprintable)] * 3)

@@ -66,8 +66,8 @@ def test_a_workers_own_result_is_kept_beside_the_suites(staging):
 
 def test_an_awkward_name_or_a_closed_folder_costs_only_itself(staging, monkeypatch):
     (staging / "Result.JSON").write_text("the same file as the suite's, on a Mac")
-    SECRETS.add("q7#")
-    (staging / ("q7#" * 80)).touch()
+    SECRETS.add("q7#x9!k2")
+    (staging / ("q7#x9!k2" * 30)).touch()
     (staging / "closed").mkdir()
     access = os.access  # No mode keeps root out.
     monkeypatch.setattr(
