@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+from console.suites.faults.relay.relay import relay_to
 from console.suites.scheduler import judges
 from console.suites.scheduler.admin_api import XxlJob
 from console.suites.scheduler.cluster import SHARED_GROUP
 from console.suites.scheduler.judges import fires_after, window
 from console.suites.scheduler.observations import END, LogRow, Reading
-from console.suites.scheduler.relay import relay_to
 from console.suites.scheduler.scenario_run import ScenarioRun
 from console.suites.scheduler.scenarios.jobs import MISFIRE_POLICIES
 

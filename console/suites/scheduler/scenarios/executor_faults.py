@@ -1,7 +1,7 @@
 """An executor stops, dies, or loses sight of the admin in the middle of a job."""
 
+from console.suites.faults.relay.relay import relay_to
 from console.suites.scheduler.admin_api import XxlJob
-from console.suites.scheduler.relay import relay_to
 from console.suites.scheduler.scenario_run import ScenarioRun
 
 _ELEVEN_MINUTES_AGO = "UTC_TIMESTAMP() - INTERVAL 11 MINUTE"

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from console.suites.scheduler.relay import relay_to
+from console.suites.faults.relay.relay import relay_to
 from probes.mysql import connection as mysql
 from probes.records import Address, ProbeError
 from tests.support.ports import free_port
@@ -43,3 +43,19 @@ async def test_a_client_of_a_dead_target_is_hung_up_on():
         reader, writer = await asyncio.open_connection("127.0.0.1", relay.port)
         assert await reader.read() == b""
         writer.close()
+
+
+async def test_a_stall_holds_everything_back_and_loses_nothing(mariadb_lab):
+    server = mariadb_lab.pool.slot("a").address("state")
+    async with relay_to(server.port) as relay:
+        connection = await mysql.connect(
+            Address(server.host, relay.port, server.user, server.password)
+        )
+        relay.stall()
+        asking = asyncio.create_task(mysql.rows(connection, "SELECT GET_LOCK('stalled', 0)"))
+        done, _ = await asyncio.wait([asking], timeout=0.3)
+        assert not done
+        assert mariadb_lab.sql("SELECT IS_FREE_LOCK('stalled')", role="state") == ((1,),)
+        relay.restore()
+        assert await asking == ((1,),)
+        connection.close()

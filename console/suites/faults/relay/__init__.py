@@ -1,0 +1,1 @@
+"""A loopback relay that follows the MySQL protocol far enough to see commits."""
