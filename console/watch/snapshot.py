@@ -53,6 +53,23 @@ class ServerStatus(Record):
     running: int | None = None
 
 
+class Jvm(Record):
+    """From its own counters. Sizes are bytes."""
+
+    heap_used: int
+    heap_max: int
+    gc_seconds: float
+    pid: int
+    collector: str
+    threads: int
+    collections: int
+    major_collections: int
+    survived: int | None = None
+    """What the last collection left. None before the first."""
+    gc_share: float | None = None
+    """Of the time since the last sample."""
+
+
 class Worker(Record):
     """A process with its descendants."""
 
@@ -73,6 +90,15 @@ class Worker(Record):
     lease: str | None = None
     run: str | None = None
     case: str | None = None
+    jvm: Jvm | None = None
+    """The newest in the tree: under a build tool, the one that runs the tests."""
+    older_jvms: tuple[Jvm, ...] = ()
+    jvm_unknown: str | None = None
+    """Why a JVM has no figures."""
+
+    @property
+    def jvms(self) -> tuple[Jvm, ...]:
+        return (self.jvm, *self.older_jvms) if self.jvm else self.older_jvms
 
 
 class Milestone(Record):
@@ -94,6 +120,8 @@ class CaseStatus(Record):
     detail: str = ""
     milestones: tuple[Milestone, ...] = ()
     countdown: Countdown | None = None
+    cause: str = ""
+    """Why it failed, in one sentence."""
 
 
 class LiveTable(Record):

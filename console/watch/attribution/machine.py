@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from console.lab.pool import ROLES, Pool
 from console.lab.slots.registry import Registration, Registry
+from console.watch.attribution.batch_jvms import BatchJvms
 from probes.host import sockets
 from probes.records import Socket
 
@@ -15,6 +16,7 @@ class PoolMachine:
     """The registered processes of a pool, and the sockets on its servers' ports."""
 
     def __init__(self, pool: Pool) -> None:
+        self.batch_jvms = BatchJvms(pool.slots)
         self._registry = Registry(pool)
         self._ports: Collection[int] = {s.instance(r).port for s in pool.slots for r in ROLES}
         self._live: list[Registration] = []

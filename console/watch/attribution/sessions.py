@@ -51,8 +51,8 @@ class Attribution:
             table = self._trace(new, [sessions[at] for at in wanted], servers)
         except ProbeError as error:
             gaps = (*gaps, Gap("sockets", str(error)))
-        workers = self._workers()
         leases = {slot.id: slot.lease for slot in snapshot.slots}
+        workers = self._workers(leases)
         for at in wanted:
             server = servers[sessions[at].server]
             lease = leases.get(server.slot or "")
@@ -99,12 +99,20 @@ class Attribution:
                 self._clients[name, session.id] = _Client(session.host, process)
         return table
 
-    def _workers(self) -> dict[int, Worker]:
+    def _workers(self, leases: dict[str, LeaseStatus | None]) -> dict[int, Worker]:
         clients = {client.process for client in self._clients.values() if client.process}
         registered = self._machine.live() if self._machine else []
         unregistered = clients.difference(entry.process for entry in registered)
         alive = {process.pid for process in unregistered if processes.is_alive(process)}
-        return self._meter.measure(registered, alive)
+        # A run's own lease has no workers but those that the run registers.
+        held = {slot: lease.id for slot, lease in leases.items() if lease and not lease.run}
+        started = self._machine.batch_jvms.slots_by_pid() if self._machine and held else {}
+        jvms = {pid: slot for pid, slot in started.items() if slot in held}
+        workers = self._meter.measure(registered, {*alive, *jvms})
+        for pid, slot in jvms.items():
+            if pid in workers and workers[pid].pid == pid and not workers[pid].slot:
+                workers[pid] = replace(workers[pid], slot=slot, lease=held[slot])
+        return workers
 
     def _attributed(
         self,

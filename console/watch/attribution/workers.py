@@ -7,7 +7,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from console.lab.slots.registry import Registration
-from console.watch.snapshot import Worker
+from console.watch.attribution.heaps import HeapMeter
+from console.watch.snapshot import Jvm, Worker
 from probes.host.processes import ProcessTrees, command_line
 from probes.records import Process, ProcessId, Record
 
@@ -41,6 +42,7 @@ class WorkerMeter:
 
     def __init__(self) -> None:
         self._trees = ProcessTrees()
+        self._heaps = HeapMeter()
         self._cpu_seconds: dict[ProcessId, float] = {}
         self._programs: dict[ProcessId, Program] = {}
         self._measured_at = 0.0
@@ -59,6 +61,7 @@ class WorkerMeter:
                 workers |= {process.id.pid: worker for process in tree}
         self._cpu_seconds = {it.id: it.cpu_seconds for tree in trees.values() for it in tree}
         self._programs = {key: it for key, it in self._programs.items() if key in self._cpu_seconds}
+        self._heaps.keep_only(self._cpu_seconds)
         self._measured_at = now
         return workers
 
@@ -67,8 +70,12 @@ class WorkerMeter:
     ) -> Worker:
         tree.sort(key=lambda process: process.id.pid != root)
         programs = [self._program(process) for process in tree]
-        # A JVM behind a wrapper script is still what the worker is.
-        program = next((it for it in programs if it.kind == "jvm"), programs[0])
+        # A JVM behind a wrapper script or a build tool is still what the worker is.
+        jvms = [pair for pair in zip(tree, programs, strict=True) if pair[1].kind == "jvm"]
+        jvms.sort(key=lambda pair: -pair[0].id.start)
+        program = jvms[0][1] if jvms else programs[0]
+        heaps = [self._heaps.read(process.id) for process, _ in jvms]
+        newest, older = heaps[0] if heaps else None, heaps[1:]
         earlier = self._cpu_seconds
         used = [it.cpu_seconds - earlier[it.id] for it in tree if it.id in earlier]
         entry = entry or Registration(1, tree[0].id, "worker")
@@ -86,6 +93,9 @@ class WorkerMeter:
             lease=entry.lease,
             run=entry.run,
             case=entry.case,
+            jvm=newest if isinstance(newest, Jvm) else None,
+            older_jvms=tuple(it for it in older if isinstance(it, Jvm)),
+            jvm_unknown=newest if isinstance(newest, str) else None,
         )
 
     def _program(self, process: Process) -> Program:

@@ -35,13 +35,29 @@ def counters_of(pid: int) -> CountersFile:
         if not (found := _MAPPED_COUNTERS.search(mapped)):
             raise ProbeError(_NO_COUNTERS if b"/libjvm.so" in mapped else _NOT_HOTSPOT)
         return CountersFile(Path(f"/proc/{pid}/root{os.fsdecode(found[1])}"))
-    with suppress(KeyError):
-        path = _temporary_folder() / f"hsperfdata_{pwd.getpwuid(os.geteuid()).pw_name}" / str(pid)
-        if path.exists() and (started := processes.started_at(pid)):
-            counters = CountersFile(path)
-            if counters.read().started_ms / 1000 >= started - _START_SLACK_SECONDS:
-                return counters
+    if pid in listed_pids() and (started := processes.started_at(pid)):
+        counters = CountersFile(_counters_folder() / str(pid))
+        if counters.read().started_ms / 1000 >= started - _START_SLACK_SECONDS:
+            return counters
     raise ProbeError(_NO_COUNTERS)
+
+
+def listed_pids() -> list[int]:
+    """This account's JVMs that keep counters, as `jps` finds them. Some may have been killed."""
+    with suppress(OSError, KeyError):
+        return [int(it.name) for it in _counters_folder().iterdir() if it.name.isdecimal()]
+    return []
+
+
+def _counters_folder() -> Path:
+    return _temporary_folder() / f"hsperfdata_{pwd.getpwuid(os.geteuid()).pw_name}"
+
+
+def variables_of(pid: int) -> dict[str, str]:
+    """Empty for a process that is gone or hidden."""
+    with suppress(psutil.Error, OSError, SystemError):
+        return psutil.Process(pid).environ()
+    return {}
 
 
 def is_jvm(pid: int) -> bool:
@@ -72,7 +88,7 @@ def _point_by_proc(pid: int) -> AttachPoint:
     try:
         allowed = counters_of(pid).read().attachable
     except ProbeError:
-        options = [*processes.command_line(pid), *psutil.Process(pid).environ().values()]
+        options = [*processes.command_line(pid), *variables_of(pid).values()]
         allowed = not any("-XX:+DisableAttachMechanism" in it for it in options)
     if not allowed:
         raise ProbeError(_NO_ATTACHING)
@@ -104,7 +120,8 @@ def _point(folder: Path, pid: str, answers_signal: bool) -> AttachPoint:
 
 
 def _temporary_folder() -> Path:
-    return Path(tempfile.gettempdir())
+    """On Linux, HotSpot takes no notice of TMPDIR."""
+    return Path("/tmp" if processes.HAS_PROC else tempfile.gettempdir())
 
 
 def _mapped_files(pid: int) -> bytes:
