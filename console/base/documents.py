@@ -95,6 +95,14 @@ def read_state(path: Path, kind: type[T]) -> T | None:
         raise BadInput(f"{path}: {_explained(error)}") from error
 
 
+def read_or_none(path: Path, kind: type[T]) -> T | None:
+    """Like `read_state`, for a file whose damage is no worse than its absence."""
+    try:
+        return read_state(path, kind)
+    except BadInput:
+        return None
+
+
 def write_state(path: Path, value: msgspec.Struct) -> None:
     """Replace a private file of labdeck's own in one step."""
     private_folder(path.parent)

@@ -115,7 +115,12 @@ def _hand_terminal_to_host(
 
 def _show_grant(cli: Invocation, grant: leases.Grant) -> None:
     until = f"until {format_moment(grant.expires_ns)}" if grant.expires_ns else "until released"
-    cli.show(grant, f"{grant.owner} holds slot {grant.slot} {until} (lease {grant.lease})")
+    lines = [f"{grant.owner} holds slot {grant.slot} {until} (lease {grant.lease})"]
+    if drift := grant.drift:
+        lines += [f"{drift.headline()}:", *(f"  {line}" for line in drift.lines())]
+        if drift.has_baseline:
+            lines.append(f"`labdeck reset {grant.slot}` goes back to the baseline.")
+    cli.show(grant, "\n".join(lines))
 
 
 def _show_end(cli: Invocation, settlement: Settlement) -> None:

@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from console.base.documents import read_text
 from console.base.errors import BadInput
+from console.base.files import replace
 
 MAX_INCLUDE_DEPTH = 10
+_OPTION = re.compile(r"([\w-]+)\s*=\s*(.*)")
 _VALUE = re.compile(r"""(["'])((?:\\.|(?!\1).)*)\1\s*(?:#.*)?|([^#]*?)\s*(?:#.*)?""")
 _ESCAPES = {"b": "\b", "t": "\t", "n": "\n", "r": "\r", "s": " ", "\\": "\\", '"': '"', "'": "'"}
 
@@ -27,7 +29,7 @@ def read_options(path: Path, groups: Collection[str], depth: int = 0) -> Iterato
                 yield from read_options(other, groups, depth + 1)
         elif heading := re.match(r"\[(.*?)\]", line):
             group = heading[1].strip().lower()
-        elif group in groups and (option := re.fullmatch(r"([\w-]+)\s*=\s*(.*)", line)):
+        elif group in groups and (option := _OPTION.fullmatch(line)):
             yield option[1].lower().replace("_", "-"), _option_value(option[2])
 
 
@@ -40,6 +42,19 @@ def _option_value(written: str) -> str:
 def option_file(group: str, options: Mapping[str, str]) -> bytes:
     lines = [f"[{group}]", *(f"{name}={_quoted(value)}" for name, value in options.items())]
     return os.fsencode("\n".join(lines) + "\n")
+
+
+def change_options(path: Path, change: Callable[[str, str], str]) -> None:
+    """Give each option the value that `change` makes of its name and value. All else stays."""
+
+    def changed(line: str) -> str:
+        if option := _OPTION.fullmatch(line.strip()):
+            value = _option_value(option[2])
+            if (new := change(option[1].lower().replace("_", "-"), value)) != value:
+                return f"{option[1]}={_quoted(new)}"
+        return line
+
+    replace(path, os.fsencode("".join(f"{changed(it)}\n" for it in read_text(path).splitlines())))
 
 
 def _quoted(value: str) -> str:

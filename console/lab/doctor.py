@@ -14,8 +14,8 @@ from console.lab.actions.registry import query
 from console.lab.context import Lab
 from console.lab.leases.store import read_lease
 from console.lab.pool import ROLES, Role, Slot
-from console.lab.servers.files import recorded_faults
-from console.lab.slots.idle import visit
+from console.lab.servers.files import lacks_marker_table, recorded_faults
+from console.lab.slots.idle import UNMARKED, visit
 from console.lab.slots.server_lookup import server_process
 from console.system import programs
 from console.system.cache import cache_folder
@@ -135,6 +135,8 @@ async def _server(lab: Lab, slot: Slot, role: Role) -> Finding:
     try:
         for fault in recorded_faults(instance):
             return Finding(name, "problem", fault)
+        if lacks_marker_table(instance):
+            return Finding(name, "problem", UNMARKED)
         slot.login(role)
     except (LabError, OSError) as error:
         return _problem(name, error)

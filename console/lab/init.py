@@ -1,18 +1,26 @@
 """Making a lab. Each step is skipped once done, so a killed `init` can simply be run again."""
 
+import asyncio
 from pathlib import Path
 
 from console.base.errors import BadInput
 from console.base.files import private_folder
 from console.base.locks import taking_turns
+from console.base.waiting import all_ended
 from console.config import CONFIG_NAME
 from console.lab.actions.registry import action
 from console.lab.candidates.candidate import check_runnable_folder
 from console.lab.context import Lab
 from console.lab.layout import POOL_NAME, choose_ports, write_config, write_pool
-from console.lab.pool import Pool
-from console.lab.servers.actions import ServerOutcome, on_each_slot, start
+from console.lab.leases.drift import last_drift
+from console.lab.leases.holding import holding
+from console.lab.moving import settle_in
+from console.lab.pool import ROLES, Pool, Slot
+from console.lab.servers.actions import ServerOutcome, on_each_slot, slots_at_once, start
 from console.lab.servers.files import engine_of_datadir, is_initialized
+from console.lab.servers.resetting import save_checkpoint
+from console.lab.slots.checkpoints import BASELINE, Checkpoints
+from console.lab.slots.swap import slot_folder
 from console.system.programs import ServerEngine, engine_of, find_program, find_server
 from probes.records import Record
 
@@ -37,7 +45,10 @@ async def init(
     first_port: int | None = None,
     engine: ServerEngine | None = None,
 ) -> NewLab:
-    """Write labdeck.toml and pool.json, make the servers and start them. Existing files stay."""
+    """Write labdeck.toml and pool.json, make and start the servers, and save their baselines.
+
+    What exists stays. A lab that was moved or copied is made to use the data beside it.
+    """
     folder = checked_folder(folder)
     config, pool_file = folder / CONFIG_NAME, folder / POOL_NAME
     settings = _settings_for(lab, config)
@@ -45,6 +56,8 @@ async def init(
         pool_file = settings.config.pool or pool_file
     ports: list[int] = []
     if pool_file.exists():
+        if done := settle_in(pool_file, settings.config.protected_ports):
+            lab.progress(done)
         pool = (settings if config.exists() else Lab(pool_file)).pool
         _check_same_lab(pool_file, pool, slots, first_port)
         engine = _engine_of_pool(pool, engine)
@@ -60,16 +73,40 @@ async def init(
         )
         engine = await engine_of(mysqld)
     folder.mkdir(parents=True, exist_ok=True)
-    async with taking_turns(private_folder(folder / "runtime") / ".init-lock"):
+    lock = private_folder(folder / "runtime") / ".init-lock"
+    async with taking_turns(lock):
         if not config.exists():
             write_config(folder, mysqld)
         if not pool_file.exists():
             write_pool(pool_file, ports)
     made = Lab(config, owner=lab.owner, on_progress=lab.on_progress)
+    for slot in made.pool.slots:
+        if not any(is_initialized(slot.instance(role)) for role in ROLES):
+            private_folder(slot_folder(made.pool, slot))
+            _baseline_is_due(made.pool, slot).touch()
     report = await on_each_slot(
         made, None, None, lambda slot, roles: start(made, slot, roles, mysqld)
     )
+    room = asyncio.Semaphore(slots_at_once(made.pool))
+    async with taking_turns(lock):
+        await all_ended(_save_baseline(made, slot, room) for slot in made.pool.slots)
     return NewLab(config, tuple(slot.id for slot in made.pool.slots), engine, report.servers)
+
+
+def _baseline_is_due(pool: Pool, slot: Slot) -> Path:
+    """There from before a new slot's servers are made until their baseline is saved."""
+    return slot_folder(pool, slot) / "baseline-is-due"
+
+
+async def _save_baseline(lab: Lab, slot: Slot, room: asyncio.Semaphore) -> None:
+    due = _baseline_is_due(lab.pool, slot)
+    async with room:
+        drift = last_drift(lab.pool, slot.id)
+        was_used = drift and drift.changes  # Since an init that was killed.
+        if due.exists() and not was_used and BASELINE not in Checkpoints(lab.pool, slot).names():
+            async with holding(lab, slot.id, reason="saving the baseline") as lease:
+                await save_checkpoint(lab, lease, BASELINE)
+        due.unlink(missing_ok=True)
 
 
 def checked_folder(folder: Path) -> Path:

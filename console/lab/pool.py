@@ -3,6 +3,7 @@
 import os
 import pwd
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -141,10 +142,14 @@ class Pool(Record):
                 slot.login("source")
 
 
-def load_pool(path: Path, more_protected_ports: Iterable[int] = ()) -> Pool:
+def load_pool(
+    path: Path, more_protected_ports: Iterable[int] = (), *, even_astray: bool = False
+) -> Pool:
     document = read_json(path, dict[str, Any])
     # Relative paths start at the working directory, as they do for the batch tools.
     pool = convert(document, Pool, str(path))
+    if not even_astray and runtime_beside(path, pool):
+        raise Refused(_astray(path.parent.resolve(), pool.runtime_root))
     root = pool.runtime_root.resolve()
     _check_account(root)
     pool = msgspec.structs.replace(
@@ -157,6 +162,30 @@ def load_pool(path: Path, more_protected_ports: Iterable[int] = ()) -> Pool:
         raise BadInput(f"{path}: {cause} - at `$.{field}`")
     pool.learn_passwords()
     return pool
+
+
+def runtime_beside(path: Path, pool: Pool) -> Path | None:
+    """The pool's own data, if it lies beside `path` and that file names another place."""
+    named = pool.runtime_root
+    beside = path.resolve().parent / named.name
+    if not named.is_absolute() or beside.resolve() == named.resolve():
+        return None
+    for instance in (slot.instance(role) for slot in pool.slots for role in ROLES):
+        with suppress(OSError, ValueError):
+            auto = beside / instance.datadir.relative_to(named) / "auto.cnf"
+            if instance.uuid.encode() in auto.read_bytes():
+                return None if named.exists() and named.samefile(beside) else beside
+    return None
+
+
+def _astray(folder: Path, named: Path) -> str:
+    init = f"`labdeck init {shlex.quote(str(folder))}`"
+    if named.exists():
+        return (
+            f"{folder} is a copy of the lab at {named.parent}, and names that one's servers and "
+            f"leases. Use the original's config, or make the copy a lab of its own with {init}"
+        )
+    return f"this lab was moved from {named.parent}; {init} makes it use its data here"
 
 
 def _resolved(slot: Slot) -> Slot:

@@ -54,7 +54,7 @@ async def row_digests(select: Select, skip: Callable[[str, str], bool]) -> dict[
         history = " FOR SYSTEM_TIME ALL" if kind == "SYSTEM VERSIONED" else ""
         # A row too long to join has no digest, and must then equal nothing.
         [totals] = await select(
-            f"SELECT COUNT(*), SUM(IFNULL({digest}, UUID_SHORT())) "
+            f"SELECT COUNT(*), CAST(SUM(IFNULL({digest}, UUID_SHORT())) AS CHAR) "
             f"FROM {_quoted(schema)}.{_quoted(table)}{history}"
         )
         digests[f"{schema}.{table}"] = " ".join(map(text_of, totals))

@@ -23,6 +23,7 @@ AREAS = {
     "leases": "console.lab.leases.actions",
     "settling": "console.lab.leases.settling",
     "servers": "console.lab.servers.actions",
+    "checkpoints": "console.lab.servers.checkpoint_actions",
     "freeze": "console.lab.candidates.freeze",
     "candidates": "console.lab.candidates.listing",
     "history": "console.lab.history",

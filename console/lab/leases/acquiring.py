@@ -9,6 +9,7 @@ from console.base.waiting import Tries
 from console.lab import history, people
 from console.lab.context import Lab
 from console.lab.leases import queue, store
+from console.lab.leases.drift import note_start
 from console.lab.leases.settling import POLL_SECONDS, settle_all
 from console.lab.leases.store import Lease, LeaseNote, budget_left, read_lease
 from console.lab.pool import Slot
@@ -100,6 +101,8 @@ async def _take(
         # A batch tool may have come and gone since the first look, and it never checks.
         if not claim.repair and not (after := await check_slot(lab, slot)).idle:
             raise _not_idle(after)
+        if before.idle:
+            await note_start(pool, lease)
         how = "for repair" if not before.idle else "after queueing" if ticket else ""
         with pool.lock():
             lease = store.grant(pool, lease, claim.keeper, claim.ttl_seconds)

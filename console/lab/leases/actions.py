@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from console.base.errors import BadInput, Refused
 from console.base.redaction import SECRETS
 from console.base.text import format_duration
@@ -11,6 +13,7 @@ from console.lab.actions.registry import action
 from console.lab.context import Lab
 from console.lab.leases import store
 from console.lab.leases.acquiring import Claim, held_by, take_lease, way_back_to
+from console.lab.leases.drift import Drift, last_drift
 from console.lab.leases.holding import refuse_under_a_run, refuse_under_a_runner
 from console.lab.leases.settling import Settlement, drain, settle
 from console.lab.leases.store import Lease, read_lease, same_lease
@@ -26,6 +29,8 @@ class Grant(Record):
     lease: str
     owner: str
     expires_ns: int | None
+    drift: Drift | None = None
+    """Given by `acquire`, where the slot is not as it should be."""
 
 
 @action
@@ -51,7 +56,8 @@ async def acquire(
             store.give_back(lab.pool, lease)
             history.record(lab, "released", "its token file could not be written", lease=lease)
             raise
-    return _grant(lease)
+    drift = last_drift(lab.pool, lease.slot)
+    return replace(_grant(lease), drift=drift if drift and drift.changes else None)
 
 
 @action

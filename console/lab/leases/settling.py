@@ -11,6 +11,7 @@ from console.lab import history
 from console.lab.actions.registry import action
 from console.lab.context import Lab
 from console.lab.leases import store
+from console.lab.leases.drift import note_end
 from console.lab.leases.store import Cleanup, Lease, read_lease, same_lease
 from console.lab.pool import Pool, Role
 from console.lab.slots.idle import PairCheck
@@ -51,6 +52,7 @@ async def settle(lab: Lab, lease: Lease, *, clearing: str | None = None) -> Sett
     checked = await check_slot(lab, pool.slot(lease.slot))
     if not checked.vacant:
         return _staying(lease, checked.obstacles)
+    await note_end(pool, current)
     with pool.lock():
         ending = current.ending()
         try:

@@ -15,12 +15,12 @@ from console.lab.context import Lab
 from console.lab.leases.holding import holding
 from console.lab.leases.settling import settle_all
 from console.lab.leases.store import Lease, budget_left, read_lease
-from console.lab.pool import ROLES, Role, Slot
+from console.lab.pool import ROLES, Pool, Role, Slot
 from console.lab.servers.binlogs import archive_and_purge
 from console.lab.servers.files import first_start_file, initialize, is_initialized
 from console.lab.servers.lifecycle import check_identity, known_server, stop_process, turn_on
 from console.lab.servers.process import check_port, launch
-from console.lab.slots.idle import ServerCheck, visit_own
+from console.lab.slots.idle import ServerCheck
 from console.lab.slots.server_lookup import server_process
 from console.lab.slots.swap import finish_swap
 from console.lab.slots.vacancy import MAX_NAMED_OBSTACLES
@@ -28,7 +28,9 @@ from probes.records import ProcessId, Record
 
 _SLOTS_AT_ONCE = 4
 
-Outcome = Literal["started", "already running", "stopped", "killed", "already down", "archived"]
+Outcome = Literal[
+    "started", "already running", "stopped", "killed", "already down", "archived", "mended"
+]
 
 
 class ServerOutcome(Record):
@@ -99,13 +101,17 @@ async def archive_binlogs(
     return await on_each_slot(lab, slot, role, archive)
 
 
+def slots_at_once(pool: Pool) -> int:
+    return max(1, min(_SLOTS_AT_ONCE, budget_left(pool)))
+
+
 async def on_each_slot(
     lab: Lab, slot_id: str | None, role: Role | None, work: SlotWork
 ) -> ServerReport:
     """One slot's refusal does not keep the work from the others."""
     pool = lab.pool
     slots = pool.slots if slot_id is None else (pool.slot(slot_id),)
-    room = asyncio.Semaphore(max(1, min(_SLOTS_AT_ONCE, budget_left(pool))))
+    room = asyncio.Semaphore(slots_at_once(pool))
     outcomes: dict[str, list[ServerOutcome]] = {}
     failures: list[LabError] = []
 
@@ -153,11 +159,17 @@ async def _is_running(lab: Lab, slot: Slot, role: Role) -> bool:
     lease = read_lease(lab.pool, slot.id)
     if lease and not lease.note.ours:
         return True  # A batch tool would take a visit for a user of its slot.
-    check = await visit_own(slot, role, lab.config.watch.deadline_seconds)
+    _, check = await known_server(lab, slot, role)
     return check.identified
 
 
 async def _start(lab: Lab, lease: Lease, slot: Slot, role: Role) -> ServerOutcome:
+    instance = slot.instance(role)
+    if server_process(instance) and (await known_server(lab, slot, role))[1].unmarked:
+        await launch(lab, instance)
+        await check_identity(slot, role)
+        history.record(lab, "server mended", f"{role}: labdeck.identity is back", lease=lease)
+        return _outcome(slot, role, "mended")
     lab.progress(f"Starting {slot.server_name(role)} on port {slot.instance(role).port}")
     process = await launch(lab, slot.instance(role))
     history.record(lab, "server started", f"{role}, process {process.pid}", lease=lease)
@@ -195,7 +207,7 @@ async def _maintaining(
     """Hold a slot, even a dirty one. An impostor is refused first, so that it leaves no lease."""
     if read_lease(lab.pool, slot.id) is None:
         for role in roles:
-            await visit_own(slot, role, lab.config.watch.deadline_seconds)
+            await known_server(lab, slot, role)
     async with holding(lab, slot.id, reason=reason) as lease:
         yield lease
     await settle_all(lab, slot=slot.id)

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from console.base.cloning import clone_folder
 from console.base.documents import read_state, write_state
@@ -30,6 +30,7 @@ from console.lab.slots.swap import NEW, finish_swap, slot_folder, swap
 from probes.mysql.contents import global_values, globals_set_while_running
 from probes.records import ProbeError, Record
 
+T = TypeVar("T")
 Globals = dict[Role, dict[str, str | None]]
 READ_SECONDS = 60.0
 _NOTE = "copy.json"
@@ -107,15 +108,16 @@ async def copy_in(
     *,
     crash: bool = False,
     old_globals: Globals | None = None,
-    when_cold: Callable[[], None] = lambda: None,
-) -> None:
+    when_cold: Callable[[], T | None] = lambda: None,
+) -> T | None:
     """Swap in what `stage` prepared. `when_cold` may still add to the draft."""
     wanted = _read_note(slot, folder).globals
     async with _stopped(
         lab, slot, lambda: (old_globals or {}) if draft.exists() else wanted, crash=crash
     ):
-        when_cold()
+        decided = when_cold()
         await asyncio.to_thread(swap, lab.pool, slot, draft)
+    return decided
 
 
 def write_note(slot: Slot, folder: Path, settings: Globals) -> None:

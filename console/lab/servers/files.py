@@ -139,7 +139,7 @@ async def _supported(mysqld: Path, options: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in options.items() if name in known}
 
 
-def _socket(instance: Instance) -> Path | None:
+def socket_of(instance: Instance) -> Path | None:
     path = instance.base / "mysql.sock"
     return path if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH else None
 
@@ -150,7 +150,7 @@ def _server_options(pool: Pool, instance: Instance, engine: ServerEngine) -> dic
         "port": str(instance.port),
         "bind-address": HOST,
         # A server works in its datadir, so a relative path names the same file, and is short.
-        "socket": str(_socket(instance) or "../mysql.sock"),
+        "socket": str(socket_of(instance) or "../mysql.sock"),
         "pid-file": str(instance.base / "mysqld.pid"),
         "log-error": str(log_file(instance)),
         "server-id": str(instance.port),
@@ -178,9 +178,25 @@ def _server_options(pool: Pool, instance: Instance, engine: ServerEngine) -> dic
 
 
 def _client_options(instance: Instance, login: Login) -> dict[str, str]:
-    socket = _socket(instance)
+    socket = socket_of(instance)
     where = {"socket": str(socket)} if socket else {"host": HOST, "port": str(instance.port)}
     return {"user": login.user, "password": login.password, **where}
+
+
+def marker_statements(instance: Instance) -> list[str]:
+    """MariaDB has no UUID that follows its data, so a table holds one."""
+    return [
+        "CREATE DATABASE IF NOT EXISTS labdeck",
+        "DROP TABLE IF EXISTS labdeck.identity",
+        "CREATE TABLE labdeck.identity (uuid CHAR(36) PRIMARY KEY)",
+        f"INSERT INTO labdeck.identity VALUES ('{instance.uuid}')",
+    ]
+
+
+def lacks_marker_table(instance: Instance) -> bool:
+    """As far as the files tell, which needs no connection."""
+    is_due = engine_of_datadir(instance) == "mariadb" and not first_start_file(instance).exists()
+    return is_due and not (instance.datadir / "labdeck" / "identity.frm").exists()
 
 
 def _first_start_sql(instance: Instance, login: Login, engine: ServerEngine) -> bytes:
@@ -199,9 +215,5 @@ def _first_start_sql(instance: Instance, login: Login, engine: ServerEngine) -> 
         *(f"CREATE DATABASE IF NOT EXISTS {name}" for name in DATABASES.values()),
     ]
     if engine == "mariadb":
-        statements += [
-            "CREATE DATABASE IF NOT EXISTS labdeck",
-            "CREATE TABLE IF NOT EXISTS labdeck.identity (uuid CHAR(36) PRIMARY KEY)",
-            f"REPLACE INTO labdeck.identity VALUES ('{instance.uuid}')",
-        ]
+        statements += marker_statements(instance)
     return "".join(f"{statement};\n" for statement in statements).encode()

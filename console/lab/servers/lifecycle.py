@@ -6,11 +6,12 @@ from console.base.errors import LabError, Refused, Unknown
 from console.base.files import private_folder
 from console.base.locks import taking_turns
 from console.base.text import format_duration
+from console.databases.mysql import mysql_client
 from console.lab.context import Lab
 from console.lab.pool import Role, Slot
-from console.lab.servers.files import recorded_faults
+from console.lab.servers.files import marker_statements, recorded_faults
 from console.lab.servers.process import launch
-from console.lab.slots.idle import ServerCheck, visit, visit_own
+from console.lab.slots.idle import ServerCheck, visit
 from console.lab.slots.server_lookup import server_process
 from console.lab.slots.swap import finish_swap
 from console.system.stopping import end_process
@@ -42,10 +43,12 @@ async def stop_process(slot: Slot, role: Role, *, crash: bool) -> None:
 
 
 async def known_server(lab: Lab, slot: Slot, role: Role) -> tuple[ProcessId | None, ServerCheck]:
-    """A server's process, or None if it is down. A silent one is known by its files."""
+    """A server's process, or None if it is down. A silent or unmarked one is known by its files."""
     instance = slot.instance(role)
     process = server_process(instance)
-    check = await visit_own(slot, role, lab.config.watch.deadline_seconds)
+    check = await visit(slot, role, lab.config.watch.deadline_seconds)
+    if check.is_impostor and not check.unmarked:
+        raise Unknown(f"{slot.server_name(role)}: {check.reason}")
     if process is None and check.state != "down":
         raise Unknown(
             f"{slot.server_name(role)}: something is on port {instance.port}, "
@@ -53,12 +56,18 @@ async def known_server(lab: Lab, slot: Slot, role: Role) -> tuple[ProcessId | No
         )
     if process and not check.identified:
         for fault in recorded_faults(instance):
-            raise Unknown(f"{slot.server_name(role)} does not answer, and {fault}")
+            raise Unknown(f"{slot.server_name(role)} does not say who it is, and {fault}")
     return process, check
 
 
 async def check_identity(slot: Slot, role: Role) -> None:
-    check = await visit(slot, role, _IDENTITY_SECONDS)
+    """A MariaDB that has lost its marker gets it back, if its process and files vouch for it."""
+    instance, check = slot.instance(role), await visit(slot, role, _IDENTITY_SECONDS)
+    if check.unmarked and server_process(instance) and not any(recorded_faults(instance)):
+        async with mysql_client(slot.server_name(role), slot.address(role)) as client:
+            for statement in ("SET sql_log_bin = 0", *marker_statements(instance)):
+                await client.ask(statement)
+        check = await visit(slot, role, _IDENTITY_SECONDS)
     if not check.identified:
         kind = Refused if check.state == "down" else Unknown
         raise kind(f"{slot.server_name(role)} is {check.state}: {check.reason}")

@@ -21,6 +21,10 @@ from probes.records import ProbeError, Record, ServerReading, Session, Unreachab
 
 # INNODB_TRX is refreshed only after 0.1 s without a reader, so never look faster than this.
 MIN_PAUSE_SECONDS = 0.15
+UNMARKED = (
+    "wrong identity: its UUID is missing from the table labdeck.identity; "
+    "`labdeck servers start` puts it back"
+)
 
 
 class ServerCheck(Record):
@@ -32,6 +36,8 @@ class ServerCheck(Record):
     """Also given for a partial reading or a wrong identity, which are unknown."""
     identified: bool = False
     """Its UUID, port and datadir are the pool's."""
+    unmarked: bool = False
+    """A MariaDB with the pool's port and datadir, that has lost the table with its UUID."""
 
     @property
     def is_impostor(self) -> bool:
@@ -153,6 +159,9 @@ def judged(role: Role, instance: Instance, reading: ServerReading) -> ServerChec
     # Resolving costs a system call a folder, for every server at every refresh.
     is_as_named = live.datadir.rstrip("/") == str(instance.datadir)
     datadir = instance.datadir if is_as_named else Path(live.datadir).resolve()
+    is_in_place = (live.port, datadir) == (instance.port, instance.datadir)
+    if is_in_place and live.engine == "mariadb" and live.uuid is None:
+        return ServerCheck(role, "unknown", UNMARKED, reading, unmarked=True)
     for what, actual, expected in (
         ("UUID", live.uuid, instance.uuid),
         ("port", live.port, instance.port),
