@@ -16,6 +16,7 @@ from console.base.redaction import SECRETS
 T = TypeVar("T")
 
 CONFIG_NAME = "labdeck.toml"
+PROJECT_SETTINGS_NAME = ".labdeck.toml"
 Seconds = Annotated[float, Meta(gt=0, le=366 * 86400)]
 Name = Annotated[str, Meta(min_length=1, max_length=64)]
 
@@ -32,6 +33,8 @@ class Programs(Settings):
     mysql: Path | None = None
     java: Path | None = None
     mvn: Path | None = None
+    gradle: Path | None = None
+    sbt: Path | None = None
     postgres: Path | None = None
     minio: Path | None = None
 
@@ -48,12 +51,22 @@ class Runs(Settings):
 
 
 class Freeze(Settings):
-    """Overrides of what `freeze` works out from a Maven or sbt project."""
+    """Overrides of what `freeze` works out from a project."""
 
     sources: tuple[str, ...] | None = None
     test_sources: tuple[str, ...] | None = None
     build: tuple[str, ...] | None = None
     classpath_file: str | None = None
+    include: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+    exclude: tuple[str, ...] = ()
+    max_mib: Annotated[int, Meta(ge=1, le=4096)] = 200
+
+
+class ProjectSettings(Settings):
+    """What a project carries itself. Its `freeze` takes the place of the lab's."""
+
+    version: Literal[1] = 1
+    freeze: Freeze = Freeze()
 
 
 class Appearance(Settings):

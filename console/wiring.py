@@ -14,7 +14,7 @@ from console.evidence.judges import Verification
 from console.evidence.results import Archived, Difference, Reported
 from console.lab.actions.registry import action, query
 from console.lab.context import Lab
-from console.runs.options import SuiteForm, checked_options, form_of
+from console.runs.options import SuiteForm, checked_options, form_of, plain_options
 from console.runs.summary import Order, RunResult, new_run_id, open_runs
 from console.watch.origins.origin import Origin
 
@@ -111,7 +111,8 @@ async def start_run(
     """Returns once the run has begun. Option values may be text, as a person typed them."""
     from console.runs.supervision.control import launch
 
-    run, checked = new_run_id(), checked_options(suite, suite_class(suite), options)
+    typed = _make_suite(suite, checked_options(suite, suite_class(suite), options))
+    checked, run = plain_options(await typed.prepare(lab)), new_run_id()
     bundle = (output or lab.output_root / f"{run}-{suite}").resolve()
     order = Order(run, suite, checked, bundle, slots, token_file)
     return await launch(lab, run, supervise.request(order=order))

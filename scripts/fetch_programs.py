@@ -24,7 +24,7 @@ def show(progress: Progress) -> None:
 async def missing_packages(for_tests: bool) -> list[str]:
     lab, packages = Lab(on_progress=show), []
     lab.config_path = None  # Like the demo and the tests, take no lab's settings.
-    for name in [*FOR_DEMO, "minio"] if for_tests else FOR_DEMO:
+    for name in [*FOR_DEMO, "minio", "gradle", "sbt"] if for_tests else FOR_DEMO:
         try:
             await find_program(lab, name)
         except LabError as error:

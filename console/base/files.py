@@ -95,6 +95,17 @@ def replace(path: Path, data: bytes, mode: int = PRIVATE) -> None:
         sibling.replace(path)
 
 
+def remove_tree(path: Path) -> None:
+    """Remove a file, link or folder, if it is there, even one that its maker left read-only."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    path.chmod(0o700)
+    for entry in path.iterdir():
+        remove_tree(entry)
+    path.rmdir()
+
+
 def private_folder(path: Path) -> Path:
     """Make a folder, and any missing parent, for this account alone."""
     if not path.is_dir():

@@ -23,8 +23,8 @@ def slot_variables(slot: str, source: Address, state: Address) -> dict[str, str]
         "CDC_WINDOW_STATE_USER": state.user,
         "CDC_WINDOW_STATE_PASSWORD": state.password,
         "CAPTURE_STATE_PORT": str(state.port),
-        "CAPTURE_TEST_URL": _jdbc_url(source, DATABASES["source"]),
-        "CAPTURE_STATE_URL": _jdbc_url(state, DATABASES["state"]),
+        "CAPTURE_TEST_URL": jdbc_url(source, DATABASES["source"]),
+        "CAPTURE_STATE_URL": jdbc_url(state, DATABASES["state"]),
         "RUN_SHARED_CAPTURE_MATRIX": "1",
         "RUN_MYSQL_CDC_RECOVERY_WINDOWS": "1",
         "RUN_MYSQL_SNAPSHOT_SPLITS": "1",
@@ -47,6 +47,6 @@ def exclusive_use_variables(source_uuid: str, state_uuid: str) -> dict[str, str]
     }
 
 
-def _jdbc_url(server: Address, database: str) -> str:
+def jdbc_url(server: Address, database: str) -> str:
     place = f"{server.host}:{server.port}/{database}"
     return f"jdbc:mysql://{place}?useSSL=false&allowPublicKeyRetrieval=true"

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import click
 
-from console.base.text import counted, format_bytes
+from console.base.text import format_bytes
 from console.cli.common import PATH, Invocation, command
 from console.lab.candidates.freeze import freeze as freeze_repo
+from console.lab.candidates.freeze import summary_of
+from console.lab.candidates.selection import left_out_text
 
 
 @command("freeze")
@@ -20,7 +22,8 @@ from console.lab.candidates.freeze import freeze as freeze_repo
     help="Jars and class folders that are built already. No build is run.",
 )
 def freeze(cli: Invocation, repo: Path, output: Path | None, classpath: tuple[Path, ...]) -> None:
-    """Build a project, and make a read-only, hashed copy of its code and source."""
+    """Make a read-only, hashed copy of a folder. A Maven, Gradle or sbt project is built too."""
     frozen = cli.call(freeze_repo.request(repo=repo, output=output, classpath=classpath))
-    size = f"{counted(frozen.jars, 'jar')}, {format_bytes(frozen.size)}"
-    cli.show(frozen, f"Froze source {frozen.source_sha256[:12]} ({size}) as {frozen.path}")
+    size = f"{summary_of(frozen)}, {format_bytes(frozen.size)}"
+    done = f"Froze source {frozen.source_sha256[:12]} ({size}) as {frozen.path}"
+    cli.show(frozen, f"{done}\n{left_out_text(frozen.left_out or {})}".rstrip())

@@ -125,7 +125,10 @@ class GreedyCommand(click.Command):
         greedy = {flag for it in self.params if it.multiple for flag in it.opts}
         words: list[str] = []
         open_flag = None
-        for word in args:
+        for number, word in enumerate(args):
+            if word == "--":
+                words += args[number:]
+                break
             if word.startswith("-"):
                 flag = word.partition("=")[0]
                 open_flag = flag if flag in greedy else None

@@ -50,6 +50,10 @@ run = _SuiteGroup(
 
 def _parameter(field: OptionField) -> click.Parameter:
     name, flag = f"suite_{field.name}", "--" + field.name.replace("_", "-")
+    if field.positional and field.many:
+        shown = f"-- {field.name.upper()}..."
+        metavar = shown if field.required else f"[{shown}]"
+        return click.Argument([name], nargs=-1, required=field.required, metavar=metavar)
     if field.positional:
         return click.Argument([name], required=field.required, metavar=field.name.upper())
     if field.kind == "flag":

@@ -53,7 +53,7 @@ async def examine(lab: Lab) -> DoctorReport:
     if config.state == "problem":
         lab = Lab()
         lab.config_path = None  # Go on with the default settings.
-    checks += await asyncio.gather(*(_program(lab, name) for name in programs.PACKAGES))
+    checks += await asyncio.gather(*(_program(lab, name) for name in _NEEDED_FOR))
     checks += [await _real_mysql(lab), _ssh(), _socket_table(), _room("cache", cache_folder())]
     if lab.config_path:
         checks += await _pool(lab)

@@ -39,7 +39,7 @@ class SuiteForm(Record):
 def form_of(name: str, suite: "type[Suite[Any]]") -> SuiteForm:
     described = inspect.type_info(suite.options_type)
     assert isinstance(described, inspect.StructType)
-    return SuiteForm(name, suite.summary, tuple(map(_field, described.fields)))
+    return SuiteForm(name, suite.summary, tuple(filter(None, map(_field, described.fields))))
 
 
 def checked_options(name: str, suite: "type[Suite[Any]]", typed: dict[str, Any]) -> dict[str, Any]:
@@ -52,7 +52,11 @@ def checked_options(name: str, suite: "type[Suite[Any]]", typed: dict[str, Any])
         for key, value in typed.items()
         if value not in (None, "", (), [])
     }
-    options = convert(given, suite.options_type, f"the {name} suite's options", folder=Path.cwd())
+    source = f"the {name} suite's options"
+    return plain_options(convert(given, suite.options_type, source, folder=Path.cwd()))
+
+
+def plain_options(options: msgspec.Struct) -> dict[str, Any]:
     plain: dict[str, Any] = msgspec.to_builtins(options, enc_hook=os.fspath)
     return plain
 
@@ -78,7 +82,7 @@ def _one_value(field: OptionField, typed: Any) -> Any:
     return typed
 
 
-def _field(field: inspect.Field) -> OptionField:
+def _field(field: inspect.Field) -> OptionField | None:
     kind, many = field.type, False
     notes: dict[str, Any] = {}
     while True:
@@ -91,6 +95,8 @@ def _field(field: inspect.Field) -> OptionField:
             kind, many = kind.item_type, True
         else:
             break
+    if notes.get("hidden"):
+        return None
     kinds: dict[type, Kind] = {
         inspect.BoolType: "flag",
         inspect.IntType: "integer",

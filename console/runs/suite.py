@@ -30,6 +30,13 @@ class Suite(ABC, Generic[Options]):
     def __init__(self, options: Options) -> None:
         self.options = options
 
+    async def prepare(self, lab: Lab) -> Options:
+        """The options to run with. Slow work that needs no slot, such as freezing, goes here.
+
+        It runs in the caller's process and folder, on an instance of its own.
+        """
+        return self.options
+
     @abstractmethod
     async def plan(self, lab: Lab) -> Plan:
         """Check the options and list the cases, quickly. Raise BadInput or Refused to not start."""

@@ -15,7 +15,7 @@ from console.system.spawning import python_module
 from console.system.tools import last_lines, output_of, run_tool
 from probes.records import Record
 
-Program = Literal["mysqld", "mysql", "java", "mvn", "postgres", "minio"]
+Program = Literal["mysqld", "mysql", "java", "mvn", "gradle", "sbt", "postgres", "minio"]
 ServerEngine = Literal["mysql", "mariadb"]
 OLDEST_JAVA = 17
 
@@ -46,6 +46,8 @@ PACKAGES: dict[Program, Package] = {
     "mysql": Package("mysql-9.5", _MYSQL, ("mariadb-client-core",)),
     "java": Package("java", _JAVA, ("default-jdk-headless",)),
     "mvn": Package("java", _JAVA, ("maven",)),
+    "gradle": Package("gradle", ("gradle >=8",), ()),
+    "sbt": Package("sbt", ("sbt",), ()),
     "postgres": Package("postgresql", ("postgresql >=15",), ("postgresql",)),
     "minio": Package("minio", ("minio-server",), ()),
 }

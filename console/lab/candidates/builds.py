@@ -6,25 +6,42 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
-from console.base.documents import read_text
+from console.base.documents import convert, read_text, read_toml
 from console.base.errors import BadInput, LabError
 from console.base.files import open_private
 from console.base.redaction import SECRETS
-from console.config import Freeze
+from console.config import PROJECT_SETTINGS_NAME, Freeze, ProjectSettings
 from console.lab.context import Lab
-from console.system.programs import find_program, java_environment
+from console.system.programs import Program, find_program, java_environment
 from console.system.tools import end_of_log, run_tool
 from probes.records import Record
 
 BUILD_SECONDS = 3600
+BUILD_TOOLS: dict[str, Program] = {"mvn": "mvn", "gradle": "gradle", "sbt": "sbt"}
 _MAVEN_CLASSPATH = "target/labdeck-classpath.txt"
 _MAVEN_BUILD = (
     *("mvn", "--batch-mode", "-Dstyle.color=never", "test-compile"),
     "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:build-classpath",
     *(f"-Dmdep.outputFile={_MAVEN_CLASSPATH}", "-DoutputEncoding=UTF-8"),
 )
-_SBT_CLASSPATH = "target/streams/test/fullClasspath/_global/streams/export"
-_SBT_TASKS = ("Test / compile", "Test / fullClasspath")
+_BATCH_BUILD = ("sbt", "project pekko-server", "Test / compile", "Test / fullClasspath")
+_BATCH_CLASSPATH = "server/target/streams/test/fullClasspath/_global/streams/export"
+_SBT_CLASSPATH = "target/labdeck-classpath.txt"
+# Of every project in the build, whether or not the root aggregates it or depends on it.
+_SBT_BUILD = (
+    "sbt",
+    f'set TaskKey[Unit]("labdeckClasspath") := IO.writeLines(file("{_SBT_CLASSPATH}"), '
+    "(Test / fullClasspath).?.all(ScopeFilter(inAnyProject)).value.flatten.flatten"
+    ".map(_.data.toString))",
+    "labdeckClasspath",
+)
+_GRADLE_CLASSPATH = "build/labdeck-classpath.txt"
+_GRADLE_TASK = (
+    *("--no-daemon", "--no-parallel", "--console=plain", "--init-script"),
+    *(str(Path(__file__).with_name("classpath.gradle")), "labdeckClasspath"),
+)
+_LISTED_AFRESH = (_MAVEN_CLASSPATH, _SBT_CLASSPATH, _GRADLE_CLASSPATH)
+_TEST_FOLDERS = ("test", "tests", "src/test", "[!.]*/src/test", "[!.]*/[!.]*/src/test")
 
 
 class Project(Record):
@@ -33,16 +50,24 @@ class Project(Record):
     repo: Path
     sources: tuple[str, ...]
     test_sources: tuple[str, ...]
-    build: tuple[str, ...]
-    classpath_files: tuple[str, ...]
+    build: tuple[str, ...] = ()
+    classpath_files: tuple[str, ...] = ()
     class_folders: tuple[str, ...] = ()
     """The project's own output, where the build's classpath lists only its dependencies."""
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    max_mib: int = Freeze().max_mib
 
 
-def describe_project(repo: Path, settings: Freeze) -> Project:
-    """The defaults for the kind of project in `repo`, with the config's overrides."""
+def describe_project(repo: Path, settings: Freeze, *, whole: bool = False) -> Project:
+    """The defaults for the kind of project in `repo`, with its own overrides or else `settings`.
+
+    `whole` takes all of the folder even where the batch tools would take a part.
+    """
     if not repo.is_dir():
         raise BadInput(f"{repo}: not a folder")
+    if (own := repo / PROJECT_SETTINGS_NAME).exists():
+        settings = convert(read_toml(own), ProjectSettings, str(own)).freeze
     usual = _usual_project(repo)
     sources = _inside_repo("sources", settings.sources or ())
     for root in sources:
@@ -55,11 +80,16 @@ def describe_project(repo: Path, settings: Freeze) -> Project:
         tests = (*tests, *(f"{root}/test" for root in sources if f"{root}/test" not in tests))
     return Project(
         repo,
-        sources or usual.sources,
+        sources or ((".",) if whole else usual.sources),
         tests,
         usual.build if settings.build is None else settings.build,
-        (settings.classpath_file,) if settings.classpath_file else usual.classpath_files,
+        (os.path.normpath(settings.classpath_file),)
+        if settings.classpath_file
+        else usual.classpath_files,
         () if settings.classpath_file else usual.class_folders,
+        _inside_repo("include", settings.include),
+        settings.exclude,
+        settings.max_mib,
     )
 
 
@@ -80,29 +110,31 @@ def _usual_project(repo: Path) -> Project:
 
         return Project(
             repo,
-            (".mvn", *in_each("pom.xml", "src")),
+            (".",),
             in_each("src/test"),
             _MAVEN_BUILD,
             in_each(_MAVEN_CLASSPATH),
             in_each("target/test-classes", "target/classes"),
         )
-    is_sbt = (repo / "build.sbt").is_file()
-    if (repo / "server/src").is_dir():  # The batch tools' layout, so their digests come out equal.
-        build = ("sbt", "project pekko-server", *_SBT_TASKS) if is_sbt else ()
-        sources = ("server/src", "project", "build.sbt")
-        return Project(repo, sources, ("server/src/test",), build, (f"server/{_SBT_CLASSPATH}",))
-
-    def matching(*patterns: str) -> list[str]:
-        return sorted(str(path.relative_to(repo)) for it in patterns for path in repo.glob(it))
-
-    roots = matching("src", "[!.]*/src")
-    return Project(
-        repo,
-        (*roots, "project", *matching("*.sbt", "*.gradle", "*.gradle.kts")),
-        tuple(f"{root}/test" for root in roots),
-        ("sbt", *_SBT_TASKS) if is_sbt else (),
-        (_SBT_CLASSPATH,) if is_sbt else (),
+    tests = tuple(
+        sorted(str(it.relative_to(repo)) for one in _TEST_FOLDERS for it in repo.glob(one))
     )
+    if (repo / "build.sbt").is_file():
+        if _is_the_batch_tools_project(repo):  # Their choice of files, so the digests are equal.
+            sources = ("server/src", "project", "build.sbt")
+            return Project(repo, sources, ("server/src/test",), _BATCH_BUILD, (_BATCH_CLASSPATH,))
+        return Project(repo, (".",), tests, _SBT_BUILD, (_SBT_CLASSPATH,))
+    if any(repo.glob("*.gradle")) or any(repo.glob("*.gradle.kts")):
+        gradle = "./gradlew" if os.access(repo / "gradlew", os.X_OK) else "gradle"
+        return Project(repo, (".",), tests, (gradle, *_GRADLE_TASK), (_GRADLE_CLASSPATH,))
+    return Project(repo, (".",), tests)
+
+
+def _is_the_batch_tools_project(repo: Path) -> bool:
+    """Another build may have a module named `server` too."""
+    definition = (repo / "build.sbt").read_text(errors="replace")
+    is_theirs = "pekko-server" in definition or not re.search(r"\b[pP]roject\b", definition)
+    return is_theirs and (repo / "server/src").is_dir()
 
 
 def _maven_modules(repo: Path, module: PurePosixPath) -> Iterator[PurePosixPath]:
@@ -119,14 +151,15 @@ async def build(lab: Lab, project: Project, log_path: Path) -> list[Path]:
     """Run the project's build, and return its classpath."""
     if not project.build or not project.classpath_files:
         raise BadInput(
-            f"{project.repo} is neither a Maven nor an sbt project: pass --classpath, "
-            "or set freeze.build and freeze.classpath_file in the config"
+            f"{project.repo} is no Maven, Gradle or sbt project, so it has no classpath: freeze it "
+            "with --classpath, or set freeze.build and freeze.classpath_file "
+            f"in {PROJECT_SETTINGS_NAME}"
         )
     environment = {**os.environ, **await java_environment(lab, any_release=True)}
     argv = [str(await _build_tool(lab, project, environment["PATH"])), *project.build[1:]]
     # A module that has left the build must not linger on the classpath.
-    if project.class_folders:
-        for name in project.classpath_files:
+    for name in project.classpath_files:
+        if name.endswith(_LISTED_AFRESH):
             (project.repo / name).unlink(missing_ok=True)
     log_path.parent.mkdir(exist_ok=True)
     log_path.unlink(missing_ok=True)
@@ -153,8 +186,8 @@ async def build(lab: Lab, project: Project, log_path: Path) -> list[Path]:
 
 async def _build_tool(lab: Lab, project: Project, search_path: str) -> Path:
     name = project.build[0]
-    if name == "mvn":
-        return await find_program(lab, "mvn")
+    if tool := BUILD_TOOLS.get(name):
+        return await find_program(lab, tool)
     if found := shutil.which(project.repo / name if "/" in name else name, path=search_path):
         return Path(found)
     raise BadInput(f"the build needs {name}, which was not found; install it, or pass --classpath")

@@ -13,6 +13,8 @@ from console.base.errors import BadInput
 from console.base.hashing import sha256_bytes, sha256_file
 from console.base.text import format_bytes
 from console.base.zips import UNREADABLE_ZIP, member_digests, open_zip, unpacked_bytes
+from console.lab.candidates.git import GitState
+from console.lab.candidates.kinds import is_python_environment
 from probes.records import Record
 
 CANDIDATE_FILE = "candidate.json"
@@ -38,6 +40,13 @@ class CandidateFile(Record):
     test_sources: tuple[str, ...] | None = None
     repo: str | None = None
     created_ns: int | None = None
+    git: GitState | None = None
+    left_out: dict[str, str] | None = None
+    """Why each file or folder of the repo is not in the source."""
+    automatic: bool = False
+    """A run froze it, and nobody chose its place."""
+    frozen_on: str | None = None
+    """The machine that `repo` is on, if the candidate was uploaded from there."""
 
 
 class Candidate(Record):
@@ -52,6 +61,19 @@ class Candidate(Record):
     @property
     def folder(self) -> Path:
         return self.path.parent
+
+    @property
+    def checkout(self) -> Path | None:
+        """The live folder that it was frozen from, if that is on this machine."""
+        repo = self.recorded.repo
+        return Path(repo) if repo and not self.recorded.frozen_on else None
+
+    def environments(self) -> dict[str, Path]:
+        """The checkout's Python environments, by their names in it."""
+        left_out = self.recorded.left_out or {}
+        names = (name.rstrip("/") for name, why in left_out.items() if why == "environment")
+        places = {name: checkout / name for name in names if (checkout := self.checkout)}
+        return {name: it for name, it in places.items() if is_python_environment(it)}
 
 
 def load_candidate(path: Path) -> Candidate:

@@ -6,17 +6,31 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from console.base.drafts import draft_folder, put_in_place
 from console.base.errors import BadInput, LabError
 from console.base.files import READ_ONLY, entries_under, json_bytes, publish
 from console.base.hashing import sha256_bytes, sha256_file
+from console.base.text import counted
 from console.config import Freeze
 from console.lab.actions.registry import action
 from console.lab.candidates import candidate
+from console.lab.candidates.automatic import automatic_folder, keep_automatic
 from console.lab.candidates.builds import Project, build, describe_project
-from console.lab.candidates.copying import source_files, source_manifest, write_jar, write_zip
-from console.lab.candidates.listing import CandidateRow, describe_candidate, remember_candidate
+from console.lab.candidates.copying import write_jar, write_zip
+from console.lab.candidates.git import read_checkout
+from console.lab.candidates.kinds import is_lab
+from console.lab.candidates.listing import (
+    CandidateRow,
+    describe_candidate,
+    known_candidates,
+    remember_candidate,
+)
+from console.lab.candidates.selection import Selection, left_out_text, select_files
+from console.lab.candidates.stock import Stock
 from console.lab.context import Lab
 from console.system.cache import cache_folder, made_once
 from console.system.programs import java_release
@@ -26,12 +40,52 @@ from console.system.programs import java_release
 async def freeze(
     lab: Lab, *, repo: Path, output: Path | None = None, classpath: tuple[Path, ...] = ()
 ) -> CandidateRow:
-    """Build `repo`, unless its `classpath` is given, and copy both into the new folder `output`."""
-    project = describe_project(repo.expanduser().resolve(), lab.config.freeze)
+    """Copy `repo` into the new folder `output`, with its `classpath`, or with what it builds."""
+    project = _project(lab, repo)
     output = (output.expanduser() if output else _dated_folder(lab)).resolve()
     path = await _freeze(lab, project, output, [it.expanduser().resolve() for it in classpath])
     remember_candidate(lab, path)
     return describe_candidate(path)
+
+
+async def freeze_for_run(
+    lab: Lab, repo: Path, *, needs_classpath: bool, parent: Path | None = None
+) -> candidate.Candidate:
+    """An automatic candidate, in the lab unless under `parent`. An equal one is used again."""
+    project = _project(lab, repo, whole=True)
+    parent = (parent or automatic_folder(lab)).resolve()
+    candidate.check_runnable_folder(parent)
+    source = await _read_source(project)
+    parent.mkdir(parents=True, exist_ok=True)
+    log = parent / f"{project.repo.name}-build" / "build.log"
+    classpath = await _built(lab, project, log) if needs_classpath else []
+    with draft_folder(parent) as draft:
+        recorded = await _fill(lab, project, source, classpath, draft, parent)
+        frozen = await asyncio.to_thread(keep_automatic, draft, recorded, parent)
+    lab.progress(f"Froze {project.repo} ({summary_of(describe_candidate(frozen.path))})")
+    if left_out := left_out_text(recorded.left_out or {}):
+        lab.progress(left_out)
+    return frozen
+
+
+def summary_of(row: CandidateRow) -> str:
+    parts = [counted(row.files, "file"), *[counted(row.jars, "jar")] * bool(row.jars)]
+    return ", ".join([*parts, str(row.git)] if row.git else parts)
+
+
+def _project(lab: Lab, repo: Path, *, whole: bool = False) -> Project:
+    repo = repo.expanduser().resolve()
+    project = describe_project(repo, lab.config.freeze, whole=whole)
+    advice = "go to the project's own folder, or name it with --repo"
+    if Path.home().resolve().is_relative_to(repo):
+        raise BadInput(f"{repo} is your home folder, or holds it; {advice}")
+    is_this_lab = lab.has_pool and (
+        repo in (lab.pool.runtime_root.parent, lab.output_root.resolve())
+        or repo.is_relative_to(lab.pool.runtime_root)
+    )
+    if "." in project.sources and (is_this_lab or is_lab({it.name for it in repo.iterdir()})):
+        raise BadInput(f"{repo} is a lab's own folder, with its servers' data; {advice}")
+    return project
 
 
 async def freeze_packaged(
@@ -76,30 +130,76 @@ def _dated_folder(lab: Lab) -> Path:
     return root / f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(2).hex()}-candidate"
 
 
+class _Source(NamedTuple):
+    selection: Selection
+    manifest: dict[str, str]
+
+
+async def _read_source(project: Project) -> _Source:
+    selection = await asyncio.to_thread(select_files, project, await read_checkout(project.repo))
+    files = selection.files.items()
+    return _Source(
+        selection, await asyncio.to_thread(lambda: {n: sha256_file(p) for n, p in files})
+    )
+
+
+async def _built(lab: Lab, project: Project, log: Path) -> list[Path]:
+    if classpath := await build(lab, project, log):
+        return classpath
+    raise LabError(f"the build of {project.repo} made no classes and has no dependencies")
+
+
 async def _freeze(lab: Lab, project: Project, output: Path, classpath: Sequence[Path]) -> Path:
-    _check_output(output, [project.repo / root for root in project.sources])
-    manifest = await asyncio.to_thread(source_manifest, project)
+    _check_output(output, ())
+    source = await _read_source(project)
     output.parent.mkdir(parents=True, exist_ok=True)
-    if not classpath:
-        classpath = await build(
+    if project.build and not classpath:
+        classpath = await _built(
             lab, project, output.with_name(f"{output.name}-build") / "build.log"
         )
-    if not classpath:
-        raise LabError(f"the build of {project.repo} made no classes and has no dependencies")
+    _check_output(output, classpath)
+    with draft_folder(output.parent) as draft:
+        recorded = await _fill(lab, project, source, classpath, draft, output.parent)
+        recorded = replace(recorded, classpath=tuple(str(output / it) for it in recorded.classpath))
+        publish(draft / candidate.CANDIDATE_FILE, json_bytes(recorded), READ_ONLY)
+        _check_output(output, ())
+        put_in_place(draft, output)
+    return output / candidate.CANDIDATE_FILE
+
+
+async def _fill(
+    lab: Lab,
+    project: Project,
+    source: _Source,
+    classpath: Sequence[Path],
+    draft: Path,
+    parent: Path,
+) -> candidate.CandidateFile:
+    """Write the jars and source.zip. The record names the jars without their folder."""
     for entry in classpath:
         if not entry.is_dir() and not entry.is_file():
             raise BadInput(f"{entry}: on the classpath, but neither a file nor a folder")
-    _check_output(output, classpath)
-    with draft_folder(output.parent) as unfinished:
-        artifacts = await _write_jars(lab, classpath, unfinished)
-        artifacts[candidate.SOURCE_ZIP] = await asyncio.to_thread(
-            _write_sources, project, manifest, unfinished
-        )
-        recorded = _candidate_file(project, manifest, artifacts, output)
-        publish(unfinished / candidate.CANDIDATE_FILE, json_bytes(recorded), READ_ONLY)
-        _check_output(output, ())
-        put_in_place(unfinished, output)
-    return output / candidate.CANDIDATE_FILE
+    stock = Stock(known_candidates(lab, parent) if classpath else ())
+    jars = await _write_jars(lab, classpath, draft, stock)
+    if classpath:
+        await _check_no_new_sources(project, source)
+    zipped = await asyncio.to_thread(_write_sources, project, source, draft)
+    digests = candidate.source_digests(source.manifest, project.test_sources)
+    return candidate.CandidateFile(
+        artifacts={**jars, candidate.SOURCE_ZIP: zipped},
+        classpath=tuple(jars),
+        source_manifest=source.manifest,
+        source_sha256=digests["source_sha256"],
+        test_sha256=digests["test_sha256"],
+        production_sha256=digests["production_sha256"],
+        tool_sha256=sha256_file(Path(__file__)),
+        version=1,
+        test_sources=project.test_sources,
+        repo=str(project.repo),
+        created_ns=time.time_ns(),
+        git=source.selection.git,
+        left_out=dict(source.selection.left_out),
+    )
 
 
 def _check_output(output: Path, inputs: Sequence[Path]) -> None:
@@ -111,12 +211,14 @@ def _check_output(output: Path, inputs: Sequence[Path]) -> None:
             raise BadInput(f"{output}: inside {folder}, which is being frozen; put it elsewhere")
 
 
-async def _write_jars(lab: Lab, classpath: Sequence[Path], folder: Path) -> dict[str, str]:
+async def _write_jars(
+    lab: Lab, classpath: Sequence[Path], folder: Path, stock: Stock
+) -> dict[str, str]:
     threads, digests = ThreadPoolExecutor(candidate.HASHING_THREADS), {}
     try:
         names = (f"classpath-{index}.jar" for index in range(len(classpath)))
         copies = {
-            name: threads.submit(write_jar, entry, folder / name)
+            name: threads.submit(write_jar, entry, folder / name, stock)
             for name, entry in zip(names, classpath, strict=True)
         }
         for done, (name, copy) in enumerate(copies.items()):
@@ -128,28 +230,22 @@ async def _write_jars(lab: Lab, classpath: Sequence[Path], folder: Path) -> dict
     return digests
 
 
-def _write_sources(project: Project, manifest: dict[str, str], folder: Path) -> str:
+async def _check_no_new_sources(project: Project, source: _Source) -> None:
+    """A build may leave files of its own, but a new one under `src` may have been compiled."""
+    now = await asyncio.to_thread(select_files, project, await read_checkout(project.repo))
+    for name in sorted(now.files.keys() - source.manifest.keys()):
+        if "src" in name.split("/")[:-1]:
+            raise _changed(project, name)
+
+
+def _write_sources(project: Project, source: _Source, folder: Path) -> str:
     """The zip comes last, so that equal digests cover the build and the copying alike."""
-    zipped = write_zip(folder / candidate.SOURCE_ZIP, source_files(project))
-    if changed := {name for name, _ in zipped.items() ^ manifest.items()}:
-        raise LabError(f"{project.repo / min(changed)} changed during the freeze; freeze again")
+    files = {name: path for name, path in source.selection.files.items() if path.exists()}
+    zipped = write_zip(folder / candidate.SOURCE_ZIP, files)
+    if changed := {name for name, _ in zipped.items() ^ source.manifest.items()}:
+        raise _changed(project, min(changed))
     return sha256_file(folder / candidate.SOURCE_ZIP)
 
 
-def _candidate_file(
-    project: Project, manifest: dict[str, str], artifacts: dict[str, str], output: Path
-) -> candidate.CandidateFile:
-    digests = candidate.source_digests(manifest, project.test_sources)
-    return candidate.CandidateFile(
-        artifacts=artifacts,
-        classpath=tuple(str(output / name) for name in artifacts if name != candidate.SOURCE_ZIP),
-        source_manifest=manifest,
-        source_sha256=digests["source_sha256"],
-        test_sha256=digests["test_sha256"],
-        production_sha256=digests["production_sha256"],
-        tool_sha256=sha256_file(Path(__file__)),
-        version=1,
-        test_sources=project.test_sources,
-        repo=str(project.repo),
-        created_ns=time.time_ns(),
-    )
+def _changed(project: Project, name: str) -> LabError:
+    return LabError(f"{project.repo / name} changed during the freeze; freeze again")

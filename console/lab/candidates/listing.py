@@ -11,6 +11,7 @@ from console.base.hashing import sha256_bytes
 from console.batch.bundles import bundle_mark
 from console.lab.actions.registry import query
 from console.lab.candidates.candidate import CANDIDATE_FILE, load_candidate
+from console.lab.candidates.git import GitState
 from console.lab.context import Lab
 from probes.records import Record
 
@@ -30,6 +31,10 @@ class CandidateRow(Record):
     """A jobs.json in its repo or beside its folder, to offer for a run."""
     fault: str | None = None
     """Why it cannot be run. Digests are checked only when it is."""
+    files: int = 0
+    git: GitState | None = None
+    left_out: dict[str, str] | None = None
+    automatic: bool = False
 
 
 class CandidatePage(Record):
@@ -40,15 +45,18 @@ class CandidatePage(Record):
 @query
 async def list_candidates(lab: Lab, *, offset: int = 0, limit: int = 200) -> CandidatePage:
     """From the output folder, the config's `folders`, and wherever this lab froze one."""
-    if lab.config_path is None:
-        return CandidatePage((), 0)
-    found = {path for root in (lab.output_root, *lab.config.folders) for path in _search(root)}
+    known = known_candidates(lab)
+    return CandidatePage(tuple(map(describe_candidate, known[offset : offset + limit])), len(known))
+
+
+def known_candidates(lab: Lab, *more_folders: Path) -> list[Path]:
+    """Each one's candidate.json, newest first."""
+    roots = (lab.output_root, *lab.config.folders) if lab.config_path else ()
+    found = {path for root in (*roots, *more_folders) for path in _search(root)}
     with suppress(LabError, OSError):  # A config need not have a pool.
         found.update(link.readlink() for link in _links_folder(lab).iterdir())
     dated = {path.resolve(): moment for path in found if (moment := _written_ns(path))}
-    newest_first = sorted(dated, key=lambda path: (dated[path], path), reverse=True)
-    page = newest_first[offset : offset + limit]
-    return CandidatePage(tuple(map(describe_candidate, page)), len(dated))
+    return sorted(dated, key=lambda path: (dated[path], path), reverse=True)
 
 
 def describe_candidate(path: Path) -> CandidateRow:
@@ -68,6 +76,10 @@ def describe_candidate(path: Path) -> CandidateRow:
         size,
         repo,
         next(filter(os.path.isfile, places), None),
+        files=len(candidate.recorded.source_manifest),
+        git=candidate.recorded.git,
+        left_out=candidate.recorded.left_out,
+        automatic=candidate.recorded.automatic,
     )
 
 

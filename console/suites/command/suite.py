@@ -1,58 +1,60 @@
-"""Runs `jobs.json` across slots, and writes what the batch tools' job runner writes."""
+"""Runs a command or `jobs.json` across slots, and writes what the batch job runner writes."""
 
-import difflib
-import os
-import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import msgspec
-from msgspec import Meta
+from msgspec.structs import replace
 
-from console.base.documents import convert, read_json
+from console.base.documents import read_json
 from console.base.errors import BadInput
 from console.base.hashing import sha256_file
 from console.batch.bundles import JOB_INDEX_NAME, PLAN_NAME
-from console.batch.variables import job_variables
+from console.lab.candidates.candidate import load_candidate
 from console.lab.context import Lab
 from console.runs.case import CaseRun
+from console.runs.jobs.launcher import Launcher
+from console.runs.jobs.program import freeze_for
 from console.runs.plan import Plan, PlannedCase
 from console.runs.records import CaseOutcome
 from console.runs.run import Run
 from console.runs.suite import Suite
 from console.suites.command import judge
-from console.system.programs import installed_program, java_environment
+from console.suites.command.jobs import repeated
+from console.suites.command.options import CommandOptions
 
 NOT_RUN, CLEANUP_UNCONFIRMED = 125, 126
-MAX_JOBS = 1000
-MAX_CASE_ID_BYTES = 150
-
-
-class Job(msgspec.Struct, frozen=True):
-    case_id: str
-    argv: Annotated[tuple[Annotated[str, Meta(pattern=r"^[^\x00]*$")], ...], Meta(min_length=1)]
-    timeout_seconds: Annotated[float, Meta(gt=0)] | None = None
-
-
-class CommandOptions(msgspec.Struct, frozen=True):
-    candidate: Annotated[Path, Meta(description="candidate.json, or its folder")]
-    jobs: Annotated[Path, Meta(description="jobs.json: a list of case_id and argv")]
 
 
 class CommandSuite(Suite[CommandOptions]):
-    summary = "Run the programs in a jobs file against a candidate."
+    summary = "Freeze a project, and run a command or a jobs file on the frozen copy."
     options_type = CommandOptions
 
+    async def prepare(self, lab: Lab) -> CommandOptions:
+        options = self.options
+        jobs = options.asked_jobs()
+        repeated(jobs, options.repeat)
+        if options.candidate and options.repo:
+            raise BadInput("--candidate is frozen already, so it takes no --repo")
+        if options.candidate:
+            return options
+        programs = {options.where(job): job for job in jobs.values()}
+        frozen = await freeze_for(lab, options.repo or Path.cwd(), programs)
+        return replace(options, candidate=frozen.path, repo=None)
+
     async def plan(self, lab: Lab) -> Plan:
-        self._jobs = read_jobs(self.options.jobs)
-        # A job's plain `java` is the one that the config names, or that labdeck fetched.
-        is_off_path = lab.config.programs.java or not shutil.which("java")
-        has_own_java = is_off_path and await installed_program(lab, "java")
-        self._java = await java_environment(lab, any_release=True) if has_own_java else {}
-        cases = tuple(PlannedCase(name, "{name}-{slot}") for name in self._jobs)
-        return Plan(cases, max_slots=len(cases), candidate=self.options.candidate)
+        options = self.options
+        assert options.candidate is not None
+        jobs = options.asked_jobs()
+        self._jobs = repeated(jobs, options.repeat)
+        programs = {options.where(job): job for job in jobs.values()}
+        self._launcher = await Launcher.prepare(lab, load_candidate(options.candidate), programs)
+        cases = tuple(
+            PlannedCase(name, "{name}-{slot}", observe=job.observe)
+            for name, job in self._jobs.items()
+        )
+        return Plan(cases, max_slots=len(cases), candidate=options.candidate)
 
     async def begin(self, run: Run) -> None:
         cases = run.record.cases
@@ -62,18 +64,10 @@ class CommandSuite(Suite[CommandOptions]):
         run.publish(PLAN_NAME, {"assignments": assignments, **_digests(run)})
 
     async def drive(self, case: CaseRun) -> None:
-        job, candidate = self._jobs[case.name], case.run.candidate
-        assert candidate is not None
-        classpath = os.pathsep.join(map(str, candidate.classpath))
-        worker = await case.spawn(
-            [
-                word.replace("{classpath}", classpath).replace("{evidence}", str(case.staging))
-                for word in job.argv
-            ],
-            env=self._java | job_variables(case.staging, candidate.recorded.source_sha256),
-            log_name="runner.log",
-        )
-        timeout = job.timeout_seconds or case.run.lab.pool.job_timeout_seconds
+        job = self._jobs[case.name]
+        worker = await self._launcher.spawn(case, job, log_name="runner.log")
+        usual = self.options.timeout or case.run.lab.pool.job_timeout_seconds
+        timeout = job.timeout_seconds or usual
         case.countdown("timeout", time.time_ns() + round(min(timeout, 1e9) * 1e9))
         code = await worker.wait_or_kill(timeout)
         case.countdown("timeout", None)
@@ -106,6 +100,9 @@ class CommandSuite(Suite[CommandOptions]):
             optional["cleanup"] = worker.cleanup
         return {"result.json": result | {k: v for k, v in optional.items() if v is not None}}
 
+    async def clean_up(self, run: Run) -> None:
+        await Launcher.clean_up(run)
+
     async def end(self, run: Run) -> None:
         leases, results = {}, []
         for slot, use in run.record.leases.items():
@@ -122,33 +119,6 @@ class CommandSuite(Suite[CommandOptions]):
         run.publish(JOB_INDEX_NAME, index)
 
     judge = staticmethod(judge.judge)
-
-
-def read_jobs(path: Path) -> dict[str, Job]:
-    jobs: dict[str, Job] = {}
-    document = read_json(path, list[dict[str, Any]])
-    if not 1 <= len(document) <= MAX_JOBS:
-        raise BadInput(f"{path}: it has {len(document)} jobs, and a run takes 1 to {MAX_JOBS}")
-    _refuse_misspelt_keys(path, document)
-    for number, job in enumerate(convert(document, list[Job], str(path))):
-        where = f"at `$[{number}].case_id`"
-        if not job.case_id or not all(it.isalnum() or it in "-_" for it in job.case_id):
-            raise BadInput(f"{path}: a case id is letters, digits, - and _ - {where}")
-        if len(job.case_id.encode()) > MAX_CASE_ID_BYTES:
-            raise BadInput(f"{path}: a case id is at most {MAX_CASE_ID_BYTES} bytes - {where}")
-        if job.case_id in jobs:
-            raise BadInput(f"{path}: the case id {job.case_id!r} is used twice - {where}")
-        jobs[job.case_id] = job
-    return jobs
-
-
-def _refuse_misspelt_keys(path: Path, document: list[dict[str, Any]]) -> None:
-    """Other unknown keys are allowed, as the batch tools allow them."""
-    for number, job in enumerate(document):
-        missing = [name for name in Job.__struct_fields__ if name not in job]
-        for key in job.keys() - Job.__struct_fields__:
-            for meant in difflib.get_close_matches(key.lower(), missing, 1, cutoff=0.8):
-                raise BadInput(f"{path}: {key!r} should be {meant!r} - at `$[{number}]`")
 
 
 def _exit_code(outcome: CaseOutcome) -> int:

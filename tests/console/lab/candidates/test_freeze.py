@@ -78,7 +78,7 @@ def test_the_command_needs_no_config_and_takes_paths_either_way(repo, tmp_path):
     assert recorded["artifacts"] == {
         it.name: sha256_file(it) for it in folder.iterdir() if it.name != "candidate.json"
     }
-    manifest = {it: sha256_file(repo / it) for it in FILES if it.startswith(("src", "pom"))}
+    manifest = {it: sha256_file(repo / it) for it in FILES if not it.startswith("target")}
     assert recorded["source_manifest"] == manifest
     assert recorded["source_sha256"] == batch_digest(manifest)
     tests = {"src/test/java/T.java": manifest.pop("src/test/java/T.java")}
@@ -94,7 +94,7 @@ async def test_the_batch_tools_project_freezes_to_their_digests(shared, tmp_path
     shutil.unpack_archive(theirs.folder / "source.zip", repo)
     write_files(repo, {"project/target/junk": b"", "docs/notes": b""})
     export = "server/target/streams/test/fullClasspath/_global/streams/export"
-    # sbt has no package to install, so a script plays its part.
+    # Their build is not among the files that they froze, so a script plays its part.
     sbt = f"""#!/bin/sh
 printf '%s\\n' "$@" "$JAVA_HOME"; mkdir -p {Path(export).parent}
 echo '{":".join(map(str, theirs.classpath))}' > {export}"""
@@ -148,7 +148,7 @@ def test_a_changed_or_missing_file_is_named(frozen, name):
         ({"source_sha256": "0" * 64}, "source_sha256 is not the digest"),
         ({"test_sha256": "0" * 64}, "test_sha256 is not the digest"),
         ({"production_sha256": "0" * 64}, "production_sha256 is not the digest"),
-        ({"source_manifest": {}}, "disagree about pom.xml"),
+        ({"source_manifest": {}}, "disagree about lib/one.jar"),
         ({"classpath": ["/elsewhere/unchecked.jar"]}, "'unchecked.jar' has no digest"),
         ({"artifacts": {"../outside": "0" * 64}}, "not a plain file name"),
         ({"version": 2}, "cannot read that format version"),
@@ -208,7 +208,6 @@ async def test_a_bad_build_leaves_only_its_log(repo, tmp_path, build, message):
     ("output", "toml", "message"),
     [
         ("lib", "", "already exists"),
-        ("src/out", "", "which is being frozen"),
         ("target/classes/out", "", "which is being frozen"),
         ("a:b", "", "colon"),
         ("out", "freeze.sources = ['scr']", "names scr, which is not in"),
@@ -221,14 +220,14 @@ async def test_bad_input_is_named(repo, tmp_path, output, toml, message):
         await freeze(lab_with(tmp_path, toml), repo=repo, output=repo / output, classpath=classes)
 
 
-async def test_linked_sources_are_frozen_but_a_loop_is_refused(repo, tmp_path):
+async def test_linked_sources_are_frozen_but_a_loop_is_left_out(repo, tmp_path):
     (repo / "src/linked").symlink_to(repo / "lib")
     os.utime(repo / "pom.xml", (0, 0))  # Older than a zip can say.
     row = await freeze(Lab(), repo=repo, output=tmp_path / "one", classpath=(repo / "lib",))
     assert "src/linked/one.jar" in load_candidate(row.path).recorded.source_manifest
     (repo / "src/loop").symlink_to(repo / "src")
-    with pytest.raises(BadInput, match="a link to a folder that holds it"):
-        await freeze(Lab(), repo=repo, output=tmp_path / "two", classpath=(repo / "lib",))
+    row = await freeze(Lab(), repo=repo, output=tmp_path / "two", classpath=(repo / "lib",))
+    assert row.left_out["src/loop"] == "link that leaves the source"
 
 
 @pytest.mark.slow

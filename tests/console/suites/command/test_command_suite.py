@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from console.base.errors import BadInput
-from console.suites.command.suite import read_jobs
+from console.suites.command.jobs import read_jobs
 from tests.support.operating import run_arguments
 
 
@@ -68,10 +68,18 @@ def test_a_bad_jobs_file_names_the_field(tmp_path, jobs, cause):
         read_jobs(tmp_path / "jobs.json")
 
 
-def test_a_misspelt_key_is_refused_and_a_foreign_one_is_not(tmp_path):
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        ("timeout", "'timeout' should be 'timeout_seconds'"),
+        ("Env", "'Env' should be 'env'"),
+        ("retries", "unknown key 'retries'; a job has argv, "),
+    ],
+)
+def test_an_unknown_key_is_refused(tmp_path, key, message):
     path, job = tmp_path / "jobs.json", {"case_id": "one", "argv": ["true"], "comment": "mine"}
     path.write_text(json.dumps([job]))
     assert list(read_jobs(path)) == ["one"]
-    path.write_text(json.dumps([job | {"timeout_second": 5}]))
-    with pytest.raises(BadInput, match="'timeout_second' should be 'timeout_seconds'"):
+    path.write_text(json.dumps([job | {key: 1}]))
+    with pytest.raises(BadInput, match=message):
         read_jobs(path)

@@ -1,0 +1,1 @@
+"""Running a user's program on frozen code, for any suite."""

@@ -1,0 +1,161 @@
+"""Starts users' programs for a suite: on the frozen source, with the slot's variables."""
+
+import asyncio
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from console.base.errors import BadInput
+from console.base.files import remove_tree
+from console.batch.variables import exclusive_use_variables, job_variables
+from console.lab.candidates.builds import BUILD_TOOLS
+from console.lab.candidates.candidate import Candidate
+from console.lab.context import Lab
+from console.lab.variables import server_variables
+from console.runs.case import CaseRun
+from console.runs.jobs.program import (
+    CLASSPATH,
+    EVIDENCE,
+    SOURCE,
+    Program,
+    name_in,
+    refuse_live_files,
+)
+from console.runs.jobs.source_copy import SourceCopy
+from console.runs.run import Run
+from console.runs.worker import WorkerProcess
+from console.system.programs import find_program, installed_program, java_environment
+
+_COPIES = "source"
+_SITE = Path(__file__).with_name("site")
+_PLACEHOLDER = re.compile("|".join(map(re.escape, (SOURCE, CLASSPATH, EVIDENCE))))
+_SECRET_NAME = re.compile(r"PASSW|PWD$|SECRET|TOKEN|CREDENTIAL|(^|_)(API)?KEY$", re.IGNORECASE)
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "CLASSPATH", "NODE_PATH", "LD_LIBRARY_PATH")
+
+
+class Launcher:
+    """One serves a run. Make it with `prepare`, in the suite's `plan`."""
+
+    def __init__(self, tools: Mapping[str, str], java: Mapping[str, str]) -> None:
+        self._tools, self._java = tools, java
+        self._copies: dict[str | None, SourceCopy] = {}
+        self._users: dict[str | None, CaseRun | None] = {}
+        """By slot, the case that works in its copy; None while the copy is unused."""
+
+    @classmethod
+    async def prepare(
+        cls, lab: Lab, candidate: Candidate, programs: Mapping[str, Program]
+    ) -> "Launcher":
+        """Refuse programs that name live files. The keys say where each was written."""
+        if checkout := candidate.checkout:
+            refuse_live_files(lab, checkout, programs, candidate.folder)
+        if not candidate.classpath:
+            for where in (where for where, it in programs.items() if it.uses(CLASSPATH)):
+                raise BadInput(f"{where} uses {CLASSPATH}, and {candidate.folder} has no jars")
+        names = {program.argv[0] for program in programs.values()}
+        tools = {
+            name: str(await find_program(lab, BUILD_TOOLS[name])) for name in names & {*BUILD_TOOLS}
+        }
+        return cls(tools, await _java_variables(lab, bool(tools)))
+
+    async def spawn(
+        self, case: CaseRun, program: Program, env: Mapping[str, str] | None = None, **more: Any
+    ) -> WorkerProcess:
+        """Like `case.spawn`, which takes `more`. `env` overrides the slot's variables.
+
+        A case's programs share one copy of the source, so a restart finds what the last one left.
+        """
+        run, candidate = case.run, case.run.candidate
+        assert candidate is not None
+        first, copy = program.argv[0], self._copy_for(case)
+        is_relative = "/" in first and not first.startswith(("/", "{"))
+        values = {
+            SOURCE: str(copy.folder),
+            CLASSPATH: os.pathsep.join(map(str, candidate.classpath)),
+            EVIDENCE: str(case.staging),
+        }
+
+        def filled(text: str) -> str:
+            return _PLACEHOLDER.sub(lambda found: values[found[0]], text)
+
+        variables = {
+            **self._inherited(candidate, copy),
+            **job_variables(case.staging, candidate.recorded.source_sha256),
+            **exclusive_use_variables(case.slot.source.uuid, case.slot.state.uuid),
+            **server_variables("source", case.slot.address("source"), case.slot.source.uuid),
+            **server_variables("state", case.slot.address("state"), case.slot.state.uuid),
+            "LABDECK_EVIDENCE": str(case.staging),
+            **(env or {}),
+            **{name: filled(value) for name, value in program.env.items()},
+        }
+        for name, value in program.env.items():
+            if _SECRET_NAME.search(name) and value not in run.record.secrets and "{" not in value:
+                run.keep_secret(value)
+        # A program that never names the copy can only import from it, so it costs no look at it.
+        slot, works_in_it = case.outcome.slot, is_relative or program.cwd or program.uses(SOURCE)
+        if self._users.get(slot) is not case and (works_in_it or self._users.get(slot, True)):
+            await asyncio.to_thread(copy.renew)
+            self._users[slot] = case if works_in_it else None
+        cwd = copy.folder / filled(program.cwd) if program.cwd else case.staging
+        argv = list(map(filled, (self._tools.get(first, first), *program.argv[1:])))
+        if is_relative and not (cwd / first).exists():
+            argv[0] = str(copy.folder / argv[0])
+        if not cwd.is_dir():
+            case.outcome.launch_failed = True
+            raise BadInput(f"its cwd, {program.cwd}, is not a folder of the frozen source")
+        variables |= _for_python(variables, candidate, copy) | {"PWD": str(cwd)}
+        return await case.spawn(argv, env=variables, cwd=cwd, **more)
+
+    def _copy_for(self, case: CaseRun) -> SourceCopy:
+        run, slot = case.run, case.outcome.slot
+        if slot not in self._copies:
+            assert run.candidate is not None
+            self._copies[slot] = SourceCopy(run.candidate, run.private / _COPIES / str(slot))
+        return self._copies[slot]
+
+    def _inherited(self, candidate: Candidate, copy: SourceCopy) -> dict[str, str]:
+        """The caller's search paths, with the checkout's folders swapped for the copy's."""
+        variables = dict(self._java)
+        if checkout := candidate.checkout:
+            for name in _SEARCH_PATHS:
+                if value := variables.get(name, os.environ.get(name)):
+                    variables[name] = _moved(value, checkout, copy.folder)
+        if environments := candidate.environments():
+            folders = (f"{it}/bin" for it in environments.values())
+            variables["PATH"] = os.pathsep.join([variables.get("PATH", os.defpath), *folders])
+            variables["UV_NO_SYNC"] = "1"  # Or uv would install the copy into the user's own.
+        return variables
+
+    @staticmethod
+    async def clean_up(run: Run) -> None:
+        """Remove the copies. Call it from the suite's `clean_up`."""
+        await asyncio.to_thread(remove_tree, run.private / _COPIES)
+
+
+def _moved(search_path: str, checkout: Path, copy: Path) -> str:
+    entries = search_path.split(os.pathsep)
+    return os.pathsep.join(
+        str(copy / name) if (name := name_in(checkout, it)) else it for it in entries
+    )
+
+
+def _for_python(
+    variables: Mapping[str, str], candidate: Candidate, copy: SourceCopy
+) -> dict[str, str]:
+    paths = (str(_SITE), variables.get("PYTHONPATH", os.environ.get("PYTHONPATH")))
+    return {
+        "PYTHONPATH": os.pathsep.join(filter(None, paths)),
+        "LABDECK_CHECKOUT": str(candidate.checkout or ""),
+        "LABDECK_FROZEN_SOURCE": str(copy.folder),
+    }
+
+
+async def _java_variables(lab: Lab, is_needed: bool) -> dict[str, str]:
+    """A job's plain `java` is the one that the config names, or that labdeck fetched."""
+    is_off_path = lab.config.programs.java or not shutil.which("java")
+    if is_off_path and (is_needed or await installed_program(lab, "java")):
+        return await java_environment(lab, any_release=True)
+    return {}
