@@ -16,6 +16,7 @@ from console.lab.servers import actions
 _SERVER_ACTIONS: dict[str, Action[..., actions.ServerReport]] = {
     "start": actions.start_servers,
     "stop": actions.stop_servers,
+    "restart": actions.restart_servers,
     "archive": actions.archive_binlogs,
 }
 
@@ -45,9 +46,12 @@ def init(cli: Invocation, **options: Any) -> None:
 @click.option("--role", type=click.Choice(ROLES), help="Only this server of the slot.")
 @click.option("--crash", is_flag=True, help="Stop with SIGKILL, to test recovery.")
 def servers(cli: Invocation, verb: str, crash: bool, **options: Any) -> None:
-    """Start or stop servers, or archive and purge their binlogs. Default: every slot."""
-    if crash and verb != "stop":
-        raise click.UsageError("--crash goes with `servers stop`")
+    """Start, stop or restart servers, or archive and purge their binlogs.
+
+    Default: every slot; in a running job, its own.
+    """
+    if crash and verb not in ("stop", "restart"):
+        raise click.UsageError("--crash goes with `servers stop` and `servers restart`")
     report = cli.call(_SERVER_ACTIONS[verb].request(**options, **{"crash": True} if crash else {}))
     cli.show(report, _outcomes(report.servers))
 

@@ -54,6 +54,8 @@ class Event(Record):
     run: str | None = None
     suite: str | None = None
     verdict: str | None = None
+    job: str | None = None
+    """The case of that run which asked for it."""
 
 
 class HistoryPage(Record):
@@ -74,12 +76,13 @@ def record(
     owner: str | None = None,
     suite: str | None = None,
     verdict: str | None = None,
+    job: str | None = None,
 ) -> None:
     """A full disk costs the line. It must not keep a run from stopping, or fail what is done."""
     if lease:
         slot, owner, run = lease.slot, lease.owner, run or lease.run
     detail = SECRETS.text(detail)[:MAX_DETAIL_LENGTH]
-    about = (slot, lease.id if lease else None, owner, run, suite, verdict)
+    about = (slot, lease.id if lease else None, owner, run, suite, verdict, job)
     event = Event(1, time.time_ns(), kind, lab.owner, detail, *about)
     path = _path(lab)
     with suppress(OSError), open_private(private_folder(path.parent) / path.name) as stream:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from console.evidence.contents import contents_of
+from console.evidence.fingerprints import differences_at_start
 from console.evidence.judges import Judges, Verification
 from console.evidence.results import Change, Difference, Side, Timing
 from console.evidence.run_facts import RunFacts, facts_of
@@ -13,14 +14,15 @@ from console.evidence.verify import verify_bundle
 
 def diff_bundles(before: Path, after: Path, judges: Judges) -> Difference:
     old, new = verify_bundle(before, judges), verify_bundle(after, judges)
-    was, now = facts_of(contents_of(before)), facts_of(contents_of(after))
+    contents = contents_of(before), contents_of(after)
+    was, now = map(facts_of, contents)
     seconds = _seconds(old, was), _seconds(new, now)
     return Difference(
         Side(old.bundle, old.verdict, old.intact),
         Side(new.bundle, new.verdict, new.intact),
         _changes(was.digests, now.digests),
         _source_changes(was, now),
-        _changes(was.environment, now.environment),
+        (*_changes(was.environment, now.environment), *differences_at_start(*contents)),
         _changes(_options(old, was), _options(new, now)),
         _changes(*({case.name: case.verdict for case in side.cases} for side in (old, new))),
         tuple(

@@ -10,6 +10,7 @@ from console.base.hashing import sha256_file
 from console.base.redaction import SECRETS
 from console.base.text import format_bytes, format_duration, safe_text
 from console.evidence.contents import Contents, contents_of, printable, relative_message
+from console.evidence.fingerprints import slot_stories
 from console.evidence.judges import Judges
 from console.evidence.report import charts
 from console.evidence.report.charts import Span, Tally
@@ -43,6 +44,7 @@ def write_report(bundle: Path, output: Path | None, judges: Judges) -> Reported:
         statuses={case.name: case for case in facts.cases},
         case_seconds=facts.seconds_by_case(),
         facts=facts,
+        slot_stories=slot_stories(contents),
         tally=tally,
         trouble=trouble,
         bars=charts.timeline(facts.cases[:MAX_ROWS], tally.span),

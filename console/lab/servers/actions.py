@@ -9,18 +9,18 @@ from typing import Literal
 from console.base.errors import LabError
 from console.base.text import counted
 from console.base.waiting import all_ended
-from console.lab import history
 from console.lab.actions.registry import action
 from console.lab.context import Lab
-from console.lab.leases.holding import holding
 from console.lab.leases.settling import settle_all
 from console.lab.leases.store import Lease, budget_left, read_lease
 from console.lab.pool import ROLES, Pool, Role, Slot
 from console.lab.servers.binlogs import archive_and_purge
 from console.lab.servers.files import first_start_file, initialize, is_initialized
+from console.lab.servers.job_requests import holding_servers, record, slots_meant
 from console.lab.servers.lifecycle import check_identity, known_server, stop_process, turn_on
 from console.lab.servers.process import check_port, launch
 from console.lab.slots.idle import ServerCheck
+from console.lab.slots.registry import Registry
 from console.lab.slots.server_lookup import server_process
 from console.lab.slots.swap import finish_swap
 from console.lab.slots.vacancy import MAX_NAMED_OBSTACLES
@@ -77,6 +77,22 @@ async def stop_servers(
 
 
 @action
+async def restart_servers(
+    lab: Lab, *, slot: str | None = None, role: Role | None = None, crash: bool = False
+) -> ServerReport:
+    """Stop and start under one lease, so that nobody finds the slot down."""
+
+    async def restart(slot: Slot, roles: Sequence[Role]) -> list[ServerOutcome]:
+        async with _maintaining(lab, slot, roles, "restarting servers") as lease:
+            known = [await known_server(lab, slot, each) for each in roles]
+            stopped = await all_ended(_stop(lab, lease, slot, *it, crash) for it in known)
+            finish_swap(lab.pool, slot)
+            return [*stopped, *await all_ended(_start(lab, lease, slot, it) for it in roles)]
+
+    return await on_each_slot(lab, slot, role, restart)
+
+
+@action
 async def archive_binlogs(
     lab: Lab, *, slot: str | None = None, role: Role | None = None
 ) -> ServerReport:
@@ -91,7 +107,7 @@ async def archive_binlogs(
                 folder, copied, kept = await archive_and_purge(lab, slot, each)
                 detail = f"{counted(copied, 'binlog')} in {folder}"
                 detail += f"; the server still needs {', '.join(kept)}" if kept else ""
-                history.record(lab, "binlogs archived", f"{each}: {detail}", lease=lease)
+                record(lab, "binlogs archived", f"{each}: {detail}", lease)
                 port = slot.instance(each).port
                 outcomes.append(
                     ServerOutcome(slot.server_name(each), port, "archived", folder, detail)
@@ -110,7 +126,7 @@ async def on_each_slot(
 ) -> ServerReport:
     """One slot's refusal does not keep the work from the others."""
     pool = lab.pool
-    slots = pool.slots if slot_id is None else (pool.slot(slot_id),)
+    slots = slots_meant(lab, slot_id)
     room = asyncio.Semaphore(slots_at_once(pool))
     outcomes: dict[str, list[ServerOutcome]] = {}
     failures: list[LabError] = []
@@ -137,7 +153,7 @@ async def start(
     outcomes = {role: _outcome(slot, role, "already running") for role in roles}
     wanted = [role for role in roles if not await _is_running(lab, slot, role)]
     if wanted:
-        async with holding(lab, slot.id, reason="starting servers") as lease:
+        async with holding_servers(lab, slot, "starting servers") as lease:
             finish_swap(lab.pool, slot)
             for role in wanted:
                 if mysqld and not is_initialized(slot.instance(role)):
@@ -157,10 +173,14 @@ async def _is_running(lab: Lab, slot: Slot, role: Role) -> bool:
     if first_start_file(instance).exists():
         return False
     lease = read_lease(lab.pool, slot.id)
-    if lease and not lease.note.ours:
-        return True  # A batch tool would take a visit for a user of its slot.
+    if lease and (not lease.note.ours or _is_in_a_run(lab, slot)):
+        return True  # A job would take a visit for a user of its slot.
     _, check = await known_server(lab, slot, role)
     return check.identified
+
+
+def _is_in_a_run(lab: Lab, slot: Slot) -> bool:
+    return any(it.kind == "supervisor" for it in Registry(lab.pool).live(slot.id))
 
 
 async def _start(lab: Lab, lease: Lease, slot: Slot, role: Role) -> ServerOutcome:
@@ -168,11 +188,11 @@ async def _start(lab: Lab, lease: Lease, slot: Slot, role: Role) -> ServerOutcom
     if server_process(instance) and (await known_server(lab, slot, role))[1].unmarked:
         await launch(lab, instance)
         await check_identity(slot, role)
-        history.record(lab, "server mended", f"{role}: labdeck.identity is back", lease=lease)
+        record(lab, "server mended", f"{role}: labdeck.identity is back", lease)
         return _outcome(slot, role, "mended")
     lab.progress(f"Starting {slot.server_name(role)} on port {slot.instance(role).port}")
     process = await launch(lab, slot.instance(role))
-    history.record(lab, "server started", f"{role}, process {process.pid}", lease=lease)
+    record(lab, "server started", f"{role}, process {process.pid}", lease)
     await check_identity(slot, role)
     return _outcome(slot, role, "started")
 
@@ -188,7 +208,7 @@ async def _stop(
     await stop_process(slot, role, crash=crash)
     outcome = _outcome(slot, role, "killed" if crash else "stopped")
     detail = f"{role}, process {process.pid}{cut}"
-    history.record(lab, "server killed" if crash else "server stopped", detail, lease=lease)
+    record(lab, "server killed" if crash else "server stopped", detail, lease)
     return outcome
 
 
@@ -208,7 +228,7 @@ async def _maintaining(
     if read_lease(lab.pool, slot.id) is None:
         for role in roles:
             await known_server(lab, slot, role)
-    async with holding(lab, slot.id, reason=reason) as lease:
+    async with holding_servers(lab, slot, reason) as lease:
         yield lease
     await settle_all(lab, slot=slot.id)
 

@@ -24,6 +24,7 @@ from console.runs.run import Run
 from console.runs.suite import Suite
 from console.runs.summary import open_marker
 from console.runs.supervision.loop import describe_failure, publish, quarantine
+from console.runs.supervision.slot_contents import read_at_end, record_requests
 from console.watch.recording.writer import RECORDING_NAME
 
 # Each case has had its own wait. A slot that is busy after this one is left draining.
@@ -56,6 +57,9 @@ async def close(run: Run, suite: Suite[Any]) -> None:
     record = run.record
     run.phase("releasing its slots" if run.leases else "closing its bundle")
     await asyncio.gather(*(observer.close() for observer in run.observers.values()))
+    with _as_gap(run, "reading the slots at the end"):
+        await read_at_end(run)
+        await record_requests(run)
     await asyncio.gather(*(_let_go(run, slot) for slot in record.leases))
     forget_the_dead(run.lab.pool)
     run.save()
