@@ -1,9 +1,8 @@
 """What can be told of the batch tools' runners, which record nothing in their leases."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
-
-import psutil
 
 from console.base.errors import BadInput
 from console.batch.job_files import indexed_leases
@@ -27,14 +26,21 @@ def job_runner(lease: LeaseFile) -> int | None:
 
 def capture_runner(lease: LeaseFile) -> int | None:
     """The pid of a live capture runner. It takes no lease, but is given one as `--lease FILE`."""
-    for process in processes.own_account_processes():
-        with suppress(psutil.Error, OSError, BadInput):
-            words = [part for word in process.cmdline() for part in _option_parts(word)]
-            if "--lease" in words[:-1]:
-                token_file = Path(process.cwd(), words[words.index("--lease") + 1])
-                if read_token_file(token_file) == lease_id(lease.token):
-                    return process.pid
+    for pid, token_file in _GIVEN_A_LEASE.read().items():
+        with suppress(OSError, BadInput):
+            if pid != os.getpid() and read_token_file(token_file) == lease_id(lease.token):
+                return pid
     return None
+
+
+def _lease_argument(pid: int) -> Path | None:
+    words = [part for word in processes.command_line(pid) for part in _option_parts(word)]
+    if "--lease" not in words[:-1]:
+        return None
+    return Path(processes.working_folder(pid) or "", words[words.index("--lease") + 1])
+
+
+_GIVEN_A_LEASE = processes.ProcessIndex(_lease_argument)
 
 
 def _option_parts(word: str) -> list[str]:

@@ -7,6 +7,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from console.base.errors import BadInput
 from console.base.files import private_folder
 from console.databases.option_files import option_file
@@ -17,11 +19,13 @@ from console.lab.leases.holding import using
 from console.lab.leases.store import Lease
 from console.lab.pool import ROLES, Role
 from console.lab.slots.idle import visit_own
-from console.lab.slots.registry import ProcessKind, Registration, registered_as
+from console.lab.slots.registry import ProcessKind, Registration, register, registered_as
+from console.lab.slots.server_lookup import is_server
+from console.system.descendants import Lineage, keeping_descendants, mark_of
 from console.system.ports import HOST
 from console.system.programs import find_program
 from console.system.spawning import spawn_child
-from probes.host.processes import identify
+from probes.host.processes import identify, own_id
 
 
 @action
@@ -68,18 +72,28 @@ async def run_command(
 async def _run_in_terminal(
     lab: Lab, lease: Lease, kind: ProcessKind, command: Sequence[str], variables: dict[str, str]
 ) -> int:
-    loop = asyncio.get_running_loop()
-    with using(lab, lease, "terminal"):
-        child = await spawn_child(command, env=os.environ | variables)
-        loop.add_signal_handler(signal.SIGINT, lambda: None)  # The terminal sends it to the child.
-        loop.add_signal_handler(signal.SIGTERM, child.terminate)
-        try:
-            if process := identify(child.pid):
-                entry = Registration(1, process, kind, Path(command[0]).name, lease.slot, lease.id)
-                with registered_as(lab.pool, entry):
-                    await child.wait()
-            code = await child.wait()
-        finally:
-            loop.remove_signal_handler(signal.SIGINT)
-            loop.remove_signal_handler(signal.SIGTERM)
+    lineage = Lineage(lab.pool.slot(lease.slot).source.uuid, lease.id, {}, is_server)
+    entry = Registration(1, own_id(), kind, Path(command[0]).name, lease.slot, lease.id)
+    async with keeping_descendants():
+        with using(lab, lease, "terminal"):
+            child = await lineage.spawn(spawn_child, command, env=os.environ | variables)
+            code = await _waited_for(lab, child, entry)
+            # What the operator left running holds the slot. A marked one is found by its mark.
+            for process in lineage.members():
+                if mark_of(process.id.pid) != lineage.mark:
+                    register(lab.pool, replace(entry, process=process.id, label=""))
     return code if code >= 0 else 128 - code  # As a shell reports a signal.
+
+
+async def _waited_for(lab: Lab, child: asyncio.subprocess.Process, entry: Registration) -> int:
+    loop = asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGINT, lambda: None)  # The terminal sends it to the child.
+    loop.add_signal_handler(signal.SIGTERM, child.terminate)
+    try:
+        if process := identify(child.pid):
+            with registered_as(lab.pool, replace(entry, process=process)):
+                await child.wait()
+        return await child.wait()
+    finally:
+        loop.remove_signal_handler(signal.SIGINT)
+        loop.remove_signal_handler(signal.SIGTERM)

@@ -15,9 +15,12 @@ from console.lab.pool import Slot
 from console.lab.slots import registry
 from console.lab.slots.idle import PairCheck, SlotObserver
 from console.lab.slots.registry import ProcessKind
+from console.lab.slots.server_lookup import is_server
+from console.runs.plan import Observe
 from console.runs.records import CaseOutcome, WorkerOutcome
 from console.runs.run import Run
 from console.runs.worker import RUN_VARIABLE, WORKER_VARIABLE, WorkerProcess
+from console.system.descendants import Lineage
 from console.system.spawning import spawn_group
 from console.watch.snapshot import CaseState, Countdown, Milestone
 from probes.host.processes import identify, own_id
@@ -42,6 +45,10 @@ class CaseRun:
     def slot(self) -> Slot:
         assert self.outcome.slot is not None, "this suite planned no slots"
         return self.run.lab.pool.slot(self.outcome.slot)
+
+    @property
+    def observe(self) -> Observe:
+        return self.run.planned[self.name].observe
 
     @property
     def observer(self) -> SlotObserver:
@@ -92,18 +99,20 @@ class CaseRun:
     async def _start(
         self, outcome: WorkerOutcome, cwd: Path, variables: Mapping[str, str]
     ) -> WorkerProcess:
+        slot = self.slot.source.uuid if self.outcome.slot else ""
+        own = {WORKER_VARIABLE: variables[WORKER_VARIABLE]}
+        lineage = Lineage(slot, self.run.id, own, is_server)
         with self.run.output.pipe_to(outcome.raw_log) as log:
             self.run.save()  # Before the start, so that a crash still finds the log.
             try:
-                child = await spawn_group(
-                    outcome.argv, cwd=cwd, env=variables, stdout=log, stderr=log
+                child = await lineage.spawn(
+                    spawn_group, outcome.argv, cwd=cwd, env=variables, stdout=log, stderr=log
                 )
             except OSError as error:
                 self.outcome.launch_failed = True
                 raise LabError(f"cannot start {as_lab_error(error)}") from error
         outcome.pid = child.pid
-        mark = variables[WORKER_VARIABLE]
-        self._workers.append(WorkerProcess(child, outcome, mark, self.run.output))
+        self._workers.append(WorkerProcess(child, outcome, lineage, self.run.output))
         return self._workers[-1]
 
     def register(

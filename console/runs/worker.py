@@ -4,10 +4,11 @@ import asyncio
 import signal
 import time
 
-from console.lab.slots.server_lookup import is_server_command
+from console.lab.slots.server_lookup import is_server
 from console.runs.output import Output
 from console.runs.records import WorkerOutcome
 from console.system import stopping
+from console.system.descendants import Lineage
 from probes.host import processes
 from probes.records import Process
 
@@ -16,12 +17,16 @@ RUN_VARIABLE, WORKER_VARIABLE = "LABDECK_RUN", "LABDECK_WORKER"
 
 class WorkerProcess:
     def __init__(
-        self, child: asyncio.subprocess.Process, outcome: WorkerOutcome, mark: str, output: Output
+        self,
+        child: asyncio.subprocess.Process,
+        outcome: WorkerOutcome,
+        lineage: Lineage,
+        output: Output,
     ) -> None:
         self.pid = child.pid
         self.outcome = outcome
         self._child = child
-        self._mark = mark
+        self._lineage = lineage
         self._output = output
         self._exit = asyncio.create_task(self._note_exit())
 
@@ -50,17 +55,12 @@ class WorkerProcess:
     async def stop(self, grace_seconds: float = stopping.TERM_GRACE_SECONDS) -> bool:
         """End the group, and any descendant that left it. True once all are seen gone."""
         if self.outcome.cleanup is None:
-            cleanup = await stopping.end_processes(self._members, grace_seconds)
+            cleanup = await self._lineage.end(grace_seconds)
             self.outcome.cleanup = {"group": self.pid, **cleanup}
             await self.wait(1.0)
+            self._lineage.let_go()
             self.outcome.log_loss = await self._output.catch_up(self.outcome.raw_log)
         return bool(self.outcome.cleanup["confirmed_exited"])
-
-    def _members(self) -> list[Process]:
-        strays = marked_with(WORKER_VARIABLE, self._mark)
-        if self._child.returncode is not None and processes.identify(self.pid):
-            return strays  # The group emptied, and its number now belongs to another process.
-        return [it for it in processes.all_processes() if it.group == self.pid] + strays
 
     async def _note_exit(self) -> None:
         self.outcome.exit_code = await self._child.wait()
@@ -69,6 +69,5 @@ class WorkerProcess:
 
 
 def marked_with(variable: str, value: str) -> list[Process]:
-    """A slot's server that a worker restarted is not the worker's to take with it."""
     marked = processes.started_with({variable: value})
-    return [it for it in marked if not is_server_command(processes.command_line(it.id.pid))]
+    return [it for it in marked if not is_server(it.id.pid)]

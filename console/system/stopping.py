@@ -29,6 +29,15 @@ def signal_group(leader: int, number: int) -> None:
         os.killpg(leader, number)
 
 
+def group_may_exist(leader: int) -> bool:
+    """Far cheaper than looking for its members."""
+    try:
+        os.killpg(leader, 0)
+    except OSError as error:
+        return not isinstance(error, ProcessLookupError)
+    return True
+
+
 async def end_process(process: ProcessId, *, crash: bool, seconds: float) -> bool:
     """SIGKILL with `crash`, else SIGTERM. Says whether it is gone within `seconds`."""
     send_signal(process, signal.SIGKILL if crash else signal.SIGTERM)

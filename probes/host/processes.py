@@ -2,16 +2,23 @@
 
 import os
 import sys
-from collections.abc import Collection, Iterable, Iterator
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import psutil
 
 from probes.records import Process, ProcessId
 
+T = TypeVar("T")
+
 HAS_PROC = sys.platform == "linux"
+PSUTIL_FAULTS = (psutil.Error, OSError, SystemError, RuntimeError)
+"""On macOS, psutil raises the last two for a process that changes while it is read."""
+_SETTLING_SECONDS, _CLOCK_BOOTTIME = 2.0, 7
 _TICKS = os.sysconf("SC_CLK_TCK")
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _PS_STATES = {"running": "R", "stopped": "T", "disk-sleep": "D", "idle": "I"}
@@ -41,38 +48,120 @@ def all_processes() -> list[Process]:
     return [process for pid in psutil.pids() if (process := read_process(pid))]
 
 
+def listed() -> list[int]:
+    return psutil.pids()
+
+
+def lists_children() -> bool:
+    return HAS_PROC and Path(f"/proc/self/task/{os.getpid()}/children").exists()
+
+
+def children_of(pid: int) -> list[int]:
+    """Only where `lists_children`. Those that wait to be reaped are among them."""
+    children: list[int] = []
+    with suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):  # noqa: PTH208 (a JVM has hundreds)
+            children += map(int, (_proc_file(f"{pid}/task/{thread}/children") or b"").split())
+    return children
+
+
 def command_line(pid: int) -> list[str]:
     """Empty for a process that is gone or hidden."""
-    with suppress(psutil.Error, OSError):
-        return psutil.Process(pid).cmdline()
+    for _ in range(2):  # A failure on macOS is often that of a process in the midst of an exec.
+        with suppress(*PSUTIL_FAULTS):
+            return psutil.Process(pid).cmdline()
     return []
+
+
+def environment(pid: int) -> dict[str, str] | None:
+    """As it was at the start, unless the process wrote over it. None if it cannot be read."""
+    if HAS_PROC:
+        if (block := _proc_file(f"{pid}/environ")) is None:
+            return None
+        return dict(it.partition("=")[::2] for it in os.fsdecode(block).split("\0"))
+    for _ in range(2):
+        with suppress(*PSUTIL_FAULTS):
+            return psutil.Process(pid).environ()
+    return None
+
+
+def program_name(pid: int) -> str:
+    with suppress(*PSUTIL_FAULTS):
+        return psutil.Process(pid).name()
+    return ""
+
+
+def working_folder(pid: int) -> Path | None:
+    with suppress(*PSUTIL_FAULTS):
+        return Path(psutil.Process(pid).cwd())
+    return None
 
 
 def started_at(pid: int) -> float | None:
     """By the wall clock, which can move: never use it to tell processes apart."""
-    with suppress(psutil.Error, OSError):
+    with suppress(*PSUTIL_FAULTS):
         return psutil.Process(pid).create_time()
     return None
 
 
-def own_account_processes() -> Iterator[psutil.Process]:
+def is_own_account(pid: int) -> bool:
+    with suppress(*PSUTIL_FAULTS):
+        return bool(psutil.Process(pid).uids().real == os.geteuid())
+    return False
+
+
+def own_account_pids() -> Iterator[int]:
     """This account's other processes, for a look at their arguments or environment."""
-    account, own_pid = os.geteuid(), os.getpid()
-    for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            if pid != own_pid and process.uids().real == account:
-                yield process
+    return (pid for pid in listed() if pid != os.getpid() and is_own_account(pid))
 
 
 def started_with(variables: dict[str, str]) -> list[Process]:
     """Processes whose environment began with these values. Descendants inherit them."""
-    found = []
-    for process in own_account_processes():
-        with suppress(psutil.Error, OSError):
-            if variables.items() <= process.environ().items():
-                found.append(read_process(process.pid))
-    return [process for process in found if process]
+    wanted = variables.items()
+    pids = (pid for pid in listed() if wanted <= (environment(pid) or {}).items())
+    own = (pid for pid in pids if pid != os.getpid() and is_own_account(pid))
+    return [process for pid in own if (process := read_process(pid))]
+
+
+class ProcessIndex(Generic[T]):
+    """What `classify` says of this account's processes. One that has settled is read only once."""
+
+    def __init__(self, classify: Callable[[int], T | None]) -> None:
+        self._classify = classify
+        self._known: dict[tuple[int, int], tuple[float, bool, T | None]] = {}
+
+    def read(self) -> dict[int, T]:
+        now, earlier, known = time.monotonic(), self._known, {}
+        for key in _incarnations():
+            since, is_settled, value = earlier.get(key, (now, False, None))
+            if value is not None or not is_settled:  # A young one may yet exec something else.
+                value = self._classify(key[0])
+                value = value if value is None or is_own_account(key[0]) else None
+                is_settled = now - since >= _SETTLING_SECONDS or _is_old(key[0])
+            known[key] = (since, is_settled, value)
+        self._known = known
+        return {pid: value for (pid, _), (_, _, value) in known.items() if value is not None}
+
+
+def _is_old(pid: int) -> bool:
+    process = read_process(pid) if HAS_PROC else None
+    if process is None:
+        return False
+    return time.clock_gettime(_CLOCK_BOOTTIME) - process.id.start / _TICKS >= _SETTLING_SECONDS
+
+
+def _incarnations() -> list[tuple[int, int]]:
+    """Each pid, with a number that changes when the pid is reused."""
+    if not HAS_PROC:
+        return [(it.id.pid, it.id.start) for it in all_processes()]
+    with os.scandir("/proc") as entries:
+        return [(int(it.name), it.inode()) for it in entries if it.name.isdecimal()]
+
+
+def _proc_file(name: str) -> bytes | None:
+    with suppress(OSError), open(f"/proc/{name}", "rb", buffering=0) as stream:  # noqa: PTH123
+        return stream.readall()
+    return None
 
 
 def _from_proc(pid: int) -> Process | None:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -15,6 +16,7 @@ from probes.host import processes, socket_diag
 from probes.records import ProbeError, Session, Socket, is_loopback
 
 _State = Literal["established", "close_wait", "listen", "closing"]
+_UNIX_CONNECTED = b"03"
 _KERNEL_STATES: dict[int, _State] = {1: "established", 8: "close_wait", 10: "listen"}
 _PSUTIL_STATES: dict[str, _State] = {
     psutil.CONN_ESTABLISHED: "established",
@@ -50,8 +52,26 @@ def sockets_on(ports: Collection[int]) -> list[Socket]:
 
 
 def sockets_of(pid: int) -> list[Socket]:
-    """One process's TCP sockets; none if it is gone or hidden."""
-    return list(_from_psutil(pid))
+    """One process's TCP sockets; none if it is gone or hidden. Raises ProbeError."""
+    for _ in range(3):
+        try:
+            return list(_from_psutil(pid))
+        except (RuntimeError, SystemError) as error:  # macOS, as the process opens or ends.
+            if not processes.identify(pid):
+                return []
+            failure = error
+    raise ProbeError(f"the sockets of process {pid} cannot be read: {failure}")
+
+
+def unix_clients() -> dict[str, list[int]]:
+    """A number for each client of each named Unix socket. Only Linux lists them cheaply."""
+    clients: dict[str, list[int]] = {}
+    with suppress(OSError):
+        for line in Path("/proc/net/unix").read_bytes().splitlines() if processes.HAS_PROC else ():
+            fields = line.split(None, 7)
+            if len(fields) == 8 and fields[5] == _UNIX_CONNECTED:
+                clients.setdefault(os.fsdecode(fields[7]), []).append(int(fields[6]))
+    return clients
 
 
 def with_owners(sockets: Iterable[Socket], likely: Iterable[int] = ()) -> list[Socket]:

@@ -1,13 +1,15 @@
 """The processes that labdeck started. While one lives, it shows as a worker and holds its slot."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 from console.base.documents import read_state, write_state
 from console.base.errors import BadInput
 from console.lab.pool import Pool
+from console.system.stopping import group_may_exist
 from probes.host import processes
 from probes.records import Process, ProcessId, Record
 
@@ -23,6 +25,7 @@ ProcessKind = Literal[
     "admin",
     "executor",
 ]
+_NAME = re.compile(r"([1-9]\d{0,8})-(\d{1,18})-([a-z]+)-(\w*)\.json")
 
 
 class Registration(Record):
@@ -44,7 +47,7 @@ class Registration(Record):
         leader = processes.read_process(self.process.pid)
         if leader and leader.id != self.process:
             return []  # A pid is not reused while its group exists, so that group is gone.
-        if not self.leads_group:
+        if not (self.leads_group and group_may_exist(self.process.pid)):
             return [leader] if leader else []
         return [
             process
@@ -83,16 +86,32 @@ class Registry:
     def __init__(self, pool: Pool) -> None:
         self._folder = _folder(pool)
         self._entries: dict[str, Registration] = {}
+        self.damaged: dict[str, str] = {}
+        """Why each file that cannot be read, and that names no process either, was passed over."""
 
     def entries(self) -> list[Registration]:
         paths = list(self._folder.iterdir()) if self._folder.is_dir() else []
+        self.damaged = {}
         self._entries = {
             path.name: entry
             for path in paths
             if path.suffix == ".json"
-            and (entry := self._entries.get(path.name) or read_state(path, Registration))
+            and (entry := self._entries.get(path.name) or self._read(path))
         }
         return list(self._entries.values())
+
+    def _read(self, path: Path) -> Registration | None:
+        try:
+            return read_state(path, Registration)
+        except BadInput as error:
+            # Its name still says which process holds which slot.
+            if (named := _NAME.fullmatch(path.name)) and named[3] in get_args(ProcessKind):
+                process = ProcessId(processes.own_id().boot, int(named[1]), int(named[2]))
+                kind = cast(ProcessKind, named[3])
+                is_group = kind not in ("supervisor", "maintenance", "terminal")
+                return Registration(1, process, kind, slot=named[4] or None, leads_group=is_group)
+            self.damaged[path.name] = str(error)
+            return None
 
     def live(self, slot: str | None = None) -> list[Registration]:
         return [e for e in self.entries() if slot in (None, e.slot) and e.is_live()]

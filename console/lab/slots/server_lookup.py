@@ -2,31 +2,43 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-
-import psutil
 
 from console.lab.pool import Instance
 from probes.host import processes
 from probes.records import ProcessId
 
+_PROGRAMS = ("mysqld", "mariadbd")
 _OPTION_FILE = re.compile(r"--defaults-file=.*/(source|state)/(.*/)?server\.cnf", re.DOTALL)
 
 
 def server_process(instance: Instance) -> ProcessId | None:
     """The process that was started with this server's option file, answering or not."""
     argument = f"--defaults-file={instance.base / 'server.cnf'}"
-    for process in processes.own_account_processes():
-        with suppress(psutil.Error, OSError):
-            words = process.cmdline()
-            if argument in words and is_server_command(words):
-                return processes.identify(process.pid)
+    for pid in processes.own_account_pids():
+        words = processes.command_line(pid)
+        if (argument in words and is_server_command(words)) or (
+            not words and _is_hidden_server(pid, instance)
+        ):
+            return processes.identify(pid)
     return None
+
+
+def is_server(pid: int) -> bool:
+    """A slot's server that a job restarted is not the job's to take with it."""
+    words = processes.command_line(pid)
+    return is_server_command(words) if words else processes.program_name(pid) in _PROGRAMS
+
+
+def _is_hidden_server(pid: int, instance: Instance) -> bool:
+    """Arguments that cannot be read must not make a live server pass for one that is down."""
+    if processes.program_name(pid) not in _PROGRAMS or not processes.identify(pid):
+        return False
+    return processes.working_folder(pid) in (instance.base, instance.datadir)
 
 
 def is_server_command(words: Sequence[str]) -> bool:
     """Whether it starts a pool's server. A job's own mysqld, or its `grep mysqld`, does not."""
-    return any(Path(word).name in ("mysqld", "mariadbd") for word in words) and any(
+    return any(Path(word).name in _PROGRAMS for word in words) and any(
         _OPTION_FILE.fullmatch(word) for word in words
     )

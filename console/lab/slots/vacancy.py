@@ -6,21 +6,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-import psutil
-
 from console.base.documents import read_state, write_state
+from console.base.errors import BadInput
 from console.base.redaction import SECRETS
 from console.base.text import format_duration
 from console.lab.context import Lab
 from console.lab.pool import Pool, Slot
 from console.lab.slots.idle import PairCheck, ServerCheck, SlotObserver
 from console.lab.slots.registry import Registry
-from console.lab.slots.server_lookup import is_server_command
+from console.lab.slots.strays import strays_of, unreadable_since
 from probes.host import processes, sockets
 from probes.records import ProbeError, Record, ServerReading
 
 _PATIENCE_SECONDS = 1.5
 MAX_NAMED_OBSTACLES = 50
+STRAY = "left by a job or a command on this slot"
 
 
 class Obstacle(Record):
@@ -62,7 +62,7 @@ class SavedCheck(Record):
 
 async def check_slot(lab: Lab, slot: Slot, observer: SlotObserver | None = None) -> SlotCheck:
     # Processes first: whatever one leaves on a server as it exits is then seen there.
-    users = tuple(_slot_users(lab.pool, slot))
+    users = tuple(slot_users(lab.pool, slot))
     if observer:
         check = await observer.check(patience=_PATIENCE_SECONDS)
     else:
@@ -83,7 +83,9 @@ async def check_slot(lab: Lab, slot: Slot, observer: SlotObserver | None = None)
 
 
 def last_check(pool: Pool, slot: str) -> SavedCheck | None:
-    return read_state(_saved_path(pool, slot), SavedCheck)
+    with suppress(BadInput):  # The next check mends it.
+        return read_state(_saved_path(pool, slot), SavedCheck)
+    return None
 
 
 def obstacles_on(
@@ -97,8 +99,9 @@ def obstacles_on(
 
 
 def describe_process(pid: int) -> str:
+    # One that renamed itself may have anything in its first word, a password too.
     words = processes.command_line(pid)
-    return f"process {pid} {Path(words[0]).name}" if words else f"process {pid}"
+    return f"process {pid} {Path(words[0].partition(' ')[0]).name}" if words else f"process {pid}"
 
 
 def _users_of(
@@ -136,8 +139,8 @@ def _clients(server: ServerCheck) -> dict[int, int]:
     return {}
 
 
-def _slot_users(pool: Pool, slot: Slot) -> Iterator[Obstacle]:
-    """Registered processes, and any that inherited the slot's variables: a daemon, an orphan."""
+def slot_users(pool: Pool, slot: Slot) -> Iterator[Obstacle]:
+    """Registered processes, and any that descends from one: a daemon, an orphan."""
     own_pid = os.getpid()
     roles: dict[int, str] = {
         process.id.pid: f"{entry.kind} of run {entry.run}" if entry.run else entry.kind
@@ -145,11 +148,12 @@ def _slot_users(pool: Pool, slot: Slot) -> Iterator[Obstacle]:
         if entry.slot == slot.id
         for process in entry.live_processes()
     }
-    if strays := processes.started_with(slot.markers()):
-        callers = {parent.pid for parent in psutil.Process().parents()}
-        for pid in (stray.id.pid for stray in strays):
-            if pid not in callers and not is_server_command(processes.command_line(pid)):
-                roles.setdefault(pid, "started with this slot's variables")
+    for pid, its_slot in strays_of(pool.slots).items():
+        if its_slot == slot.id:
+            roles.setdefault(pid, STRAY)
+    with suppress(OSError):
+        for pid in unreadable_since((pool.leases_folder / slot.id).stat().st_mtime_ns):
+            roles.setdefault(pid, "begun under the lease, and it cannot be read")
     return (Obstacle(describe_process(pid), role) for pid, role in roles.items() if pid != own_pid)
 
 

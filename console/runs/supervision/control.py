@@ -18,6 +18,7 @@ from console.lab.context import Lab
 from console.lab.leases.holding import using
 from console.lab.leases.store import Lease, read_lease
 from console.lab.slots.registry import Registry
+from console.lab.slots.server_lookup import is_server
 from console.runs.case import CaseRun
 from console.runs.journal import read_record
 from console.runs.records import RunRecord
@@ -34,6 +35,7 @@ from console.runs.supervision.closing import close, finish_if_closed, wind_down
 from console.runs.supervision.loop import quarantine
 from console.runs.supervision.opening import reopen_run
 from console.runs.worker import RUN_VARIABLE, marked_with
+from console.system import descendants
 from console.system.stopping import end_process, end_processes
 from probes.host import processes
 from probes.records import Process, ProcessId
@@ -128,7 +130,7 @@ def _still_held(lab: Lab, record: RunRecord, held: ExitStack) -> list[Lease]:
 
 
 def _orphans(lab: Lab, run: str) -> list[Process]:
-    """A group counts only while its leader proves whose it is. The variable finds the rest."""
+    """A group counts only while its leader proves whose it is. Their marks find the rest."""
     entries = (entry for entry in Registry(lab.pool).entries() if entry.run == run)
     grouped = [
         process
@@ -136,4 +138,5 @@ def _orphans(lab: Lab, run: str) -> list[Process]:
         if entry.kind != "supervisor" and processes.is_alive(entry.process)
         for process in entry.live_processes()
     ]
-    return grouped + marked_with(RUN_VARIABLE, run)
+    marked = [it for it in descendants.of_run(run) if not is_server(it.id.pid)]
+    return grouped + marked + marked_with(RUN_VARIABLE, run)

@@ -24,6 +24,7 @@ from console.runs.supervision.last_words import last_words
 from console.runs.supervision.loop import describe_failure, run_lane
 from console.runs.supervision.opening import check_new_bundle, open_run
 from console.runs.supervision.slots import SlotTaker
+from console.system.descendants import keeping_descendants
 from console.watch.recording.writer import RECORDING_NAME, Recorder
 from console.watch.sampler import Sampler
 from console.watch.snapshot import Snapshot
@@ -43,7 +44,7 @@ async def supervise_run(
     check_new_bundle(order.bundle)
     plan = await suite.plan(lab)
     candidate = await _checked_candidate(plan.candidate) if plan.candidate else None
-    async with AsyncExitStack() as held:
+    async with keeping_descendants(), AsyncExitStack() as held:
         taker = SlotTaker(lab, order.run, order.suite, plan, held)
         try:
             await taker.take(order.slots, order.token_file)
