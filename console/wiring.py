@@ -107,6 +107,7 @@ async def start_run(
     output: Path | None = None,
     slots: tuple[str, ...] = (),
     token_file: Path | None = None,
+    fresh: bool = False,
 ) -> RunResult:
     """Returns once the run has begun. Option values may be text, as a person typed them."""
     from console.runs.supervision.control import launch
@@ -114,7 +115,7 @@ async def start_run(
     typed = _make_suite(suite, checked_options(suite, suite_class(suite), options))
     checked, run = plain_options(await typed.prepare(lab)), new_run_id()
     bundle = (output or lab.output_root / f"{run}-{suite}").resolve()
-    order = Order(run, suite, checked, bundle, slots, token_file)
+    order = Order(run, suite, checked, bundle, slots, token_file, fresh)
     return await launch(lab, run, supervise.request(order=order))
 
 

@@ -8,8 +8,6 @@ from console.cli.common import Invocation, command, table
 from console.lab.servers import checkpoint_actions as actions
 from console.lab.slots.checkpoints import BASELINE, Checkpoint
 
-_KEPT = {"saved": "saved", "automatic": "kept by a reset", "temporary": "until the next reset"}
-
 
 @command("checkpoint")
 @click.argument("verb", type=click.Choice(["save", "list", "remove"]))
@@ -70,7 +68,7 @@ def drift(cli: Invocation, slot: str) -> int:
 def _row(it: Checkpoint) -> tuple[str, ...]:
     return (
         it.name + (" (undo)" if it.is_undo else ""),
-        _KEPT[it.kind],
+        it.kept_how(),
         format_moment(it.facts.at_ns) if it.facts else "unknown",
         it.facts.owner if it.facts else "unknown",
         format_bytes(it.bytes),

@@ -39,6 +39,9 @@ class _SuiteGroup(click.Group):
             options = {field.name: given.pop(f"suite_{field.name}") for field in form.fields}
             return _run(cli, cmd_name, options, **given)
 
+        if "fresh" not in (field.name for field in form.fields):  # A plugin's own comes first.
+            about = "First reset each slot to its baseline."
+            run_suite.params.insert(0, click.Option(["--fresh"], is_flag=True, help=about))
         run_suite.params[:0] = map(_parameter, form.fields)
         return run_suite
 
@@ -77,7 +80,7 @@ def _run(
     slots: tuple[str, ...],
     detach: bool,
     junit: Path | None,
-    **where: Path | None,
+    **where: Any,
 ) -> int:
     if junit and detach:
         raise BadInput("--junit needs the run's end, which --detach does not wait for")

@@ -74,3 +74,4 @@ class RunRecord(msgspec.Struct):
     memo: dict[str, Any] = field(default_factory=dict)
     serial: int = 0
     """The number of the last save that this holds."""
+    fresh: bool = False

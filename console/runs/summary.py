@@ -35,6 +35,8 @@ class Order(Record):
     bundle: Path
     slots: tuple[str, ...] = ()
     token_file: Path | None = None
+    fresh: bool = False
+    """Reset the slots to their baselines first."""
 
 
 class RunSummary(Record):

@@ -125,6 +125,9 @@ def _seconds(text: str) -> float | None:
 def _tell_grant(op: Operator, grant: leases.Grant) -> None:
     until = format_moment(grant.expires_ns) if grant.expires_ns else "you release it"
     op.tell(f"You hold slot {grant.slot} until {until}.")
+    if drift := grant.drift:
+        first, key = drift.changes[0], op.keys.key("drift")
+        op.tell(f"Note: {drift.headline()}; {key} lists them. {first}.", "warning")
 
 
 def _tell_end(op: Operator, settlement: Settlement) -> None:

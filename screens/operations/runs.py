@@ -15,7 +15,7 @@ from screens.shell.operator import Operator
 from screens.views.runs.detail import LogView
 
 # Not names that a suite's own option can have.
-_SLOTS, _OUTPUT = "run slots", "run output"
+_SLOTS, _OUTPUT, _FRESH = "run slots", "run output", "run fresh"
 _DEFAULT = "(default)"
 
 
@@ -55,6 +55,7 @@ async def run(op: Operator) -> None:
         ),
         Field(_SLOTS, "Slots", help="Like: a b. Empty: those that you hold, else free ones."),
         Field(_OUTPUT, "Output", help="A new folder. Empty: a dated one in the output folder."),
+        Field(_FRESH, "Fresh", NO, "First reset each slot to its baseline.", (NO, YES)),
     ]
     if suite.name == "rules":
         await _offer_flows(op, fields)
@@ -69,6 +70,7 @@ async def run(op: Operator) -> None:
         },
         output=Path(answers[_OUTPUT]) if answers[_OUTPUT] else None,
         slots=tuple(answers[_SLOTS].replace(",", " ").split()),
+        fresh=answers[_FRESH] == YES,
     )
     started = await op.perform(f"Starting the {suite.name} suite", request)
     op.tell(f"Run {started.run} has started. It goes on if you quit.")

@@ -81,10 +81,14 @@ class Operator:
         self.memory.failed, self._answered = ("", {}), (title, answers)
         return answers
 
+    def selected_slot(self) -> str:
+        if self.subject.slot is None:
+            raise Refused(f"Select a slot first, in the overview ({self.keys.key('overview')}).")
+        return self.subject.slot
+
     async def act_on_slot(self, handler: OnSlot) -> None:
         """An empty answer, or `both`, leaves its argument to the action's default."""
-        if (slot := self.subject.slot) is None:
-            raise Refused(f"Select a slot first, in the overview ({self.keys.key('overview')}).")
+        slot = self.selected_slot()
         form = handler.form._replace(title=handler.form.title.format(slot))
         answers, arguments = await self.ask(form), dict[str, object](slot=slot)
         for each in form.fields:

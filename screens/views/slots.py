@@ -1,12 +1,12 @@
 """Slots and their servers: the tables, and one slot in detail."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import chain
 from operator import attrgetter
 
 from console.base.text import format_duration, format_moment
-from console.watch.snapshot import LeaseStatus, ServerStatus, SlotStatus, Waiter
+from console.watch.snapshot import LeaseStatus, ServerStatus, SlotStatus, Snapshot, Waiter
 from screens.lines import Cell, Line, between, line, state, width_of
 from screens.panes.graphs import sparkline
 from screens.panes.table import Column, Table, number
@@ -121,18 +121,38 @@ def _version(server: ServerStatus) -> str:
 
 
 class SlotDetail(View):
-    hints = ("back", "acquire", "release", "renew", "sql", "run", "takeover", "clear")
+    hints = (
+        "back",
+        "acquire",
+        "release",
+        "renew",
+        "sql",
+        "run",
+        "drift",
+        "reset",
+        "takeover",
+        "clear",
+    )
 
     def __init__(self, context: ViewContext, slot_id: str) -> None:
         super().__init__(context)
         self.title = f"slot {slot_id}"
         self._id, self.about = slot_id, Subject(slot_id)
         self._facts = Facts(f"Slot {slot_id}")
+        self._drift: list[tuple[str, Cell]] = []
         self._problems = Problems()
         self._servers = ServerTable()
         self._sessions = self._focus = SessionTable()
         self._workers = WorkerTable()
         self.panes = (self._facts, self._sessions, self._workers, self._servers, self._problems)
+
+    async def load(self) -> None:
+        from screens.views.drift import known_drift_facts  # It would slow the first screen.
+
+        self._drift = await known_drift_facts(self.context, self._id)
+
+    def reload_key(self, snapshot: Snapshot) -> Hashable:
+        return tuple((it.state, it.lease) for it in snapshot.slots if it.id == self._id)
 
     def update(self, frame: Frame) -> None:
         snapshot = frame.snapshot
@@ -148,6 +168,7 @@ class SlotDetail(View):
                     *(_lease_facts(slot.lease) if slot.lease else ()),
                     ("Last idle", format_moment(slot.last_idle_ns) if slot.last_idle_ns else None),
                     *(("Prepared XA", (xa, "warning")) for s in servers for xa in s.prepared),
+                    *self._drift,
                 ]
             )
         self._problems.tell(gaps)

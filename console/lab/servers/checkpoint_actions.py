@@ -111,8 +111,14 @@ async def drift(lab: Lab, *, slot: str) -> Drift:
         lease = read_lease(pool, slot)
         if not ((lease and not lease.note.ours) or Registry(pool).live(slot)):
             return replace(drift_of(pool, target, lease, await take_fingerprint(target)), live=True)
-    has_baseline = BASELINE in Checkpoints(pool, target).names()
-    return last_drift(pool, slot) or Drift(slot, (), None, has_baseline)
+    return await known_drift(lab, slot=slot)
+
+
+@query
+async def known_drift(lab: Lab, *, slot: str) -> Drift:
+    """As last read. It does not connect."""
+    has_baseline = BASELINE in Checkpoints(lab.pool, lab.pool.slot(slot)).names()
+    return last_drift(lab.pool, slot) or Drift(slot, (), None, has_baseline)
 
 
 def _is_held(lab: Lab, slot: Slot) -> bool:

@@ -40,6 +40,10 @@ class Checkpoint(Record):
     facts: Facts | None
     """None if they cannot be read."""
 
+    def kept_how(self) -> str:
+        told = {"automatic": "kept by a reset", "temporary": "until the next reset"}
+        return told.get(self.kind, self.kind)
+
 
 class Notes(Record):
     version: Literal[1]

@@ -71,7 +71,7 @@ class SlotChange(Record):
             _joined([it for it in self.after if it not in self.before]),
         )
 
-    def __str__(self) -> str:
+    def how(self) -> str:
         before, after = self.sides()
         if before is None:
             how = "is new" + (f": {after}" if self.kind not in ("table", "schema") else "")
@@ -82,7 +82,10 @@ class SlotChange(Record):
         else:
             told = (("has", after), ("had", before))
             how = "; ".join(f"{verb} {it}" for verb, it in told if it != _joined(()))
-        return f"{self.subject} {how}" + (f" ({self.by})" if self.by else "")
+        return how
+
+    def __str__(self) -> str:
+        return f"{self.subject} {self.how()}" + (f" ({self.by})" if self.by else "")
 
 
 async def take_fingerprint(slot: Slot) -> Fingerprint:

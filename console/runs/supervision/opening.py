@@ -59,7 +59,8 @@ def open_run(
         )
         for lease in leases
     }
-    run = Run(lab, RunRecord(1, own_id(), status, order.options, plan, cases, uses), leases)
+    record = RunRecord(1, own_id(), status, order.options, plan, cases, uses, fresh=order.fresh)
+    run = Run(lab, record, leases)
     marker = open_marker(lab.pool, run.id)
     order.bundle.mkdir(parents=True)
     try:
