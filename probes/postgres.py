@@ -16,7 +16,7 @@ from probes.records import (
     Transaction,
     Unreachable,
 )
-from probes.tls import tls_context
+from probes.tls import refuse_if_untrusted, tls_context, with_tls_decided
 
 if TYPE_CHECKING:
     Connection = asyncpg.Connection[asyncpg.Record]
@@ -87,8 +87,13 @@ def connection_arguments(address: Address) -> dict[str, Any]:
 
 async def connect(address: Address, **arguments: Any) -> Connection:
     """Log in. It can hang on a stopped server: give it a deadline."""
+    arguments = connection_arguments(await with_tls_decided(address, postgres=True)) | arguments
     with translated():
-        connection: Connection = await asyncpg.connect(**connection_arguments(address) | arguments)
+        try:
+            connection: Connection = await asyncpg.connect(**arguments)
+        except OSError as error:
+            refuse_if_untrusted(address, error)
+            raise
     return connection
 
 

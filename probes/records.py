@@ -35,10 +35,14 @@ class Address(Record):
     password: str = ""
     database: str | None = None
     unix_socket: str | None = None
-    tls: Literal["off", "required", "verify_ca", "verify"] = "off"
+    tls: Literal["off", "preferred", "required", "verify_ca", "verify"] = "off"
     tls_ca: str | None = None
     tls_name: str | None = None
     """The name to find in the certificate, where `host` is the near end of a tunnel."""
+    tls_pin: str | None = None
+    """The SHA-256 of the only certificate that will do."""
+    trust_command: str | None = None
+    """What accepts the server, should its TLS fail the check."""
 
     @property
     def is_local(self) -> bool:

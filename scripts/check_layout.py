@@ -17,7 +17,7 @@ PLACES = {
         " console/rules/nodes/attempt.py console/rules/service/serving.py",
     ),
     "file locks": (r"\bflock\(", "console/base/locks.py"),
-    "hashing": (r"hashlib\.(?!md5)", "console/base/hashing.py"),
+    "hashing": (r"hashlib\.(?!md5)", "console/base/hashing.py probes/tls.py"),
     "renaming a draft (use put_in_place)": (
         r"\.rename\((?!\{)|os\.replace\(|sibling_of\(",
         "console/base/ console/lab/leases/store.py console/rules/stores/folder.py"

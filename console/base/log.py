@@ -11,10 +11,14 @@ MAX_LOG_BYTES = 1 << 20
 MAX_ENTRY_LENGTH = 32_000
 
 
-def log_path() -> Path:
+def state_folder() -> Path:
     from platformdirs import user_state_path
 
-    return user_state_path("labdeck") / "labdeck.log"
+    return user_state_path("labdeck")
+
+
+def log_path() -> Path:
+    return state_folder() / "labdeck.log"
 
 
 class _PrivateLog(logging.Handler):

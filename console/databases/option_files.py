@@ -31,6 +31,8 @@ def read_options(path: Path, groups: Collection[str], depth: int = 0) -> Iterato
             group = heading[1].strip().lower()
         elif group in groups and (option := _OPTION.fullmatch(line)):
             yield option[1].lower().replace("_", "-"), _option_value(option[2])
+        elif group in groups and (switch := re.fullmatch(r"([\w-]+)\s*(#.*)?", line)):
+            yield switch[1].lower().replace("_", "-"), ""
 
 
 def _option_value(written: str) -> str:

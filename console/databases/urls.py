@@ -4,11 +4,13 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
+
+from msgspec.structs import replace
 
 from console.base.errors import BadInput
 from console.base.redaction import SECRETS
-from probes.records import Record
+from probes.records import Record, is_loopback
 
 Tls = Literal["off", "preferred", "required", "verify_ca", "verify"]
 
@@ -47,6 +49,27 @@ class ServerUrl(Record):
     socket: str | None = None
     tls: Tls | None = None
     ca: str | None = None
+    names_host: bool = True
+    names_port: bool = True
+    via: str | None = None
+    """The SSH host from which it is reached."""
+    needs_trust: bool = False
+    """It gets its password only once it is verified or accepted."""
+
+    @property
+    def is_nearby(self) -> bool:
+        return self.socket is not None or is_loopback(self.host)
+
+    @property
+    def name(self) -> str:
+        return f"{self.place} via {self.via}" if self.via else self.place
+
+    @property
+    def without_login(self) -> str:
+        host, _, port = replace(self, socket=None).place.rpartition(":")
+        place = (host if self.names_host else "") + (f":{port}" if self.names_port else "")
+        socket = f"?socket={quote(self.socket)}" if self.socket else ""
+        return f"{'postgresql' if self.postgres else 'mysql'}://{place}{socket}"
 
     @property
     def place(self) -> str:
@@ -71,7 +94,7 @@ def parse_url(text: str) -> ServerUrl:
     if not (parts := _SERVER.fullmatch(server)) or not server.isprintable():
         raise BadInput(f"the URL's host cannot be read; write it like {EXAMPLE}")
     host, port, database = _decoded(parts[1] or parts[2]), parts[3], _decoded(parts[4] or "")
-    if port and not (re.fullmatch("[0-9]{1,5}", port) and 0 < int(port) < 65536):
+    if port and not _is_port(port):
         raise BadInput("the URL's port is not a number from 1 to 65535; is the @ missing?")
     options = _options(parts[5] or "")
     if host.startswith("/"):
@@ -92,7 +115,19 @@ def parse_url(text: str) -> ServerUrl:
         socket=options.get("socket"),
         tls=parse_tls(options["tls"], "the URL's tls") if "tls" in options else None,
         ca=options.get("ca"),
+        names_host=bool(host or options.get("socket")),
+        names_port=bool(port) or "/.s.PGSQL." in options.get("socket", ""),
     )
+
+
+def parse_port(word: str, source: str) -> int:
+    if not _is_port(word):
+        raise BadInput(f"{source} is {word!r}, not a number from 1 to 65535")
+    return int(word)
+
+
+def _is_port(word: str) -> bool:
+    return bool(re.fullmatch("[0-9]{1,5}", word)) and 0 < int(word) < 65536
 
 
 def parse_tls(word: str, source: str) -> Tls:

@@ -8,6 +8,7 @@ import importlib
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -108,7 +109,8 @@ class _Ledger:
         if address != (self._joined and self._joined[0].address):
             await self.close()
             if address:
-                observer = ServerObserver(self.name, address, postgres=True)
+                current = partial(_address_now, Lab(self._config.path), self.name)
+                observer = ServerObserver(self.name, address, postgres=True, current=current)
                 self._joined = observer, ServerSource(observer, self._watch)
 
     async def _running(self, observer: ServerObserver) -> tuple[RuleWork, ...]:
@@ -141,7 +143,9 @@ def _servers(lab: Lab, config: RulesConfig) -> Iterator[Source]:
         if name == "ledger":
             yield _Ledger(config, watch, with_sessions=place not in taken)
         elif place not in taken:
-            yield ServerSource(ServerObserver(name, address, postgres=engine != "mysql"), watch)
+            current = partial(_address_now, lab, name)
+            observer = ServerObserver(name, address, postgres=engine != "mysql", current=current)
+            yield ServerSource(observer, watch)
         taken.add(place)
 
 
@@ -153,6 +157,13 @@ def _named_servers(config: RulesConfig) -> Iterator[tuple[str, str, Address]]:
     for name, bound in settings.datasets.items():
         if bound.url and isinstance(table := bindings.dataset(config, name), Table):
             yield f"dataset {name}", table.engine, table.address
+
+
+def _address_now(lab: Lab, wanted: str) -> Address:
+    for name, _, address in _named_servers(RulesConfig(Lab(lab.config_path))):
+        if name == wanted:
+            return address
+    raise LabError("it is no longer named")
 
 
 def _watched_elsewhere(lab: Lab) -> Iterator[tuple[str, int]]:

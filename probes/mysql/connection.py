@@ -9,7 +9,7 @@ from asyncmy.cursors import Cursor
 from asyncmy.errors import MySQLError
 
 from probes.records import Address, ProbeError, Unreachable
-from probes.tls import tls_context
+from probes.tls import refuse_if_untrusted, tls_context, with_tls_decided
 
 Rows = Sequence[tuple[Any, ...]]
 _CLIENT_ERRORS = range(2000, 3000)  # The connection failed, not just the statement.
@@ -24,6 +24,7 @@ class _QuietCursor(Cursor):
 
 async def connect(address: Address, *, raw_text: bool = False) -> Connection:
     """Log in, with autocommit on. It can hang on a stopped server: give it a deadline."""
+    address = await with_tls_decided(address, postgres=False)
     connection = Connection(
         host=address.host,
         port=address.port,
@@ -45,6 +46,7 @@ async def connect(address: Address, *, raw_text: bool = False) -> Connection:
     except BaseException as error:
         connection.close()
         if isinstance(error, MySQLError | OSError):
+            refuse_if_untrusted(address, error)
             raise as_probe_error(error) from error
         raise
     return connection

@@ -11,8 +11,15 @@ from console.base.errors import BadInput, Unknown
 from console.base.redaction import MARK
 from console.base.text import safe_text
 from console.cli.common import DURATION, Invocation, command, print_json
+from console.databases import trust
+from console.databases.observer import fingerprint_of
 from console.databases.urls import parse_url
-from console.watch.origins.single_server import PASSWORD_VARIABLE, SingleServerOrigin, WrongPassword
+from console.watch.origins.single_server import (
+    PASSWORD_VARIABLE,
+    NotAccepted,
+    SingleServerOrigin,
+    WrongPassword,
+)
 from screens.entry.launch import show
 
 _HIDDEN_URL_VARIABLE = "LABDECK_HIDDEN_URL"
@@ -48,21 +55,38 @@ def _origin(
 
     origin = SingleServerOrigin(typed, ssh=ssh, interval_seconds=interval)
     may_ask = typed.password is None and sys.stdin.isatty()
-    if cli.as_json and not may_ask:
+    if cli.as_json and not may_ask and not origin.url.needs_trust:
         return origin  # Its sample says what is wrong.
     try:
-        asyncio.run(origin.check_login())
+        _log_in(origin)
     except WrongPassword as refusal:
         if not may_ask:
             raise Unknown(f"{refusal}. Give the password in {PASSWORD_VARIABLE}") from refusal
         question = safe_text(f"Password for {origin.url.user} at {origin.name}")
         typed = replace(typed, password=click.prompt(question, hide_input=True, err=True))
         origin = SingleServerOrigin(typed, ssh=ssh, interval_seconds=interval)
-        asyncio.run(origin.check_login())
+        _log_in(origin)
     except Unknown:
         if not cli.as_json:
             raise
     return origin
+
+
+def _log_in(origin: SingleServerOrigin) -> None:
+    """On a terminal, an unknown server can be accepted here. One that has changed cannot."""
+    try:
+        asyncio.run(origin.check_login())
+    except NotAccepted:
+        if not sys.stdin.isatty() or trust.accepted(origin.url):
+            raise
+        shown = asyncio.run(fingerprint_of(origin.url))
+        question = (
+            f"{origin.name} is not verified. It {trust.described(shown)}. Send it the password?"
+        )
+        if not click.confirm(safe_text(question), err=True):
+            raise
+        trust.accept(origin.url, shown)
+        asyncio.run(origin.check_login())
 
 
 def _start_again_without(url: str) -> None:

@@ -28,6 +28,7 @@ AREAS = {
     "candidates": "console.lab.candidates.listing",
     "history": "console.lab.history",
     "shell": "console.lab.shell",
+    "trusting": "console.lab.trusting",
     "init": "console.lab.init",
     "doctor": "console.lab.doctor",
     "bundles": "console.evidence.queries",

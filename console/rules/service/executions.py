@@ -20,7 +20,7 @@ from console.rules.storage import Storage
 from console.rules.tasks import checked_correlation, digest_of
 
 WAIT_SECONDS = 6 * 3600
-"""How long an orchestrator goes on asking for one node, while the services are busy or away."""
+"""How long an orchestrator waits for one node while the services are busy or away."""
 
 
 class Execution(Closed):
@@ -33,9 +33,9 @@ def flow_digest(flow: Flow) -> str:
     return digest_of(flow)[:16]
 
 
-def answer_seconds(settings: RulesSettings) -> float:
-    """The longest that one request for a node takes."""
-    return settings.attempt_seconds + settings.lease_seconds
+def patience_seconds(settings: RulesSettings) -> int:
+    """The longest that an orchestrator spends on one node."""
+    return int(WAIT_SECONDS + settings.attempt_seconds + settings.lease_seconds)
 
 
 class Executions:
@@ -55,8 +55,7 @@ class Executions:
             ledger, scope, flow.name, asked.correlation, latest.version
         )
         pinned = await registry.flow_at(ledger, scope, version) or latest
-        for_each = WAIT_SECONDS + answer_seconds(self._storage.settings)
-        expires = int(time.time() + for_each * len(pinned.nodes))
+        expires = int(time.time()) + patience_seconds(self._storage.settings) * len(pinned.nodes)
         tasks = (pinned.task(scope, node.id, asked.correlation) for node in pinned.nodes)
         nodes = [
             {"node": it.node, "token": self._signer.mint(it, expires, credential.id)}

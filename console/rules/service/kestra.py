@@ -1,6 +1,5 @@
 """A flow as Kestra's YAML: one request for the execution's tokens, then one for each node."""
 
-import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +10,7 @@ from console.base.errors import BadInput
 from console.lab.actions.registry import query
 from console.lab.context import Lab
 from console.rules.flows import Flow, Node, find_flow, load_flow
-from console.rules.service.executions import WAIT_SECONDS, answer_seconds, flow_digest
+from console.rules.service.executions import flow_digest, patience_seconds
 from console.rules.settings import URL_RULE, RulesConfig, is_http_url
 from console.rules.tasks import digest_of
 from probes.records import Record
@@ -20,7 +19,8 @@ KestraTask = dict[str, Any]
 _CORE = "io.kestra.plugin.core"
 # Kestra retries every other status. These are handed to a task that fails at once.
 _FINAL_STATUSES = (200, 400, 401, 403, 404, 409, 413, 422, 500)
-_QUICK_ANSWER_SECONDS = 60
+# A kill does not interrupt a request, so each is short. Its 202 is retried like a 429.
+_WAIT_SECONDS, _ANSWER_SECONDS = 10, 120
 
 
 class Exported(Record):
@@ -37,7 +37,7 @@ async def export_kestra(
         raise BadInput(f"--url {URL_RULE}")
     if cron is not None and not re.fullmatch(r"@[a-z]+|[\w*/,?#-]+( +[\w*/,?#-]+){4}", cron):
         raise BadInput("--cron is five fields, such as '0 2 * * *', or a word such as @daily")
-    tasks = _Tasks(given, len(urls), math.ceil(answer_seconds(config.settings)))
+    tasks = _Tasks(given, len(urls), patience_seconds(config.settings))
     document = {
         "id": _identifier(given.name),
         "namespace": ".".join(_identifier(name) for name in config.scope),
@@ -109,7 +109,7 @@ class _Tasks:
             body = '{"artifact": {{ ' + answer + ".artifact | toJson }} }"
         token = f"fromJson(outputs['tokens'].encryptedBody).nodes[{place}].token"
         request = self._request(self._id(node.id), "/v1/runs", token, body, place)
-        request["options"]["timeout"]["readIdleTimeout"] = f"PT{self._node_seconds}S"
+        request["headers"]["Prefer"] = f"wait={_WAIT_SECONDS}"
         request["description"] = f"Node {node.id}, plan {node.plan}"
         return [request, _check(request["id"], "body")]
 
@@ -126,14 +126,14 @@ class _Tasks:
             "body": body,
             "options": {
                 "allowedResponseCodes": list(_FINAL_STATUSES),
-                "timeout": {"readIdleTimeout": f"PT{_QUICK_ANSWER_SECONDS}S"},
+                "timeout": {"readIdleTimeout": f"PT{_ANSWER_SECONDS}S"},
             },
             # Asking again never executes twice.
             "retry": {
                 "type": "exponential",
                 "interval": "PT1S",
-                "maxInterval": "PT30S",
-                "maxDuration": f"PT{WAIT_SECONDS}S",
+                "maxInterval": "PT20S",
+                "maxDuration": f"PT{self._node_seconds}S",
             },
         }
 

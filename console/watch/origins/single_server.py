@@ -1,6 +1,7 @@
 """One server with no lab around it, as `labdeck top` shows it."""
 
 import os
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from console.watch.sampler import Sampler
 from console.watch.sources.server import ServerSource
 from probes.records import ProbeError, is_loopback
 from probes.ssh.config import SshRefusal
+from probes.tls import Untrusted
 
 PASSWORD_VARIABLE = "LABDECK_PASSWORD"
 # A login takes about ten round trips, and twice that through a tunnel.
@@ -25,23 +27,30 @@ class WrongPassword(Unknown):
     """The server turned the login down."""
 
 
+class NotAccepted(Refused):
+    """The server is distant, and neither verified nor accepted."""
+
+
 class SingleServerOrigin(SampledOrigin):
     has_lab = False
 
     def __init__(self, url: ServerUrl, *, ssh: str | None, interval_seconds: float) -> None:
         if url.password is None:
             url = replace(url, password=os.environ.get(PASSWORD_VARIABLE) or None)
-        self.url = completed(url)
-        self.name = f"{url.place} via {ssh}" if ssh else url.place
+        self._current = partial(completed, url, ssh)
+        self.url = url = self._current()
+        self.name = url.name
         self.interval_seconds = interval_seconds
-        self._ssh = ssh
         self._settings = Watch(interval_seconds=interval_seconds)
         if ssh or not is_loopback(url.host):
             self._settings = replace(self._settings, deadline_seconds=_DISTANT_DEADLINE_SECONDS)
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
         self._sampler = Sampler([ServerSource(self._observer(), self._settings)], self._settings)
 
     def _observer(self) -> ServerObserver:
-        return observer_of(self.url.place, self.url, self._ssh)
+        return observer_of(self.url.place, self._current)
 
     async def check_login(self) -> None:
         """Read once on a connection of its own, which is closed again."""
@@ -49,8 +58,11 @@ class SingleServerOrigin(SampledOrigin):
         try:
             async with answered_within(deadline):
                 await observer.read()
+            self._start_afresh()  # The server may have been accepted since.
         except SshRefusal as refusal:
             raise Refused(str(refusal)) from refusal
+        except Untrusted as error:
+            raise NotAccepted(f"{self.name}: {error}") from error
         except ProbeError as error:
             kind = WrongPassword if observer.refused_login(error) else Unknown
             raise kind(f"{self.name}: {error}") from error

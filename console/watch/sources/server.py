@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 from console.base.errors import BadInput
 from console.config import Watch
 from console.databases.credentials import configured
 from console.databases.deadlines import answered_within
 from console.databases.observer import ServerObserver, observer_of
+from console.databases.urls import ServerUrl
 from console.lab.context import Lab
 from console.watch.snapshot import Reading
 from console.watch.sources.tracker import ServerTracker
@@ -58,7 +60,14 @@ def configured_servers(lab: Lab) -> Iterator[ServerSource]:
     """The config's `[[servers]]`."""
     for it in lab.config.servers:
         try:
-            url = configured(it.url, it.password, lab.config_file.folder)
-            yield ServerSource(observer_of(it.name, url, it.ssh), lab.config.watch)
+            observer = observer_of(it.name, partial(_url_now, lab, it.name))
+            yield ServerSource(observer, lab.config.watch)
         except BadInput as error:
             raise BadInput(f"{lab.config_path}: [[servers]] {it.name}: {error}") from error
+
+
+def _url_now(lab: Lab, name: str) -> ServerUrl:
+    for it in Lab(lab.config_path).config.servers:
+        if it.name == name:
+            return configured(it.url, it.password, lab.config_file.folder, it.ssh)
+    raise BadInput("it is no longer listed")

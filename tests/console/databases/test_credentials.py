@@ -2,7 +2,7 @@ import pytest
 
 from console.base.errors import BadInput
 from console.base.redaction import Redactor
-from console.databases import credentials, urls
+from console.databases import client_settings, credentials, urls
 from console.databases.credentials import address_of, completed
 from console.databases.urls import parse_url
 
@@ -10,7 +10,7 @@ from console.databases.urls import parse_url
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr(credentials, "MYSQL_OPTION_FILES", ("~/.my.cnf",))
+    monkeypatch.setattr(client_settings, "MYSQL_OPTION_FILES", ("~/.my.cnf",))
     for module in (credentials, urls):
         monkeypatch.setattr(module, "SECRETS", Redactor())
     return tmp_path
@@ -81,7 +81,7 @@ def test_libpqs_own_authority_is_the_one_to_verify_with(home):
     [
         ("mysql://db.example", "preferred"),
         ("postgres://db.example", "preferred"),
-        ("mysql://127.0.0.1", "off"),
+        ("mysql://127.0.0.1", "preferred"),
         ("mysql://localhost?tls=required", "required"),
         ("mysql://db.example?ca=/ca.pem", "verify"),
         ("postgres://db.example?sslmode=require&sslrootcert=/ca.pem", "verify_ca"),
@@ -90,7 +90,7 @@ def test_libpqs_own_authority_is_the_one_to_verify_with(home):
         ("mysql://?socket=/my.sock&tls=required", "off"),
     ],
 )
-def test_tls_is_tried_unless_the_server_is_on_this_machine(text, tls):
+def test_tls_is_tried_except_on_a_socket(text, tls):
     assert found(text).tls == tls
 
 
@@ -98,3 +98,37 @@ def test_a_postgres_socket_is_named_by_its_folder_and_port():
     assert (
         address_of(found("postgres://:6432?host=/run/pg/")).unix_socket == "/run/pg/.s.PGSQL.6432"
     )
+
+
+@pytest.mark.parametrize(
+    ("lines", "tls"),
+    [
+        ("ssl-verify-server-cert", "verify"),
+        ("ssl_verify_server_cert = TRUE  # always", "verify"),
+        ("loose-ssl-mode=VERIFY_IDENTITY", "verify"),
+        ("ssl-verify-server-cert\nskip-ssl-verify-server-cert", "preferred"),
+    ],
+)
+def test_my_cnf_can_ask_to_verify_in_each_clients_words(home, lines, tls):
+    (home / ".my.cnf").write_text(f"[client]\n{lines}\n")
+    assert found("mysql://db").tls == tls
+
+
+def test_a_url_with_no_place_goes_where_its_own_client_would(home, monkeypatch):
+    monkeypatch.setattr(client_settings, "POSTGRES_SOCKET_FOLDERS", [str(home)])
+    (home / ".s.PGSQL.5432").touch()
+    assert found("postgres://").socket == str(home)
+    for name, value in {"PGHOST": "/run/other", "PGPORT": "6432", "PGDATABASE": "shop"}.items():
+        monkeypatch.setenv(name, value)
+    assert address_of(found("postgres://")).unix_socket == "/run/other/.s.PGSQL.6432"
+    assert (found("postgres://db").place, found("postgres://db").database) == ("db:6432", "shop")
+    assert found("postgres://db:5").place == "db:5"
+    assert completed(parse_url("postgres://"), "rig").place == "localhost:5432"
+    monkeypatch.setenv("PGSERVICE", "prod")
+    with pytest.raises(BadInput, match="PGSERVICE"):
+        found("postgres://")
+    (home / ".my.cnf").write_text("[client]\nsocket=/my.sock\nport=3310\n")
+    places = [found(f"mysql://{it}").place for it in ("", "db", ":7")]
+    assert places == ["/my.sock", "db:3310", "localhost:7"]
+    monkeypatch.setenv("MYSQL_HOST", "far")
+    assert found("mysql://").place == "far:3310"

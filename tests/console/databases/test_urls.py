@@ -3,6 +3,7 @@ from urllib.parse import quote
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from console.base.errors import BadInput
 from console.base.redaction import Redactor
@@ -16,6 +17,10 @@ def own_secrets():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(urls, "SECRETS", Redactor())
         yield
+
+
+def placed(text):
+    return replace(parse_url(text), names_host=True, names_port=True)
 
 
 def mysql(host="db", port=3306, **fields):
@@ -50,14 +55,14 @@ def postgres(host="db", port=5432, **fields):
     ],
 )
 def test_urls_as_people_write_them(text, expected):
-    assert parse_url(text) == expected
+    assert placed(text) == expected
 
 
 @pytest.mark.parametrize(
     "password", ["lab%7%(x)s", "p@ss/w?rd#1", "a:b", "100%ff", "12/x?y", "密码"]
 )
 def test_a_password_typed_without_escapes_is_kept(password):
-    url = parse_url(f"mysql://ann:{password}@db/shop?tls=off")
+    url = placed(f"mysql://ann:{password}@db/shop?tls=off")
     assert url == mysql(user="ann", password=password, database="shop", tls="off")
     assert password not in repr(url) + urls.SECRETS.text(f"denied with pwd={password}")
 
@@ -67,7 +72,7 @@ def test_escaped_parts_come_back_as_they_were(user, password, database):
     text = "postgres://{}:{}@db/{}".format(
         *(quote(it, safe="") for it in (user, password, database))
     )
-    assert parse_url(text) == postgres(user=user, password=password, database=database)
+    assert placed(text) == postgres(user=user, password=password, database=database)
 
 
 @given(st.lists(st.sampled_from([*":/@?&=%[]#. \0é1", "db", "tls", "password", "%2F", "hunter"])))

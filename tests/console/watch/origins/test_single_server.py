@@ -199,7 +199,6 @@ async def test_mysql_is_reached_over_tls_where_it_offers_it(mysql):
 @pytest.mark.parametrize(
     ("engine", "options", "password"),
     [
-        ("mariadb", "tls=preferred", "not-the-password"),
         ("mariadb", "tls=required", PASSWORD),
         ("mysql", "tls=verify", PASSWORD),
     ],
@@ -208,7 +207,7 @@ async def test_retries_do_not_get_this_machine_blocked(request, engine, options,
     server = request.getfixturevalue(engine)
     with Relay(server.port) as relay:
         url = server.url(options, port=relay.port, password=password)
-        observer = observer_of("listed", completed(parse_url(url)))
+        observer = observer_of("listed", lambda: completed(parse_url(url)))
         for _ in range(100):
             with pytest.raises(ProbeError):
                 await observer.read()
@@ -225,7 +224,7 @@ async def test_a_server_that_once_offered_tls_is_never_read_without(secure_postg
     secure, _ = secure_postgres
     with Relay(secure.address.port) as relay:
         url = replace(parse_url(f"{secure.url}?tls=preferred"), port=relay.port)
-        observer = observer_of("pg", completed(url))
+        observer = observer_of("pg", lambda: completed(url))
         await observer.read()
         assert secure.rows("SELECT count(*) FROM pg_stat_ssl WHERE ssl") == [(1,)]
         await observer.close()
@@ -258,7 +257,7 @@ async def test_the_wrong_kind_of_server_is_told_so(mariadb, sshd):
         with pytest.raises(Unknown, match="does not answer as"):
             await top(f"{url}?tls=preferred").check_login()
     with pytest.raises(Unknown, match=str(mariadb.port)):
-        await top(f"postgres://127.0.0.1:{mariadb.port}").check_login()
+        await top(f"postgres://127.0.0.1:{mariadb.port}?tls=off").check_login()
 
 
 @pytest.mark.parametrize("ssh", [None, "gate"])
