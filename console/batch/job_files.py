@@ -37,6 +37,8 @@ def indexed_leases(folder: Path) -> dict[str, IndexedLease]:
 class JobPlan(Record):
     assignments: dict[str, list[str]]
     candidate_sha256: str | None
+    repeats: dict[str, list[str]] = field(default_factory=dict)
+    """labdeck's own: the cases that `--repeat` made of each job."""
 
 
 class _Cleanup(Record):

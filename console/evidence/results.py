@@ -49,3 +49,5 @@ class Difference(Record):
     options: tuple[Change, ...]
     verdicts: tuple[Change, ...]
     timings: tuple[Timing, ...]
+    tests: tuple[Change, ...] = ()
+    """Named `CASE: TEST`. Each side is the outcome, with a failure's message."""

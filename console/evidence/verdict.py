@@ -10,11 +10,27 @@ Verdict = Literal["pass", "fail", "evidence_incomplete"]
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "evidence_incomplete": 3}
 
 
+class Test(Record):
+    """One test of a case, from the report that its runner left."""
+
+    name: str
+    outcome: Literal["passed", "failed", "skipped"]
+    seconds: float | None = None
+    message: str = ""
+    trace: str = ""
+
+    @property
+    def headline(self) -> str:
+        return self.message.strip().partition("\n")[0][:200]
+
+
 class CaseVerdict(Record):
     name: str
     verdict: Verdict
     findings: tuple[str, ...] = ()
     seconds: float | None = None
+    tests: tuple[Test, ...] = ()
+    """Failures first."""
 
 
 class Judgement(Record):

@@ -29,7 +29,17 @@ def diff_bundles(before: Path, after: Path, judges: Judges) -> Difference:
             Timing(name, seconds[0].get(name), seconds[1].get(name))
             for name in seconds[0] | seconds[1]
         ),
+        _changes(_tests(old), _tests(new)),
     )
+
+
+def _tests(verification: Verification) -> dict[str, str]:
+    outcomes = {}
+    for case in verification.cases:
+        for test in reversed(case.tests):  # Of two with one name, a failure stands.
+            said = f": {test.headline}" if test.outcome == "failed" and test.headline else ""
+            outcomes[f"{case.name}: {test.name}"] = test.outcome + said
+    return outcomes
 
 
 def _changes(before: Mapping[str, str], after: Mapping[str, str]) -> tuple[Change, ...]:

@@ -4,18 +4,21 @@ import asyncio
 import os
 import re
 import shutil
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from console.base.errors import BadInput
-from console.base.files import remove_tree
+from console.base.files import private_folder, remove_tree
 from console.batch.variables import exclusive_use_variables, job_variables
+from console.evidence.tests import TestCounts
 from console.lab.candidates.builds import BUILD_TOOLS
 from console.lab.candidates.candidate import Candidate
 from console.lab.context import Lab
 from console.lab.variables import server_variables
 from console.runs.case import CaseRun
+from console.runs.jobs import runners
 from console.runs.jobs.program import (
     CLASSPATH,
     EVIDENCE,
@@ -24,12 +27,14 @@ from console.runs.jobs.program import (
     name_in,
     refuse_live_files,
 )
+from console.runs.jobs.reports import COPIED_RESOURCES, files_under, named_reports, record_tests
 from console.runs.jobs.source_copy import SourceCopy
 from console.runs.run import Run
 from console.runs.worker import WorkerProcess
 from console.system.programs import find_program, installed_program, java_environment
 
-_COPIES = "source"
+_COPIES, _REPORTS = "source", "reports"
+_CLOCK_TICK_NS = 10**7
 _SITE = Path(__file__).with_name("site")
 _PLACEHOLDER = re.compile("|".join(map(re.escape, (SOURCE, CLASSPATH, EVIDENCE))))
 _SECRET_NAME = re.compile(r"PASSW|PWD$|SECRET|TOKEN|CREDENTIAL|(^|_)(API)?KEY$", re.IGNORECASE)
@@ -44,6 +49,7 @@ class Launcher:
         self._copies: dict[str | None, SourceCopy] = {}
         self._users: dict[str | None, CaseRun | None] = {}
         """By slot, the case that works in its copy; None while the copy is unused."""
+        self._started_ns: dict[str | None, int] = {}
 
     @classmethod
     async def prepare(
@@ -106,14 +112,35 @@ class Launcher:
         if not cwd.is_dir():
             case.outcome.launch_failed = True
             raise BadInput(f"its cwd, {program.cwd}, is not a folder of the frozen source")
+        reports = private_folder(_reports_of(case))
+        variables |= runners.report_variables(variables, reports)
+        argv = runners.with_report_option(argv, reports)
+        self._started_ns[slot] = time.time_ns() - _CLOCK_TICK_NS
         variables |= _for_python(variables, candidate, copy) | {"PWD": str(cwd)}
         return await case.spawn(argv, env=variables, cwd=cwd, **more)
+
+    async def tests_of(
+        self, case: CaseRun, program: Program, worker: WorkerProcess
+    ) -> TestCounts | None:
+        """Put the tests of a stopped worker among the case's files. None if it is no test run."""
+        slot, reports = case.outcome.slot, _reports_of(case)
+
+        def gather() -> TestCounts | None:
+            written = [*files_under(reports), *files_under(case.staging)]
+            written += named_reports(worker.outcome.argv, self._started_ns[slot])
+            if self._users.get(slot) is case:
+                written += self._copies[slot].written(COPIED_RESOURCES)
+            counts = record_tests(written, program.argv, worker.outcome.raw_log, case.staging)
+            remove_tree(reports)
+            return counts
+
+        return await asyncio.to_thread(gather)
 
     def _copy_for(self, case: CaseRun) -> SourceCopy:
         run, slot = case.run, case.outcome.slot
         if slot not in self._copies:
             assert run.candidate is not None
-            self._copies[slot] = SourceCopy(run.candidate, run.private / _COPIES / str(slot))
+            self._copies[slot] = SourceCopy(run.candidate, run.private / _COPIES / f"slot-{slot}")
         return self._copies[slot]
 
     def _inherited(self, candidate: Candidate, copy: SourceCopy) -> dict[str, str]:
@@ -133,6 +160,10 @@ class Launcher:
     async def clean_up(run: Run) -> None:
         """Remove the copies. Call it from the suite's `clean_up`."""
         await asyncio.to_thread(remove_tree, run.private / _COPIES)
+
+
+def _reports_of(case: CaseRun) -> Path:
+    return case.run.private / _COPIES / _REPORTS / case.outcome.folder
 
 
 def _moved(search_path: str, checkout: Path, copy: Path) -> str:

@@ -7,7 +7,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from console.base.errors import BadInput
@@ -42,15 +42,19 @@ class SourceCopy:
                 self._unpack(missing)
         self._changes = None
 
-    def written(self) -> Iterator[Path]:
-        """The files that were made or changed since `renew`. Ask once nothing runs in it."""
+    def written(self, but_in: Collection[str]) -> Iterator[Path]:
+        """The files made or changed since `renew`, but for those in new folders of these names.
+
+        Ask once nothing runs in it.
+        """
         self._changes = self._compare()
-        for name in self._changes[0]:
-            path = self.folder / name
-            if path.is_dir() and not path.is_symlink():
-                yield from (Path(top, it) for top, _, files in os.walk(path) for it in files)
-            else:
+        for path in (self.folder / name for name in self._changes[0]):
+            if path.is_symlink() or not path.is_dir():
                 yield path
+            elif path.name not in but_in:
+                for top, folders, files in os.walk(path):
+                    folders[:] = [it for it in folders if it not in but_in]
+                    yield from (Path(top, it) for it in files)
 
     def _compare(self) -> tuple[list[str], set[str]]:
         """What is there and should not be; and what should be, and is not."""

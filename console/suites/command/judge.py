@@ -1,6 +1,8 @@
 """The verdict on an attempt folder, labdeck's or the batch job runner's."""
 
 import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,12 +11,15 @@ from console.base.errors import BadInput
 from console.batch.bundles import HEADER_NAME, JOB_INDEX_NAME, MAX_INDEX_BYTES, PLAN_NAME
 from console.batch.job_files import JobIndex, JobPlan, JobResult
 from console.evidence.contents import inside, printable, relative_message, subfolders
-from console.evidence.verdict import CaseVerdict, Judgement, Verdict
+from console.evidence.tests import TestCounts, failure_findings, tests_in
+from console.evidence.verdict import CaseVerdict, Judgement, Test, Verdict
+from probes.records import Record
 
 T = TypeVar("T")
 
 MAX_JOBS = 50_000
 TIMED_OUT = 124
+_PYTEST_FOUND_NONE = 5
 
 
 def judge(bundle: Path) -> Judgement:
@@ -28,7 +33,18 @@ def judge(bundle: Path) -> Judgement:
             attempt.gaps.append(f"slot {slot} was left quarantined")
         elif lease.status == "acquired" and not (bundle / HEADER_NAME).exists():
             notes.append(f"the lease on slot {slot} was not released")
+    notes += _pass_rates(cases, attempt.plan.repeats if attempt.plan else {})
     return Judgement(cases, tuple(faults), tuple(attempt.gaps), tuple(notes))
+
+
+def _pass_rates(cases: Sequence[CaseVerdict], repeats: Mapping[str, list[str]]) -> Iterator[str]:
+    verdicts = {case.name: case.verdict for case in cases}
+    for job, names in repeats.items():
+        counts = Counter(verdicts.get(name, "evidence_incomplete") for name in names)
+        rate = f"{job} passed {counts['pass']} of {len(names)} times"
+        rate += f" ({100 * counts['pass'] // max(1, len(names))}%)"
+        unknown = counts["evidence_incomplete"]
+        yield f"{rate}; {unknown} had no verdict" if unknown else rate
 
 
 class _Attempt:
@@ -83,17 +99,45 @@ class _Attempt:
             if saved is not None and indexed is not None and saved != indexed:
                 return CaseVerdict(name, "fail", ("its result.json differs from index.json",))
             result = convert(saved or indexed, JobResult, f"{folder}/result.json")
+            # Only a runner that read the job's reports counts them, so older verdicts stand.
+            counts = convert(saved or indexed, _Counted, f"{folder}/result.json").tests
         except BadInput as error:
             finding = f"it has no result from the runner: {relative_message(error, self.bundle)}"
             # The runner indexes only results that it wrote, so this one was changed later.
             return CaseVerdict(name, "fail" if indexed else "evidence_incomplete", (finding,))
         self.candidates.add(result.candidate_sha256)
         verdict, findings = _outcome(result)
+        tests: tuple[Test, ...] = ()
+        if counts:
+            try:
+                tests = tests_in(path.parent)
+            except BadInput as error:
+                findings.append(
+                    f"its tests cannot be listed: {relative_message(error, self.bundle)}"
+                )
+            if result.error is None and not result.interrupted:
+                verdict, findings = _with_tests(verdict, findings, result.exit_code, counts, tests)
         if saved is None or (self.index and indexed is None):
             findings.append("index.json omits it" if saved else "it has no result.json")
             verdict = "fail" if verdict == "fail" else "evidence_incomplete"
         seconds = (result.finished_ns - result.started_ns) / 1e9
-        return CaseVerdict(name, verdict, tuple(findings), seconds)
+        return CaseVerdict(name, verdict, tuple(findings), seconds, tests)
+
+
+class _Counted(Record):
+    tests: TestCounts | None = None
+
+
+def _with_tests(
+    verdict: Verdict, findings: list[str], code: int, counts: TestCounts, tests: Sequence[Test]
+) -> tuple[Verdict, list[str]]:
+    if counts.failed:
+        # Exit code 1 says no more than that tests failed.
+        return "fail", [*failure_findings(tests, counts.failed), *(findings if code != 1 else ())]
+    found_none = code == _PYTEST_FOUND_NONE and counts.reports and not counts.passed
+    if counts.gap and (verdict == "pass" or found_none):
+        return "evidence_incomplete", [counts.gap]
+    return verdict, findings
 
 
 def _outcome(result: JobResult) -> tuple[Verdict, list[str]]:

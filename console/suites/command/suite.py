@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from console.base.documents import read_json
@@ -61,7 +62,11 @@ class CommandSuite(Suite[CommandOptions]):
         assignments = {
             slot: [it.name for it in cases if it.slot == slot] for slot in run.record.leases
         }
-        run.publish(PLAN_NAME, {"assignments": assignments, **_digests(run)})
+        repeats: dict[str, list[str]] = {}
+        for name, job in self._jobs.items():
+            repeats.setdefault(job.case_id, []).append(name)
+        rates = {"repeats": repeats} if self.options.repeat > 1 else {}
+        run.publish(PLAN_NAME, {"assignments": assignments, **rates, **_digests(run)})
 
     async def drive(self, case: CaseRun) -> None:
         job = self._jobs[case.name]
@@ -71,8 +76,12 @@ class CommandSuite(Suite[CommandOptions]):
         case.countdown("timeout", time.time_ns() + round(min(timeout, 1e9) * 1e9))
         code = await worker.wait_or_kill(timeout)
         case.countdown("timeout", None)
-        case.passed = code == 0
-        case.detail(f"timed out after {timeout:g} s" if code is None else f"exit code {code}")
+        await worker.stop()  # What it left running may still be writing a report.
+        tests = await self._launcher.tests_of(case, job, worker)
+        case.outcome.memo["tests"] = msgspec.to_builtins(tests)
+        case.passed = code == 0 and not (tests and (tests.failed or tests.gap))
+        ending = f"timed out after {timeout:g} s" if code is None else f"exit code {code}"
+        case.detail(f"{tests}; {ending}" if tests else ending)
 
     def case_files(self, case: CaseRun, digests: Mapping[str, str]) -> Mapping[str, object]:
         run, outcome = case.run, case.outcome
@@ -94,6 +103,7 @@ class CommandSuite(Suite[CommandOptions]):
             "launch_failed": outcome.launch_failed if outcome.error else None,
             "interrupted": outcome.interrupted or None,
             "idle_after": outcome.idle_after,
+            "tests": outcome.memo.get("tests"),
         }
         for worker in outcome.workers:
             optional |= {"argv": worker.argv, "private_raw_log": worker.raw_log}

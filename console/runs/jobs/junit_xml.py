@@ -1,0 +1,78 @@
+"""Reading a JUnit XML report, in the dialects of Surefire, Gradle, sbt, ScalaTest and pytest."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from xml.etree.ElementTree import Element, ParseError, iterparse
+
+from console.base.errors import BadInput
+from console.base.redaction import SECRETS
+from console.evidence.verdict import Test
+
+MAX_REPORT_BYTES = 1 << 30
+MAX_NAME, MAX_MESSAGE, MAX_TRACE = 500, 2000, 8000
+_ROOT = re.compile(
+    rb"\A[^<]{0,64}(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE.*?>\s*)*+<testsuites?\b", re.S
+)
+
+
+def is_report(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return bool(_ROOT.match(stream.read(4096).replace(b"\0", b"")))
+
+
+def read_report(path: Path) -> Iterator[Test]:
+    """Raises BadInput where it stops being XML, after the tests before that."""
+    if path.stat().st_size > MAX_REPORT_BYTES:
+        raise BadInput(f"it is larger than the limit of {MAX_REPORT_BYTES >> 30} GiB")
+    try:
+        for _, element in iterparse(path):
+            if element.tag == "testcase":
+                name = (element.get("classname"), element.get("name"))
+                yield _test(".".join(filter(None, name)), element)
+                element.clear()
+            elif element.tag == "testsuite":
+                if _has_failed_as_a_whole(element):
+                    yield _test(element.get("name", ""), element, failed=True)
+                element.clear()
+    except (ParseError, LookupError, ValueError) as error:
+        raise BadInput(str(error)) from error
+
+
+def _has_failed_as_a_whole(suite: Element) -> bool:
+    """As when its set-up throws, or ScalaTest aborts it."""
+    tags = {child.tag for child in suite}
+    claims = any(suite.get(key, "0") not in ("0", "") for key in ("failures", "errors"))
+    return bool(tags & {"failure", "error"}) or (claims and not tags & {"testcase", "testsuite"})
+
+
+def _test(name: str, element: Element, *, failed: bool = False) -> Test:
+    name, seconds = _cut(name or "(unnamed)", MAX_NAME), _seconds(element)
+    # Surefire's `flakyFailure` is a try before one that passed.
+    faults = [child for child in element if child.tag in ("failure", "error")]
+    if faults or failed:
+        trace = "\n".join(filter(None, (it.text for it in faults))).strip("\n")
+        message = next(filter(None, (it.get("message") for it in faults)), trace.strip())
+        message = message or next(filter(None, (it.get("type") for it in faults)), "")
+        return Test(name, "failed", seconds, _cut(message, MAX_MESSAGE), _cut(trace, MAX_TRACE))
+    if (skipped := element.find("skipped")) is not None:
+        reason = skipped.get("message") or (skipped.text or "").strip().partition("\n")[0]
+        return Test(name, "skipped", seconds, _cut(reason, MAX_NAME))
+    is_unrun = element.get("status") in ("notrun", "disabled", "skipped")
+    return Test(name, "skipped" if is_unrun else "passed", seconds)
+
+
+def _seconds(element: Element) -> float | None:
+    with suppress(ValueError):
+        # Surefire 2 groups thousands.
+        seconds = float(re.sub(r",(?=\d{3}\.)", "", element.get("time", "")))
+        return seconds if math.isfinite(seconds) and seconds >= 0 else None
+    return None
+
+
+def _cut(text: str, most: int) -> str:
+    """Java's cause is at a trace's start and Python's at its end. No secret is cut in two."""
+    text = SECRETS.text(text)
+    return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
