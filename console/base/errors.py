@@ -27,7 +27,13 @@ class Refused(LabError):
     exit_code = 4
 
 
-ERROR_OF_EXIT_CODE = {kind.exit_code: kind for kind in (LabError, BadInput, Unknown, Refused)}
+class Interrupted(LabError):
+    """Ctrl-C reached the process that did the work."""
+
+    exit_code = 130
+
+
+ERROR_OF_EXIT_CODE = {kind.exit_code: kind for kind in (LabError, *LabError.__subclasses__())}
 
 
 def is_disk_full(error: BaseException) -> bool:

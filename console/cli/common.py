@@ -3,8 +3,10 @@
 import asyncio
 import functools
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -62,13 +64,19 @@ class Invocation:
         chosen = context.meta.get(_CHOSEN, {})
         self.as_json: bool = chosen.get("as_json", False)
         self.host: str | None = chosen.get("host")
+        config: Path | None = chosen.get("config")
+        self._hosts_config = None
+        if config and self.host and not _lists_host(config, self.host):
+            config, self._hosts_config = None, str(config)
         self.lab = Lab(
-            chosen.get("config"),
+            config,
             owner=chosen.get("owner"),
             readonly=chosen.get("readonly", False),
             on_progress=self.report,
         )
         self._bar_is_open = False
+        self._heeds_sigterm = False
+        self._cancel_call: Callable[[], object] | None = None
 
     def origin(self) -> Origin:
         """The lab on `--host`, else the one here."""
@@ -78,18 +86,39 @@ class Invocation:
             return wiring.local_origin(self.lab)
         from console.watch.origins.remote import remote_origin
 
-        return remote_origin(self.lab, self.host)
+        return remote_origin(self.lab, self.host, config=self._hosts_config)
+
+    def take_sigterm_for_ctrl_c(self) -> None:
+        """Only the first counts: a CI system may send several, and the ending must not be cut."""
+
+        def interrupt(*_: object) -> None:
+            if self._heeds_sigterm:
+                self._heeds_sigterm = False
+                if self._cancel_call is None:
+                    raise KeyboardInterrupt
+                self._cancel_call()
+
+        self._heeds_sigterm = True
+        signal.signal(signal.SIGTERM, interrupt)
 
     def call(self, request: Request[R]) -> R:
         async def call_once() -> R:
+            loop, task = asyncio.get_running_loop(), asyncio.current_task()
+            assert task is not None
+            self._cancel_call = lambda: loop.is_closed() or loop.call_soon_threadsafe(task.cancel)
             if self.host is None:
                 return await request.run(self.lab)
             async with self.origin() as origin:
+                origin.passes_on_interrupts = True
                 return await origin.call(request, self.report)
 
         try:
             return asyncio.run(call_once())
+        except (asyncio.CancelledError, KeyboardInterrupt):
+            self._heeds_sigterm = False
+            raise KeyboardInterrupt from None
         finally:
+            self._cancel_call = None
             self._close_bar()
 
     def show(self, record: object, text: str) -> None:
@@ -116,6 +145,13 @@ class Invocation:
         if self._bar_is_open:
             self._bar_is_open = False
             click.echo(err=True)
+
+
+def _lists_host(config: Path, name: str) -> bool:
+    """With `--host`, `--config` is a file there, unless it is the one here that names that host."""
+    with suppress(BadInput):
+        return any(host.name == name for host in Lab(config).config.hosts)
+    return False
 
 
 class GreedyCommand(click.Command):

@@ -9,7 +9,7 @@ from typing import TypeVar
 import asyncssh
 
 from probes.records import ProbeError
-from probes.ssh.login import connect, translated
+from probes.ssh.login import CONNECT_SECONDS, connect, translated
 
 T = TypeVar("T")
 
@@ -52,7 +52,7 @@ class Link:
 
     @asynccontextmanager
     async def files(self) -> AsyncIterator["Files"]:
-        client = await self._channel(lambda it: it.start_sftp_client())
+        client = await self._channel(_start_sftp)
         try:
             yield Files(client)
         finally:
@@ -81,6 +81,17 @@ class Link:
             connection.close()
             with suppress(TimeoutError):
                 await asyncio.wait_for(connection.wait_closed(), _GOODBYE_SECONDS)
+
+
+async def _start_sftp(connection: asyncssh.SSHClientConnection) -> asyncssh.SFTPClient:
+    try:
+        async with asyncio.timeout(CONNECT_SECONDS):
+            return await connection.start_sftp_client()
+    except (TimeoutError, asyncssh.SFTPError) as error:
+        raise ProbeError(
+            "its SFTP server gave no greeting. A login script that prints breaks scp in the "
+            "same way: let it print only to a terminal"
+        ) from error
 
 
 def _open_connection(
@@ -115,10 +126,8 @@ class Command:
         self._complaint = asyncio.create_task(self._end_of_stderr())
 
     def send(self, data: bytes) -> None:
-        """Give it all its input."""
         with suppress(asyncssh.Error, OSError):
             self._process.stdin.write(data)
-            self._process.stdin.write_eof()
 
     async def read_line(self) -> bytes:
         """A line of any length. One without its newline was cut off."""

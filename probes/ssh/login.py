@@ -1,6 +1,7 @@
 """Logging in to an SSH host, with the user's own config, keys, agent and known_hosts."""
 
 import asyncio
+import copy
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -155,10 +156,9 @@ async def _own_keys(route: Route) -> AsyncIterator[list[asyncssh.SSHKeyPair]]:
     """The keys to offer: the agent's, then those in files that need no passphrase."""
     from_files: list[asyncssh.SSHKeyPair] = []
     named: set[bytes] = set()
-    certificates = [str(path) for path in route.certificates if path.is_file()]
     for path in route.identities:
         with suppress(OSError, ValueError):
-            from_files += asyncssh.load_keypairs([str(path)], certlist=certificates)
+            from_files += asyncssh.load_keypairs([asyncssh.read_private_key(path)])
         for public in (path, f"{path}.pub"):
             with suppress(OSError, ValueError):
                 named.add(asyncssh.read_public_key(public).public_data)
@@ -170,14 +170,27 @@ async def _own_keys(route: Route) -> AsyncIterator[list[asyncssh.SSHKeyPair]]:
                 held += await agent.get_keys()
         # Named keys first: a server counts each key that it turns down as a failed try.
         others = [] if route.identities_only else held
-        yield [
+        keys = [
             *(key for key in held if key.key_public_data in named),
             *from_files,
             *(key for key in others if key.key_public_data not in named),
         ]
+        yield [*_certified(route, [*held, *from_files]), *keys]
     finally:
         if agent:
             agent.close()
+
+
+def _certified(route: Route, keys: list[asyncssh.SSHKeyPair]) -> Iterator[asyncssh.SSHKeyPair]:
+    """Each certificate on disk with its key, be that in a file or in the agent."""
+    beside = (f"{it}".removesuffix(".pub") + "-cert.pub" for it in route.identities)
+    for path in (*route.certificates, *beside, *route.identities):
+        with suppress(OSError, ValueError):
+            certificate = asyncssh.read_certificate(path)
+            for key in [it for it in keys if it.key_public_data == certificate.key.public_data][:1]:
+                certified = copy.copy(key)
+                certified.set_certificate(certificate)
+                yield certified
 
 
 def _allowed_algorithms(route: Route) -> dict[str, Any]:

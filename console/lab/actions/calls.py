@@ -1,14 +1,15 @@
 """An action carried out by another process: `labdeck call`, here or on another host.
 
 One JSON `Call` goes to its stdin. It answers with a line for each progress report, then a result
-or a failure. It finishes its work even if the caller goes away.
+or a failure. It finishes its work even if the caller goes away. One more line on its stdin passes
+on the caller's Ctrl-C.
 """
 
 import asyncio
 import os
 import signal
-import sys
-from collections.abc import Awaitable, Callable
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
@@ -17,7 +18,15 @@ from typing import Any, TypeVar
 import msgspec
 
 from console import VERSION
-from console.base.errors import ERROR_OF_EXIT_CODE, BadInput, LabError, Unknown, as_lab_error
+from console.base.errors import (
+    ERROR_OF_EXIT_CODE,
+    BadInput,
+    Interrupted,
+    LabError,
+    Unknown,
+    as_lab_error,
+)
+from console.base.files import CHUNK_BYTES
 from console.base.log import logged_fault
 from console.base.redaction import SECRETS
 from console.lab.actions.registry import Request, request_named
@@ -29,6 +38,7 @@ R = TypeVar("R")
 
 LABDECK_COMMAND = tuple(python_module("console.cli"))
 MAX_REPLY_BYTES = 64 << 20
+INTERRUPT = b"interrupt\n"
 
 
 class Call(Record):
@@ -82,17 +92,39 @@ async def read_replies(
     raise Unknown(f"the answer to {verb} was lost{doubt}")
 
 
+async def or_interrupted(answer: Coroutine[Any, Any, R], interrupt: Callable[[], None]) -> R:
+    """Pass a cancellation on, and wait for the answer: it may have come too late to undo."""
+    waiting = asyncio.create_task(answer)
+    try:
+        return await asyncio.shield(waiting)
+    except asyncio.CancelledError:
+        interrupt()
+        return await waiting
+
+
 async def call_detached(
-    lab: Lab, request: Request[R], on_progress: Callable[[Progress], None] | None = None
+    lab: Lab,
+    request: Request[R],
+    on_progress: Callable[[Progress], None] | None = None,
+    *,
+    interrupt: asyncio.Future[None] | None = None,
 ) -> R:
     """Carry out a request in a session of its own. Cancelling only stops listening."""
     request.action.check_allowed(readonly=lab.readonly)
     config = str(lab.config_path) if lab.config_path else None
     call = encode_call(request, config=config, owner=lab.owner, readonly=lab.readonly)
     child = spawn_detached([*LABDECK_COMMAND, "call"], stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
-    assert child.stdin is not None
-    with suppress(BrokenPipeError), child.stdin:
-        child.stdin.write(call)
+    requests = child.stdin
+    assert requests is not None
+
+    def send(line: bytes) -> None:
+        with suppress(BrokenPipeError, ValueError):  # It has ended, or we no longer listen.
+            requests.write(line)
+            requests.flush()
+
+    send(call)
+    if interrupt:
+        interrupt.add_done_callback(lambda _: send(INTERRUPT))
     replies = asyncio.StreamReader(MAX_REPLY_BYTES)
     transport, _ = await asyncio.get_running_loop().connect_read_pipe(
         lambda: asyncio.StreamReaderProtocol(replies), child.stdout
@@ -101,12 +133,18 @@ async def call_detached(
         return await read_replies(replies.readline, request, on_progress)
     finally:
         transport.close()
+        with suppress(BrokenPipeError):
+            requests.close()
 
 
 def serve_call() -> None:
     """The other end: read one call from stdin and answer on stdout."""
     signal.signal(signal.SIGHUP, lambda *_: None)  # Not SIG_IGN, which workers would inherit.
-    line = sys.stdin.buffer.readline()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # Even if its caller ignores it.
+    requests, received = os.dup(0), b""
+    while b"\n" not in received and (more := os.read(requests, CHUNK_BYTES)):
+        received += more
+    line, _, rest = received.partition(b"\n")
     # Only replies may reach the caller, and no child may keep its pipes open.
     replies = os.fdopen(os.dup(1), "wb")
     nowhere = os.open(os.devnull, os.O_RDWR)
@@ -118,8 +156,16 @@ def serve_call() -> None:
             replies.write(msgspec.json.encode(reply, enc_hook=os.fspath) + b"\n")
             replies.flush()
 
+    def pass_on_an_interrupt() -> None:
+        if rest or os.read(requests, 1):
+            signal.pthread_kill(main_thread, signal.SIGINT)
+
+    main_thread = threading.get_ident()
     try:
+        threading.Thread(target=pass_on_an_interrupt, daemon=True).start()
         send(_Result(_carry_out(line, send)))
+    except KeyboardInterrupt:
+        send(_Failure("interrupted", Interrupted.exit_code))
     except (LabError, OSError) as error:
         failure = as_lab_error(error)
         send(_Failure(SECRETS.text(str(failure)), failure.exit_code))

@@ -24,6 +24,8 @@ class Origin(Closing, ABC):
     """False where there are sessions only, as in `top`."""
     is_remote: bool = False
     """The lab, and its files, are on another host."""
+    passes_on_interrupts: bool = False
+    """Cancelling a call interrupts its action, as Ctrl-C does that of a command on this machine."""
     interval_seconds: float = 1.0
     """How often a snapshot is due."""
     trouble: str | None = None

@@ -14,13 +14,14 @@ import msgspec
 from console import VERSION
 from console.base.errors import ERROR_OF_EXIT_CODE, LabError, Refused, Unknown
 from console.config import Host
-from console.lab.actions.calls import encode_call, read_replies
+from console.lab.actions.calls import INTERRUPT, encode_call, or_interrupted, read_replies
 from console.lab.actions.registry import Request
 from console.lab.context import Lab, Progress
 from console.watch.origins.origin import Origin
 from console.watch.snapshot import Snapshot
 from probes.records import ProbeError
 from probes.ssh.config import SshRefusal, ssh_command
+from probes.ssh.quoting import for_any_shell
 
 if TYPE_CHECKING:
     from probes.ssh.link import Files, Link
@@ -112,7 +113,7 @@ class RemoteOrigin(Origin):
     async def call(
         self, request: Request[R], on_progress: Callable[[Progress], None] | None = None
     ) -> R:
-        """Sends the request once, whatever happens. Cancelling only stops listening."""
+        """Sends the request once, whatever happens."""
         request.action.check_allowed(readonly=self.readonly)
         call = encode_call(
             request, config=self.host.config, owner=self.owner, readonly=self.readonly
@@ -130,7 +131,10 @@ class RemoteOrigin(Origin):
                     raise self._failure(code, complaint)
                 return b""
 
-            return await read_replies(read_line, request, on_progress)
+            answer = read_replies(read_line, request, on_progress)
+            if self.passes_on_interrupts and request.action.writes:
+                return await or_interrupted(answer, lambda: command.send(INTERRUPT))
+            return await answer
 
     def files(self) -> AbstractAsyncContextManager["Files"]:
         return _worded(self._link.files(), f"cannot copy files from {self.name}")
@@ -140,7 +144,7 @@ class RemoteOrigin(Origin):
         terminal = "-t" if sys.stdin.isatty() and sys.stdout.isatty() else "-T"
         options = ("-o", "StrictHostKeyChecking=yes", "-o", "RemoteCommand=none")
         ssh = ssh_command(self._destination, terminal, *options)
-        return [*ssh, self._command_line(*self._options(), *arguments)]
+        return [*ssh, self._command_line(*self._options(), *arguments, first="")]
 
     def _options(self) -> list[str]:
         options = [f"--owner={self.owner}", *(["--readonly"] if self.readonly else [])]
@@ -148,11 +152,11 @@ class RemoteOrigin(Origin):
             options.append(f"--config={self.host.config.removeprefix('~/')}")
         return options
 
-    def _command_line(self, *arguments: str) -> str:
-        """Only the config's `command` is shell text. Every argument is quoted."""
+    def _command_line(self, *arguments: str, first: str = "echo; ") -> str:
+        """Only the config's `command` is shell text. `echo` ends a login script's last line."""
         # uv and pipx install into ~/.local/bin, which a login without a terminal often lacks.
-        script = f'cd; PATH="$PATH:$HOME/.local/bin"; {self.host.command} "$@"'
-        return shlex.join(["sh", "-c", script, "labdeck", *arguments])
+        script = f'{first}cd; PATH="$PATH:$HOME/.local/bin"; {self.host.command} "$@"'
+        return for_any_shell(f"set -- {shlex.join(arguments)}; {script}")
 
     def _failure(self, code: int, complaint: str) -> LabError:
         if code in (_NOT_RUNNABLE, _NOT_FOUND):
@@ -175,7 +179,10 @@ async def _worded(channel: AbstractAsyncContextManager[R], failure: str) -> Asyn
         raise Unknown(f"{failure}: {error}") from error
 
 
-def remote_origin(lab: Lab, name: str, *, patient: bool = False) -> RemoteOrigin:
-    """The config's `[[hosts]]` entry of that name, else the SSH host of that name."""
+def remote_origin(
+    lab: Lab, name: str, *, config: str | None = None, patient: bool = False
+) -> RemoteOrigin:
+    """The config's `[[hosts]]` entry of that name, else the SSH host. `config` is a file there."""
     host = next((host for host in lab.config.hosts if host.name == name), Host(name=name))
+    host = msgspec.structs.replace(host, config=config or host.config)
     return RemoteOrigin(host, owner=lab.owner_abroad, readonly=lab.readonly, patient=patient)

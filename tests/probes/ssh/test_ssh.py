@@ -10,7 +10,7 @@ import pytest
 
 from probes.records import ProbeError
 from probes.ssh import login
-from probes.ssh.config import SshRefusal, resolve
+from probes.ssh.config import SshRefusal, resolve, ssh_command
 from probes.ssh.link import Link
 from tests.support.relay import Relay
 from tests.support.sshd import SshClient, Sshd, make_key
@@ -249,3 +249,24 @@ async def test_a_host_that_does_not_answer_is_worth_another_try(sshd, client):
         with pytest.raises(ProbeError, match="no answer in time") as failure:
             await output_of("rig")
     assert not isinstance(failure.value, SshRefusal)
+
+
+@pytest.mark.parametrize("kind", ["ed25519", "rsa"])
+@pytest.mark.parametrize("place", ["beside its key", "in CertificateFile"])
+async def test_a_certificate_on_disk_goes_with_its_key_in_the_agent(
+    client, agent, tmp_path, kind, place
+):
+    authority, server = make_key(tmp_path / "authority"), Sshd(tmp_path / "certified")
+    server.authorized.write_text(f"cert-authority {authority}\n")
+    make_key(key := tmp_path / "key", kind)
+    agent(key)
+    key.unlink()
+    sign = ["ssh-keygen", "-qs", tmp_path / "authority", "-I", "test", "-n", server.user]
+    subprocess.run([*sign, f"{key}.pub"], check=True)
+    if place == "beside its key":
+        client.add("rig", server, IdentityAgent=None, IdentityFile=key)
+    else:
+        client.add("rig", server, IdentityAgent=None, CertificateFile=f"{key}-cert.pub")
+    with server:
+        subprocess.run([*ssh_command("rig", "-oBatchMode=yes"), "true"], check=True)
+        assert await output_of("rig") == b"hello\n"
