@@ -48,7 +48,7 @@ def suite_class(name: str) -> "type[Suite[Any]]":
         raise BadInput(f"no suite {name!r} is installed; these are: {', '.join(suite_names())}")
     try:
         found: type[Suite[Any]] = pkgutil.resolve_name(target)
-    except (ImportError, AttributeError) as error:
+    except Exception as error:  # Importing a plugin runs its code.
         raise BadInput(f"the suite {name!r} cannot be loaded from {target}: {error}") from error
     return found
 
@@ -93,9 +93,19 @@ def local_origin(lab: Lab) -> Origin:
     return LocalOrigin(lab, lab_sampler(lab))
 
 
+def suite_form(name: str) -> SuiteForm:
+    """One broken plugin leaves the other suites as they are."""
+    try:
+        return form_of(name, suite_class(name))
+    except Exception as error:
+        if name in _OWN_SUITES or name not in suite_names():
+            raise
+        return SuiteForm(name, "This plugin cannot be loaded.", (), str(error))
+
+
 @query
 async def list_suites(lab: Lab) -> list[SuiteForm]:
-    return [form_of(name, suite_class(name)) for name in suite_names()]
+    return list(map(suite_form, suite_names()))
 
 
 @action

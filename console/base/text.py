@@ -7,6 +7,8 @@ from console.base.errors import BadInput
 
 # Control characters, line separators, bidirectional overrides and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+COLOUR_CODE = re.compile(r"\x1b\[([\d;:]{0,64})([mK])")
+"""With the erasing to the line's end that comes with some programs' colours."""
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*")
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 MAX_DURATION_SECONDS = 366 * 86400
@@ -22,6 +24,10 @@ def safe_text(text: str, *, keep_lines: bool = False) -> str:
         return " " if character in "\t\n\r" else ascii(character)[1:-1]
 
     return _UNSAFE.sub(spell, text)
+
+
+def without_colours(text: str) -> str:
+    return COLOUR_CODE.sub("", text)
 
 
 def parse_duration(text: str) -> float:

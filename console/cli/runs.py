@@ -13,7 +13,7 @@ from console.base.text import format_duration, format_moment, safe_text
 from console.base.waiting import Tries
 from console.cli.common import PATH, Invocation, command, common_options, table
 from console.evidence.verdict import EXIT_CODES
-from console.runs.options import OptionField, form_of
+from console.runs.options import OptionField
 from console.runs.queries import follow_run, list_runs, read_log
 from console.runs.summary import RunResult
 
@@ -26,8 +26,15 @@ class _SuiteGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return wiring.suite_names()
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if not args[0].startswith("-") and (fault := wiring.suite_form(args[0]).fault):
+            raise BadInput(fault)
+        return super().resolve_command(ctx, args)
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        form = form_of(cmd_name, wiring.suite_class(cmd_name))
+        form = wiring.suite_form(cmd_name)
 
         @command(cmd_name, help=form.summary)
         @click.option("--output", type=PATH, metavar="DIR", help="A new folder for the bundle.")

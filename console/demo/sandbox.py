@@ -68,7 +68,9 @@ async def freeze_example(caller: Lab, folder: Path) -> Path:
         project,
         {name: it for name, it in packaged_files(EXAMPLE).items() if not (project / name).exists()},
     )
-    return (await freeze(lab_in(folder, caller), repo=project)).path
+    # In the name of whoever sits at the console, so that its forms offer it.
+    lab = Lab(folder / CONFIG_NAME, on_progress=caller.on_progress)
+    return (await freeze(lab, repo=project)).path
 
 
 async def shut_down(caller: Lab, folder: Path, *, keep_data: bool) -> None:

@@ -34,6 +34,8 @@ class SuiteForm(Record):
     name: str
     summary: str
     fields: tuple[OptionField, ...]
+    fault: str | None = None
+    """Why a plugin's suite cannot be run."""
 
 
 def form_of(name: str, suite: "type[Suite[Any]]") -> SuiteForm:

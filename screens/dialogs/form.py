@@ -1,7 +1,7 @@
 """The one dialog: it asks for a form's fields, or for a plain confirmation."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import ClassVar
 
 from textual import events
@@ -10,6 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.screen import ModalScreen
+from textual.suggester import Suggester
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
@@ -20,6 +21,23 @@ from screens.shell.forms import Answers, Field, Form
 def text_input(value: str, *, select: bool = True) -> Input:
     entry = Input(safe_text(value), compact=True, select_on_focus=select, max_length=8192)
     entry.cursor_blink = False
+    return entry
+
+
+class _Completer(Suggester):
+    def __init__(self, complete: Callable[[str], Awaitable[str]]) -> None:
+        super().__init__(use_cache=False, case_sensitive=True)
+        self._complete = complete
+
+    async def get_suggestion(self, value: str) -> str:
+        return await self._complete(value)
+
+
+def _entry(field: Field) -> "Input | Choice":
+    if field.choices:
+        return Choice(field.choices, field.value)
+    entry = text_input(field.value)
+    entry.suggester = _Completer(field.complete) if field.complete else None
     return entry
 
 
@@ -78,10 +96,7 @@ class FormDialog(ModalScreen[None]):
         super().__init__(classes="destructive" if form.destructive else "")
         self.form = form
         self.answered: asyncio.Future[Answers | None] = asyncio.Future()
-        self._entries = [
-            Choice(field.choices, field.value) if field.choices else text_input(field.value)
-            for field in form.fields
-        ]
+        self._entries = list(map(_entry, form.fields))
         self._help = _text("", "help")
 
     def compose(self) -> ComposeResult:
@@ -102,6 +117,7 @@ class FormDialog(ModalScreen[None]):
             keys = [("enter", form.verb), ("esc", "cancel")]
             keys += [("tab", "next field")] * (len(form.fields) > 1)
             keys += [("← →", "choose")] * any(field.choices for field in form.fields)
+            keys += [("→", "complete")] * any(field.complete for field in form.fields)
             hints = (((key, "bold $primary"), f" {does}   ") for key, does in keys)
             yield Static(Content.assemble(*(part for hint in hints for part in hint)), id="keys")
 

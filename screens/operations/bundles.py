@@ -30,7 +30,10 @@ async def verify(op: Operator) -> None:
 
 async def archive(op: Operator) -> None:
     output = Field(
-        "output", "Output", help="A new folder. Empty: a dated one in the output folder."
+        "output",
+        "Output",
+        help="A new folder. Empty: a dated one in the output folder.",
+        path="lab",
     )
     fields = [await _bundle_field(op), output]
     answers = await op.ask(Form("Archive a bundle", "archive", fields=fields))
@@ -42,7 +45,7 @@ async def archive(op: Operator) -> None:
 
 
 async def report(op: Operator) -> None:
-    output = Field("output", "Page", help="An HTML file. Empty: beside the bundle.")
+    output = Field("output", "Page", help="An HTML file. Empty: beside the bundle.", path="lab")
     answers = await op.ask(
         Form("Write a report", "write", fields=[await _bundle_field(op), output])
     )
@@ -56,7 +59,15 @@ async def fetch(op: Operator) -> None:
     from console.watch.origins.remote import RemoteOrigin
 
     assert isinstance(op.origin, RemoteOrigin), "the controller offers this for other hosts only"
-    home = Field("output", "Into", ".", "A folder on this machine.", required=True, remember=True)
+    home = Field(
+        "output",
+        "Into",
+        ".",
+        "A folder on this machine.",
+        required=True,
+        remember=True,
+        path="here",
+    )
     answers = await op.ask(
         Form("Copy a bundle home", "copy", fields=[await _bundle_field(op), home])
     )
@@ -76,7 +87,9 @@ async def _selected(op: Operator) -> str | None:
 async def _bundle_field(op: Operator) -> Field:
     selected = await _selected(op)
     hint = "The folder that a run left."
-    return Field("bundle", "Bundle", selected or "", hint, required=True, remember=not selected)
+    return Field(
+        "bundle", "Bundle", selected or "", hint, required=True, remember=not selected, path="lab"
+    )
 
 
 def _path(text: str) -> Path | None:

@@ -23,9 +23,20 @@ async def freeze(op: Operator) -> None:
     known = next((row.repo for row in await _candidates(op) if row.repo), "")
     fields = (
         Field(
-            "repo", "Project", str(known), "A Maven or sbt project.", required=True, remember=True
+            "repo",
+            "Project",
+            str(known),
+            "A Maven or sbt project.",
+            required=True,
+            remember=True,
+            path="lab",
         ),
-        Field("output", "Output", help="A new folder. Empty: a dated one in the output folder."),
+        Field(
+            "output",
+            "Output",
+            help="A new folder. Empty: a dated one in the output folder.",
+            path="lab",
+        ),
         Field(
             "classpath",
             "Classpath",
@@ -47,6 +58,8 @@ async def freeze(op: Operator) -> None:
 
 async def run(op: Operator) -> None:
     suite = await _choose_suite(op)
+    if suite.fault:
+        raise BadInput(suite.fault)
     offers = await _offers(op, suite)
     fields = [
         *(
@@ -54,7 +67,12 @@ async def run(op: Operator) -> None:
             for option in sorted(suite.fields, key=lambda it: not it.required)
         ),
         Field(_SLOTS, "Slots", help="Like: a b. Empty: those that you hold, else free ones."),
-        Field(_OUTPUT, "Output", help="A new folder. Empty: a dated one in the output folder."),
+        Field(
+            _OUTPUT,
+            "Output",
+            help="A new folder. Empty: a dated one in the output folder.",
+            path="lab",
+        ),
         Field(_FRESH, "Fresh", NO, "First reset each slot to its baseline.", (NO, YES)),
     ]
     if suite.name == "rules":
@@ -85,13 +103,19 @@ async def _choose_suite(op: Operator) -> SuiteForm:
         return suites[op.subject.suite]
     text = "\n".join(f"{name}: {suite.summary}" for name, suite in suites.items())
     choice = Field("suite", "Suite", choices=list(suites), remember=True)
-    return suites[(await op.ask(Form("Start a suite", "go on", text, [choice])))["suite"]]
+    return suites[
+        (await op.ask(Form("Start a suite", "go on", text, [choice], leads_on=True)))["suite"]
+    ]
 
 
 async def _candidates(op: Operator) -> list[CandidateRow]:
-    """The selected one first, then the newest that have jobs to run."""
+    """The selected one first, then the newest that have jobs to run. None is another owner's."""
     page = await op.origin.call(list_candidates.request(limit=20))
-    usable = [row for row in page.candidates if not row.fault]
+    usable = [
+        row
+        for row in page.candidates
+        if not row.fault and (not row.by_others or str(row.path) == op.subject.candidate)
+    ]
     return sorted(usable, key=lambda row: (str(row.path) != op.subject.candidate, not row.jobs))
 
 
@@ -120,6 +144,7 @@ def _field(option: OptionField, offers: dict[str, str]) -> Field:
         required=option.required,
         # A second run under the same correlation id would execute nothing.
         remember=option.name not in (*offers, "correlation"),
+        path="lab" if option.kind == "path" and not option.many else "",
     )
     if option.many:
         among = f" Any of: {', '.join(option.choices)}." if option.choices else ""

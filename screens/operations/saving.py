@@ -13,7 +13,9 @@ async def save(op: Operator) -> None:
     if not (text := op.tab.selected_text()):
         raise Refused("Nothing is selected.")
     name = time.strftime("labdeck-%Y%m%d-%H%M%S.txt")
-    field = Field("path", "File", name, "A new file, where this console runs.", required=True)
+    field = Field(
+        "path", "File", name, "A new file, where this console runs.", required=True, path="here"
+    )
     answers = await op.ask(Form("Save the selection", "save", fields=[field]))
     path = Path(answers["path"]).expanduser().absolute()
     publish(path, f"{text}\n".encode(), PRIVATE)

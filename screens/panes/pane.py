@@ -41,6 +41,9 @@ class Pane(ABC):
     def filter(self, query: str) -> None:
         self.query = query
 
+    def find(self, step: int) -> None:
+        """Go to the next (1) or previous (-1) match of a search."""
+
     def selected_text(self) -> str:
         """What the copy key copies."""
         return ""

@@ -1,14 +1,18 @@
 """A pane of wrapped text that scrolls: facts, a statement, a log or a file."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
 from console.watch.snapshot import Gap
+from screens.colours import coloured
 from screens.lines import Cell, Line, line, line_width, plain, span, wrap
 from screens.panes.filters import matching
 from screens.panes.pane import Pane
 
 KEPT_LINES = 10_000
 LONGEST_LINE = 2000
+_CONTEXT_LINES = 3
 
 
 class Text(Pane):
@@ -25,6 +29,9 @@ class Text(Pane):
         self._top = (0, 0)
         self._scrolls = False
         self._first_number = 1
+        self._sought: list[str] = []
+        self._matches: list[int] = []
+        self._found = 0
 
     @property
     def focusable(self) -> bool:
@@ -33,18 +40,39 @@ class Text(Pane):
     def show(self, paragraphs: Sequence[Line], dropped: int = 0) -> None:
         """`dropped` paragraphs went from the start since the last time."""
         self._given = paragraphs
-        self._paragraphs = matching(paragraphs, self.query, plain) if self.query else paragraphs
-        if dropped and not self.query:
+        words = self.query.split()
+        hiding = " ".join(word for word in words if word.startswith("!"))
+        self._paragraphs = matching(paragraphs, hiding, plain) if hiding else paragraphs
+        self._sought = [word for word in words if not word.startswith("!")]
+        numbers = range(len(self._paragraphs) if self._sought else 0)
+        self._matches = matching(numbers, self.query, lambda at: plain(self._paragraphs[at]))
+        if dropped and not hiding:
             self._top = (max(0, self._top[0] - dropped), 0)
+            self._found -= dropped
 
     def filter(self, query: str) -> None:
-        self.query, self._top = query, (0, 0)
+        """Words are searched for, and their lines stay among the others. `!word` hides lines."""
+        self.query = query
+        self._wrapped.clear()
         self.show(self._given)
+        if self._matches:
+            self._go_to(min(bisect_left(self._matches, self._top[0]), len(self._matches) - 1))
+
+    def find(self, step: int) -> None:
+        if self._matches:
+            self._go_to((bisect_left(self._matches, self._found) + step) % len(self._matches))
+
+    def _go_to(self, match: int) -> None:
+        self._found, self._at_end = self._matches[match], False
+        self._top = self._moved((self._found, 0), -min(_CONTEXT_LINES, self.page // 3))
 
     def selected_text(self) -> str:
         return "\n".join(map(plain, self._paragraphs))
 
     def status(self) -> str:
+        if self._sought:
+            place = min(bisect_left(self._matches, self._found) + 1, len(self._matches))
+            return f"match {place} of {len(self._matches)}" if self._matches else "no match"
         if self._follows and self._at_end:
             return "following"
         first = 1 if self.query else self._first_number
@@ -62,7 +90,8 @@ class Text(Pane):
                 self._wrapped.clear()
             room = self._width - 1
             whole = line_width(paragraph) <= room and "\n" not in plain(paragraph)
-            lines = [paragraph] if whole else wrap(paragraph, room, self._indent)
+            marked = _marked(paragraph, self._sought) if self._sought else paragraph
+            lines = [marked] if whole else wrap(marked, room, self._indent)
             self._wrapped[paragraph] = [((" ", ""), *each) for each in lines]
         return self._wrapped[paragraph]
 
@@ -114,6 +143,16 @@ class Text(Pane):
         return lines[offset : offset + height]
 
 
+def _marked(paragraph: Line, words: Sequence[str]) -> Line:
+    sought = re.compile(f"({'|'.join(map(re.escape, words))})", re.IGNORECASE)
+    return tuple(
+        (piece, "bold warning selected" if number % 2 else tone)
+        for text, tone in paragraph
+        for number, piece in enumerate(sought.split(text))
+        if piece
+    )
+
+
 class Facts(Text):
     """Named values, one to a line."""
 
@@ -154,7 +193,7 @@ class Lines(Text):
             for piece in _pieces(row.removesuffix("\r"))
         ]
         self._unfinished = rows[-1]
-        self._kept += map(line, rows if self._unfinished else rows[:-1])
+        self._kept += map(coloured, rows if self._unfinished else rows[:-1])
         dropped = max(0, len(self._kept) - KEPT_LINES)
         del self._kept[:dropped]
         self._first_number += dropped

@@ -2,12 +2,14 @@
 
 import sys
 from collections.abc import Callable, Coroutine, Sequence
+from contextlib import AsyncExitStack
 from functools import lru_cache, partial, partialmethod
 from typing import Any
 
 from console.base.text import safe_text
 from screens.lines import BLANK, Line, line
 from screens.panes.table import Table
+from screens.panes.text import Text
 from screens.shell import chrome
 from screens.shell.about import HelpView, HostsView, MessagesView
 from screens.shell.commands import COMMANDS, GROUPS, MAIN_VIEWS, OnSlot, Opens, Runs
@@ -89,7 +91,7 @@ class Controller:
             top.append(chrome.transport(tab.player, tab.view.now_ns, width))
         top += chrome.warnings(tab, width)
         bottom = chrome.messages(self.notices, width, min(6, height // 4))
-        bottom.append(self._footer(tab, tab.view.hints, width, len(tab.trail) > 1))
+        bottom.append(self._footer(tab, _hints(tab), width, len(tab.trail) > 1))
         if height - len(top) - len(bottom) < 2:
             top, bottom = top[: height // 4], []
         room = height - len(top) - len(bottom)
@@ -139,6 +141,10 @@ class Controller:
         if isinstance(pane := self.tab.view.focus, Table):
             change(pane)
 
+    def _find(self, step: int) -> None:
+        self.tab.view.focus.find(step)
+
+    on_next_match, on_previous_match = partialmethod(_find, 1), partialmethod(_find, -1)
     on_down, on_up = partialmethod(_move, 1), partialmethod(_move, -1)
     on_page_down, on_page_up = partialmethod(_move, pages=1), partialmethod(_move, pages=-1)
     on_first, on_last = partialmethod(_move, -sys.maxsize), partialmethod(_move, sys.maxsize)
@@ -163,6 +169,16 @@ class Controller:
 
     def on_quit(self) -> None:
         self._window.exit()
+
+    def on_suspend(self) -> None:
+        self._window.spawn(self._suspend())
+
+    async def _suspend(self) -> None:
+        """A stopped console that stayed connected would keep a slot from being seen idle."""
+        async with AsyncExitStack() as resting:
+            for tab in self.tabs:
+                await resting.enter_async_context(tab.feed.resting())
+            self._window.stop_for_shell()
 
     def on_next_host(self) -> None:
         self.tab = self.tabs[(self.tabs.index(self.tab) + 1) % len(self.tabs)]
@@ -217,6 +233,11 @@ class Controller:
             self._window.copy_to_clipboard(text)
             start = safe_text(text[:40]) + "…" * (len(text) > 40)
             self.notices.tell(f"“{start}” sent to the terminal. Press {save} to save it to a file.")
+
+
+def _hints(tab: Tab) -> tuple[str, ...]:
+    is_searching = isinstance(tab.view.focus, Text) and bool(tab.view.focus.query)
+    return ("next_match", "previous_match") * is_searching + tab.view.hints
 
 
 _IN_PALETTE = [

@@ -1,14 +1,16 @@
 """Following one origin: its newest snapshot, and a capped history for the graphs."""
 
+import asyncio
 import time
-from collections.abc import Callable
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager
 
 from console.base.errors import LabError, as_lab_error
+from console.base.waiting import stopped
 from console.watch.origins.origin import Origin
 from console.watch.origins.replay import ReplayOrigin
 from console.watch.snapshot import Snapshot
-from screens.views.frame import Frame, next_frame
+from screens.views.frame import HISTORY, Frame, next_frame
 
 
 class Feed:
@@ -20,9 +22,30 @@ class Feed:
         """What ended the snapshots, or stopped a replay."""
         self.on_change: Callable[[], None] = lambda: None
         self._arrived = time.monotonic()
+        self._reading: asyncio.Task[None] | None = None
+        self._may_read = asyncio.Lock()
 
     async def follow(self) -> None:
         self.origin.focus(())  # Else the first sample would trace every session to its process.
+        while True:
+            async with self._may_read:
+                reading = self._reading = asyncio.create_task(self._read())
+            try:
+                await asyncio.wait([reading])
+            finally:
+                await stopped(reading)
+            if not reading.cancelled():
+                return reading.result()
+
+    @asynccontextmanager
+    async def resting(self) -> AsyncIterator[None]:
+        """Hold no connection to any server within the block."""
+        async with self._may_read:
+            if self._reading:
+                await stopped(self._reading)
+            yield
+
+    async def _read(self) -> None:
         while True:
             try:
                 async with aclosing(self.origin.snapshots()) as snapshots:
@@ -37,6 +60,9 @@ class Feed:
                 self.player.toggle()  # Pause before the damage; the operator can seek past it.
 
     def _take(self, snapshot: Snapshot) -> None:
+        if self.player and not self.frame:
+            for earlier in self.player.lead_up(HISTORY):
+                self.frame = next_frame(self.frame, earlier)
         if self._late:
             self.break_history()
         if self.frame and self.frame.snapshot.taken_ns != snapshot.taken_ns:

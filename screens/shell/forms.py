@@ -1,7 +1,7 @@
 """A form as data, so that one dialog serves every action."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from console.base.errors import BadInput
 
@@ -19,6 +19,9 @@ class Field(NamedTuple):
     """Raises BadInput for a value that cannot be right, so that the form stays open."""
     remember: bool = False
     """Offer the last value again the next time."""
+    path: Literal["", "lab", "here"] = ""
+    """It is a path on the lab's host, or on this machine, and is completed from there."""
+    complete: Callable[[str], Awaitable[str]] | None = None
 
     def fault(self, value: str) -> str | None:
         if not value:
@@ -40,6 +43,8 @@ class Form(NamedTuple):
     text: str = ""
     fields: Sequence[Field] = ()
     destructive: bool = False
+    leads_on: bool = False
+    """Another form follows it."""
 
 
 Answers = Mapping[str, str]

@@ -15,6 +15,15 @@ class Window(Protocol):
     async def ask(self, form: Form) -> Answers | None:
         """None if the operator cancelled."""
 
+    def hold_keys(self, cancel: Callable[[], object]) -> None:
+        """Keep what is typed for the form that is about to open. Escape calls `cancel`."""
+
+    def release_keys(self, cancel: Callable[[], object], *, keep: bool) -> None:
+        """No form is coming after all. `cancel` tells whose hold this ends."""
+
+    def stop_for_shell(self) -> None:
+        """Stop this process, as Ctrl-Z does. Returns after `fg`."""
+
     def ask_filter(self, query: str, apply: Callable[[str], None]) -> None: ...
 
     def ask_command(self, names: Sequence[str]) -> None: ...

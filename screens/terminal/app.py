@@ -3,17 +3,19 @@
 import asyncio
 import os
 import signal
+from collections import deque
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
 
 from textual import events
-from textual.app import App, ComposeResult
+from textual.app import App, ComposeResult, SuspendNotSupported
 from textual.command import CommandPalette
 from textual.screen import Screen
 from textual.widget import AwaitMount
 
 from console.config import Appearance
+from console.system.stopping import signal_group
 from screens.dialogs.form import FormDialog
 from screens.dialogs.palette import provider
 from screens.dialogs.prompt import FilterPrompt
@@ -49,6 +51,8 @@ class ConsoleApp(App[None], inherit_bindings=False):
         self._next_drawing: asyncio.Handle | None = None
         self._drawing_is_due = self._handed_over = False
         self._opening: AwaitMount | None = None
+        self._holder: Callable[[], object] | None = None
+        self._held: deque[events.Key | events.Paste] = deque()
 
     def compose(self) -> ComposeResult:
         yield self.canvas
@@ -109,15 +113,39 @@ class ConsoleApp(App[None], inherit_bindings=False):
         """Take keys strictly in order, since over SSH they arrive in bursts."""
         if not isinstance(event, events.Key | events.Paste) or event.is_forwarded:
             return await super().on_event(event)
+        if self._holder and isinstance(event, events.Key) and event.key in ("escape", "ctrl+c"):
+            self._holder()
+            self.release_keys(self._holder, keep=False)
+            if event.key == "escape":
+                return None
+        self._held.append(event)
+        return await self._take_held_keys()
+
+    async def _take_held_keys(self) -> None:
+        while self._held and not self._holder:
+            await self._take_key(self._held.popleft())
+
+    def hold_keys(self, cancel: Callable[[], object]) -> None:
+        self._holder = cancel
+
+    def release_keys(self, cancel: Callable[[], object] | None, *, keep: bool) -> None:
+        if self._holder and self._holder == cancel:
+            self._holder = None
+            if keep:
+                self.call_later(self._take_held_keys)
+            else:
+                self._held.clear()
+
+    async def _take_key(self, event: events.Key | events.Paste) -> None:
         if opening := self._opening:
             self._opening = None
             await opening
         if len(self.screen_stack) > 1:
             if not (isinstance(event, events.Key) and await self._run_dialog_binding(event)):
                 await super().on_event(event)
+            await asyncio.sleep(0)  # Lets an operation ask for the keys that follow its form.
         elif isinstance(event, events.Key):
             await self._run_command(event)
-        return None
 
     async def _run_command(self, event: events.Key) -> None:
         if name := self.controller.keys.command(event.key, event.character):
@@ -146,6 +174,7 @@ class ConsoleApp(App[None], inherit_bindings=False):
     async def ask(self, form: Form) -> Answers | None:
         dialog = FormDialog(form)
         self._open(dialog)
+        self.release_keys(self._holder, keep=True)
         return await dialog.answered
 
     def ask_filter(self, query: str, apply: Callable[[str], None]) -> None:
@@ -157,6 +186,7 @@ class ConsoleApp(App[None], inherit_bindings=False):
 
     async def hand_over(self, argv: Sequence[str]) -> int:
         """The loop keeps running, so that the observers still leave when they should."""
+        self.release_keys(self._holder, keep=False)
         self._handed_over = True
         on_interrupt = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the program.
         try:
@@ -168,6 +198,15 @@ class ConsoleApp(App[None], inherit_bindings=False):
         self.canvas.refresh()
         self.redraw()
         return return_code
+
+    def stop_for_shell(self) -> None:
+        with suppress(SuspendNotSupported), self.suspend():
+            on_stop = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+            # The whole job, as the terminal would. With no shell to go to, the kernel ignores it.
+            signal_group(os.getpgrp(), signal.SIGTSTP)
+            signal.signal(signal.SIGTSTP, on_stop)
+        self.canvas.refresh()
+        self.redraw()
 
     def switch_theme(self) -> None:
         self.theme = "light" if self.theme == "dark" else "dark"

@@ -33,9 +33,14 @@ def next_frame(before: Frame | None, snapshot: Snapshot) -> Frame:
 
 
 def _readings(snapshot: Snapshot) -> Iterator[tuple[Hashable, float | None]]:
+    yield ("moments",), snapshot.taken_ns / 1e9
     for worker in snapshot.workers:
         yield ("rss", worker.pid, worker.start), worker.rss
         yield ("cpu", worker.pid, worker.start), worker.cpu
+        for jvm in worker.jvms:
+            yield ("heap", worker.start, jvm.pid), jvm.heap_used
+            yield ("survived", worker.start, jvm.pid), jvm.survived
+            yield ("gc", worker.start, jvm.pid), jvm.gc_share
     for work in snapshot.rule_work:
         yield ("rule", work.id), work.rss
     watched = [server for server in snapshot.servers if server.state == "watched"]

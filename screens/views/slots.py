@@ -157,7 +157,7 @@ class SlotDetail(View):
     def update(self, frame: Frame) -> None:
         snapshot = frame.snapshot
         servers = [server for server in snapshot.servers if server.slot == self._id]
-        names = {self._id, *(server.name for server in servers)}
+        names = {f"slot {self._id}", *(server.name for server in servers)}
         gaps = [gap for gap in snapshot.unknown if gap.source in names]
         if slot := next((each for each in snapshot.slots if each.id == self._id), None):
             self.about = Subject(slot.id, slot.lease.run if slot.lease else None)

@@ -30,6 +30,9 @@ class Subject(NamedTuple):
     candidate: str | None = None
     suite: str | None = None
     rule_run: str | None = None
+    case: str | None = None
+    pid: int | None = None
+    """A worker that has a JVM, or a session's client."""
 
 
 class ViewTable(Table[Row]):

@@ -12,6 +12,7 @@ from console.watch.origins.origin import Origin
 from console.watch.snapshot import (
     CaseStatus,
     Countdown,
+    Jvm,
     LeaseStatus,
     LiveTable,
     Milestone,
@@ -131,6 +132,18 @@ def busy_lab(second=0):
                 sessions=2,
                 slot="a",
                 run=run,
+                jvm=Jvm(
+                    (60 + 70 * (second % 4)) << 20,
+                    512 << 20,
+                    1.5,
+                    4242,
+                    "G1",
+                    19,
+                    8,
+                    1,
+                    58 << 20,
+                    0.02,
+                ),
             ),
         ),
         runs=(

@@ -26,6 +26,7 @@ AREAS = {
     "checkpoints": "console.lab.servers.checkpoint_actions",
     "freeze": "console.lab.candidates.freeze",
     "candidates": "console.lab.candidates.listing",
+    "paths": "console.lab.paths",
     "history": "console.lab.history",
     "shell": "console.lab.shell",
     "trusting": "console.lab.trusting",

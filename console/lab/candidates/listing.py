@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from console.base.errors import LabError, as_lab_error
 from console.base.files import private_folder
 from console.base.hashing import sha256_bytes
@@ -35,6 +37,8 @@ class CandidateRow(Record):
     git: GitState | None = None
     left_out: dict[str, str] | None = None
     automatic: bool = False
+    by_others: bool = False
+    """Other owners froze it in this lab, and the caller did not."""
 
 
 class CandidatePage(Record):
@@ -46,7 +50,12 @@ class CandidatePage(Record):
 async def list_candidates(lab: Lab, *, offset: int = 0, limit: int = 200) -> CandidatePage:
     """From the output folder, the config's `folders`, and wherever this lab froze one."""
     known = known_candidates(lab)
-    return CandidatePage(tuple(map(describe_candidate, known[offset : offset + limit])), len(known))
+    others = _frozen_by_others(lab)
+    rows = (
+        replace(describe_candidate(it), by_others=it in others)
+        for it in known[offset : offset + limit]
+    )
+    return CandidatePage(tuple(rows), len(known))
 
 
 def known_candidates(lab: Lab, *more_folders: Path) -> list[Path]:
@@ -86,7 +95,20 @@ def describe_candidate(path: Path) -> CandidateRow:
 def remember_candidate(lab: Lab, path: Path) -> None:
     """Have the lab, if there is one, list a candidate wherever it lies."""
     with suppress(LabError, FileExistsError):
-        (private_folder(_links_folder(lab)) / sha256_bytes(bytes(path))).symlink_to(path)
+        name = sha256_bytes(bytes(path)) + _owners_suffix(lab)
+        (private_folder(_links_folder(lab)) / name).symlink_to(path)
+
+
+def _owners_suffix(lab: Lab) -> str:
+    return f".{sha256_bytes(os.fsencode(lab.owner))[:16]}"
+
+
+def _frozen_by_others(lab: Lab) -> set[Path]:
+    with suppress(LabError, OSError):
+        links, own = list(_links_folder(lab).iterdir()), _owners_suffix(lab)
+        owned = {it.resolve() for it in links if it.suffix}
+        return owned - {it.resolve() for it in links if it.suffix == own}
+    return set()
 
 
 def _links_folder(lab: Lab) -> Path:

@@ -1,7 +1,7 @@
 """Saved snapshots as an origin, with the controls of a player."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,6 +38,10 @@ class ReplayOrigin(Origin):
             yield self.current
             while not self._changed.is_set():
                 await self._play_on()
+
+    def lead_up(self, count: int) -> Iterator[Snapshot]:
+        """Those just before the current one, for the graphs of a replay that starts midway."""
+        return map(self._tape.at, range(max(0, self.position - count), self.position))
 
     def toggle(self) -> None:
         """Pause or play. Playing from the end starts over."""
