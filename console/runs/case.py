@@ -78,6 +78,8 @@ class CaseRun:
         variables = {
             **os.environ,
             **(self.slot.variables() if self.outcome.slot else {}),
+            # So that a job's own `labdeck servers` finds this lab.
+            **({"LABDECK_CONFIG": str(config)} if (config := self.run.lab.config_path) else {}),
             **(env or {}),
             RUN_VARIABLE: self.run.id,
             WORKER_VARIABLE: mark,

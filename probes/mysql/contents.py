@@ -1,9 +1,10 @@
-"""Telling whether a server's data has changed, and which of its globals a restart would lose."""
+"""Telling whether a server's data has changed, and what a restart would undo."""
 
 import re
 from collections.abc import Callable
 
-from probes.mysql.fingerprint import SYSTEM_SCHEMAS, Select, text_of
+from probes.mysql.fingerprint import SYSTEM_SCHEMAS, Select, read_part, text_of
+from probes.records import Record
 
 _WRITES = re.compile(
     r"Com_(insert|update|delete|replace|load|truncate|create|alter|drop|rename|import|xa_commit"
@@ -25,6 +26,14 @@ _SET_WHILE_RUNNING = {
     "mariadb": "SELECT LOWER(variable_name) FROM information_schema.system_variables "
     "WHERE global_value_origin = 'SQL'",
 }
+
+
+class WarmState(Record):
+    """What a restart would undo."""
+
+    globals: dict[str, str | None]
+    """Those that SET GLOBAL has set."""
+    replicas_stopped: bool = False
 
 
 async def write_counts(select: Select) -> list[str]:
@@ -61,9 +70,12 @@ async def row_digests(select: Select, skip: Callable[[str, str], bool]) -> dict[
     return digests
 
 
-async def globals_set_while_running(select: Select, engine: str) -> dict[str, str | None]:
+async def read_warm_state(select: Select, engine: str) -> WarmState:
     names = [text_of(name) for (name,) in await select(_SET_WHILE_RUNNING[engine])]
-    return await global_values(select, [it for it in names if not it.startswith("gtid_")])
+    values = await global_values(select, [it for it in names if not it.startswith("gtid_")])
+    channels = (await read_part(select, engine, "replication")).values()
+    is_running = any({"receiver running", "applier running"} & {*it} for it in channels)
+    return WarmState(values, replicas_stopped=bool(channels) and not is_running)
 
 
 async def global_values(select: Select, names: list[str]) -> dict[str, str | None]:

@@ -19,7 +19,7 @@ SYSTEM_SCHEMAS = "('mysql', 'sys', 'information_schema', 'performance_schema')"
 # These move with every commit or start, and nobody sets them.
 _MOVING = re.compile(
     r"gtid_(executed|owned|purged|(binlog|current|slave)_pos|binlog_state)|init_file"
-    r"|innodb_buffer_pool_(dump|load)_now"
+    r"|innodb_buffer_pool_(dump|load)_now|skip_(replica|slave)_start"
 )
 _SECRET = re.compile(r".*(password|pwd|_auth|secret|token)")
 
@@ -137,6 +137,7 @@ _MARIADB = {
     ],
     "grant": [f"SELECT CONCAT({_ACCOUNT}, ' roles'), role FROM mysql.roles_mapping"],
 }
+_OF_ENGINE = {"mysql": _MYSQL, "mariadb": _MARIADB}
 
 
 class ServerFingerprint(Record):
@@ -148,19 +149,21 @@ class ServerFingerprint(Record):
 
 async def read_fingerprint(select: Select, engine: str) -> ServerFingerprint:
     """Raises ProbeError if the connection fails. A refused statement costs only its kind."""
-    special = _MARIADB if engine == "mariadb" else _MYSQL
     parts, gaps = {}, {}
-    for kind in {**_BOTH, **special, "replication": ()}:
-        statements = [*_BOTH.get(kind, ()), *special.get(kind, ())]
+    for kind in {**_BOTH, **_OF_ENGINE[engine], "replication": ()}:
         try:
-            rows = [row for statement in statements for row in await select(statement)]
-            if (kind, engine) == ("replication", "mariadb"):
-                rows = list(map(_mariadb_channel, await select("SHOW ALL SLAVES STATUS")))
+            parts[kind] = await read_part(select, engine, kind)
         except StatementFailed as failure:
             gaps[kind] = str(failure)
-        else:
-            parts[kind] = _items(list(_settings(rows)) if "variable" in kind else rows)
     return ServerFingerprint(parts, gaps)
+
+
+async def read_part(select: Select, engine: str, kind: str) -> Items:
+    if (kind, engine) == ("replication", "mariadb"):
+        return _items(list(map(_mariadb_channel, await select("SHOW ALL SLAVES STATUS"))))
+    statements = [*_BOTH.get(kind, ()), *_OF_ENGINE[engine].get(kind, ())]
+    rows = [row for statement in statements for row in await select(statement)]
+    return _items(list(_settings(rows)) if "variable" in kind else rows)
 
 
 def text_of(value: object) -> str:

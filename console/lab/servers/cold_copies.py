@@ -1,6 +1,6 @@
 """Saving and restoring both of a slot's datadirs. The caller holds the slot under `lease`.
 
-A restart loses what SET GLOBAL did, so a copy keeps those values, and they are set again.
+A restart would undo SET GLOBAL and STOP REPLICA, so a copy notes those, and they hold afterwards.
 """
 
 import asyncio
@@ -27,12 +27,13 @@ from console.lab.servers.files import paths_outside_datadir
 from console.lab.servers.lifecycle import known_server, start_checked, stop_process, turn_on
 from console.lab.slots.idle import SlotObserver
 from console.lab.slots.swap import NEW, finish_swap, slot_folder, swap
-from probes.mysql.contents import global_values, globals_set_while_running
+from probes.mysql.contents import WarmState, global_values, read_warm_state
 from probes.records import ProbeError, Record
 
 T = TypeVar("T")
-Globals = dict[Role, dict[str, str | None]]
+WarmStates = dict[Role, WarmState]
 READ_SECONDS = 60.0
+_NO_REPLICAS = ("--loose-skip-replica-start", "--loose-skip-slave-start")
 _NOTE = "copy.json"
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 
@@ -41,7 +42,7 @@ class CopyNote(Record):
     version: Literal[1]
     at_ns: int
     uuids: dict[Role, str]
-    globals: Globals
+    warm: WarmStates
 
 
 async def save_copy(lab: Lab, lease: Lease, folder: Path) -> None:
@@ -83,7 +84,7 @@ def swap_draft(lab: Lab, slot: Slot) -> Iterator[Path]:
 
 
 async def copy_out(lab: Lab, slot: Slot, draft: Path) -> None:
-    settings = await read_globals(slot)
+    settings = await read_warm_states(slot)
     draft.chmod(0o700)
     async with _stopped(lab, slot, lambda: settings):
         await all_ended(
@@ -107,35 +108,35 @@ async def copy_in(
     draft: Path,
     *,
     crash: bool = False,
-    old_globals: Globals | None = None,
+    old_states: WarmStates | None = None,
     when_cold: Callable[[], T | None] = lambda: None,
 ) -> T | None:
     """Swap in what `stage` prepared. `when_cold` may still add to the draft."""
-    wanted = _read_note(slot, folder).globals
+    wanted = _read_note(slot, folder).warm
     async with _stopped(
-        lab, slot, lambda: (old_globals or {}) if draft.exists() else wanted, crash=crash
+        lab, slot, lambda: (old_states or {}) if draft.exists() else wanted, crash=crash
     ):
         decided = when_cold()
         await asyncio.to_thread(swap, lab.pool, slot, draft)
     return decided
 
 
-def write_note(slot: Slot, folder: Path, settings: Globals) -> None:
+def write_note(slot: Slot, folder: Path, settings: WarmStates) -> None:
     write_state(folder / _NOTE, CopyNote(1, time.time_ns(), _uuids(slot), settings))
 
 
-async def read_globals(slot: Slot) -> Globals:
+async def read_warm_states(slot: Slot) -> WarmStates:
     """A server that is down has none."""
 
-    async def of(role: Role) -> dict[str, str | None]:
+    async def of(role: Role) -> WarmState:
         check = await observer.check_server(role)
         if check.state == "down":
-            return {}
+            return WarmState({})
         if not check.reading:
             raise Unknown(f"{slot.server_name(role)}: {check.reason}")
         try:
             select = partial(observer.select, role)
-            return await globals_set_while_running(select, check.reading.identity.engine)
+            return await read_warm_state(select, check.reading.identity.engine)
         except ProbeError as error:
             raise Unknown(f"{slot.server_name(role)}: {error}") from error
 
@@ -145,13 +146,14 @@ async def read_globals(slot: Slot) -> Globals:
 
 @asynccontextmanager
 async def _stopped(
-    lab: Lab, slot: Slot, settings: Callable[[], Globals], *, crash: bool = False
+    lab: Lab, slot: Slot, settings: Callable[[], WarmStates], *, crash: bool = False
 ) -> AsyncIterator[None]:
     """Both servers are down in the block, and are started again however it ends."""
 
     async def start(role: Role) -> None:
-        await start_checked(lab, slot, role)
-        await _set_globals(lab, slot, role, settings().get(role, {}))
+        state = settings().get(role) or WarmState({})
+        await start_checked(lab, slot, role, _NO_REPLICAS if state.replicas_stopped else ())
+        await _set_globals(lab, slot, role, state.globals)
 
     def start_both() -> Awaitable[list[None]]:
         return all_ended(map(start, ROLES))

@@ -1,5 +1,6 @@
 """Stopping and starting one server of a slot that the caller holds, knowing that it is that one."""
 
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 
 from console.base.errors import LabError, Refused, Unknown
@@ -26,9 +27,9 @@ def turn_on(lab: Lab, slot: Slot) -> AbstractAsyncContextManager[None]:
     return taking_turns(private_folder(lab.pool.state_folder / "servers") / f"{slot.id}.lock")
 
 
-async def start_checked(lab: Lab, slot: Slot, role: Role) -> ProcessId:
+async def start_checked(lab: Lab, slot: Slot, role: Role, options: Sequence[str] = ()) -> ProcessId:
     finish_swap(lab.pool, slot)
-    process = await launch(lab, slot.instance(role))
+    process = await launch(lab, slot.instance(role), options)
     await check_identity(slot, role)
     return process
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Sequence
 
 from console.base.errors import BadInput, LabError, Refused
 from console.base.files import open_private
@@ -27,11 +28,11 @@ def check_port(instance: Instance) -> None:
         raise Refused(f"port {instance.port} is in use by something that is not this lab's server")
 
 
-async def launch(lab: Lab, instance: Instance) -> ProcessId:
+async def launch(lab: Lab, instance: Instance, options: Sequence[str] = ()) -> ProcessId:
     """Start a server, unless it runs already, and wait until it greets clients."""
     log = files.log_file(instance)
     log_start = log.stat().st_size if log.exists() else 0
-    process = server_process(instance) or await _spawn(lab, instance)
+    process = server_process(instance) or await _spawn(lab, instance, options)
     trouble = f"did not answer within {format_duration(START_SECONDS)}"
     async for _ in Tries(START_SECONDS, every=0.05):
         if not (process and processes.is_alive(process)):
@@ -44,12 +45,12 @@ async def launch(lab: Lab, instance: Instance) -> ProcessId:
     raise LabError(f"the server on port {instance.port} {trouble}. From {log}:\n{ending}")
 
 
-async def _spawn(lab: Lab, instance: Instance) -> ProcessId | None:
+async def _spawn(lab: Lab, instance: Instance, options: Sequence[str]) -> ProcessId | None:
     for fault in files.recorded_faults(instance):
         raise BadInput(fault)
     mysqld = await find_server(lab, files.engine_of_datadir(instance))
     check_port(instance)
-    argv = [str(mysqld), f"--defaults-file={files.options_file(instance)}"]
+    argv = [str(mysqld), f"--defaults-file={files.options_file(instance)}", *options]
     if os.geteuid() == 0:
         argv.append("--user=root")  # Both servers refuse to run as root unless told to.
     if files.first_start_file(instance).exists():

@@ -133,7 +133,7 @@ async def _reset(
             return replaced
 
         replaced = await cold_copies.copy_in(
-            lab, slot, source, draft, old_globals=settings, when_cold=decide
+            lab, slot, source, draft, old_states=settings, when_cold=decide
         )
     notes, kept = store.notes(), []
     if replaced and earlier and before.undo_is_temporary:
@@ -154,15 +154,15 @@ async def _reset(
 
 async def _read_present(
     lab: Lab, lease: Lease, slot: Slot
-) -> tuple[Fingerprint, WarmMark | None, cold_copies.Globals]:
+) -> tuple[Fingerprint, WarmMark | None, cold_copies.WarmStates]:
     """A server that will not start or answer may be why the reset is wanted, so it is no bar."""
     down = [role for role in ROLES if not server_process(slot.instance(role))]
     with suppress(LabError):
         await all_ended(start_checked(lab, slot, role) for role in down)
     fingerprint, _ = await note_now(lab.pool, lease)
-    settings: cold_copies.Globals = {}
+    settings: cold_copies.WarmStates = {}
     with suppress(LabError):
-        settings = await cold_copies.read_globals(slot)
+        settings = await cold_copies.read_warm_states(slot)
     return fingerprint, await warm_mark(slot, fingerprint), settings
 
 

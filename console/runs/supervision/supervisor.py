@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from console.evidence.bundle import CANDIDATE_FOLDER
 from console.lab.candidates.candidate import SOURCE_ZIP, Candidate, check_candidate, load_candidate
 from console.lab.context import Lab
 from console.lab.leases.store import postpone_expiry
+from console.lab.servers.resetting import Reset
 from console.runs.case import CaseRun
 from console.runs.run import Run
 from console.runs.suite import Suite
@@ -23,6 +24,7 @@ from console.runs.supervision.closing import close, wind_down
 from console.runs.supervision.last_words import last_words
 from console.runs.supervision.loop import describe_failure, run_lane
 from console.runs.supervision.opening import check_new_bundle, open_run
+from console.runs.supervision.slot_contents import read_at_start, reset_slots
 from console.runs.supervision.slots import SlotTaker
 from console.system.descendants import keeping_descendants
 from console.watch.recording.writer import RECORDING_NAME, Recorder
@@ -48,6 +50,8 @@ async def supervise_run(
         taker = SlotTaker(lab, order.run, order.suite, plan, held)
         try:
             await taker.take(order.slots, order.token_file)
+            # Before the run begins, so that it does not take the restart for a crash.
+            resets = await reset_slots(lab, taker.leases, order.run) if order.fresh else {}
             run = open_run(lab, order, plan, taker.leases, taker.checks)
         except BaseException:
             await taker.give_up()
@@ -58,7 +62,7 @@ async def supervise_run(
         over = asyncio.Event()
         recording = asyncio.create_task(_record(run, sampler_of, over))
         housekeeping = asyncio.create_task(_keep_house(run))
-        work = asyncio.create_task(_work(run, suite, cases, candidate))
+        work = asyncio.create_task(_work(run, suite, cases, candidate, resets))
         await _until_done_or_stopped(run, work, stop_asked)
         await wind_down(run, suite, cases)
         over.set()
@@ -88,8 +92,13 @@ async def _until_done_or_stopped(
 
 
 async def _work(
-    run: Run, suite: Suite[Any], cases: Sequence[CaseRun], candidate: Candidate | None
+    run: Run,
+    suite: Suite[Any],
+    cases: Sequence[CaseRun],
+    candidate: Candidate | None,
+    resets: Mapping[str, Reset],
 ) -> None:
+    await read_at_start(run, resets)
     if candidate is None and (built := await suite.build_candidate(run.lab)):
         candidate = await _checked_candidate(built)
     if candidate:
