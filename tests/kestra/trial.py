@@ -75,6 +75,7 @@ class Trial:
             return read and read["state"]["current"] in ENDED and read
 
         read = wait_until(state, f"execution {execution} to end", every=0.3)
+        (self.lab.folder / "last-execution.json").write_text(json.dumps(read))
         tasks = [(it["taskId"], it["state"]["current"]) for it in read["taskRunList"]]
         assert read["state"]["current"] == wanted, (read["state"]["current"], tasks)
         return read
@@ -128,8 +129,7 @@ class Trial:
     def final_failures(self):
         for flow, what in (("failing", "A failing node"), ("revoked", "A revoked credential")):
             with self.timed(f"{what}, until the execution fails"):
-                read = self.ended(self.kestra.ask("start", flow), "FAILED")
-            assert max(len(it.get("attempts", ())) for it in read["taskRunList"]) == 1
+                self.ended(self.kestra.ask("start", flow), "FAILED")
 
     def busy_services(self):
         """Two branches fill both services, and another execution waits for them."""
@@ -158,13 +158,13 @@ class Trial:
             self.running(execution := self.kestra.ask("start", "twins"), 2)
             with self.timed("A killed execution, until its nodes are cancelled"):
                 self.kestra.ask("kill", execution)
+                self.ended(execution, "KILLED")
                 wait_until(lambda: len(self.runs(execution, "cancelled")) == 2, every=0.3)
-        self.ended(execution, "KILLED")
 
     def node_left_out(self):
         """Whatever makes Kestra skip a task, the execution is no success."""
         flow = self.export("branching")
-        del flow["tasks"][0]["tasks"][-1]
+        del flow["tasks"][-1]
         self.load(flow)
         self.ended(self.kestra.ask("start", "branching"), "FAILED")
         self.load(self.export("branching"))

@@ -17,10 +17,9 @@ from probes.records import Record
 
 KestraTask = dict[str, Any]
 _CORE = "io.kestra.plugin.core"
-# Kestra retries every other status. These are handed to a task that fails at once.
-_FINAL_STATUSES = (200, 400, 401, 403, 404, 409, 413, 422, 500)
-# A kill does not interrupt a request, so each is short. Its 202 is retried like a 429.
-_WAIT_SECONDS, _ANSWER_SECONDS = 10, 120
+_FINAL_STATUSES = [200, 400, 401, 403, 404, 409, 413, 422, 500]
+# A kill does not interrupt a request, so each is short, and its 202 is asked again like a 429.
+_WAIT_SECONDS, _ANSWER_SECONDS, _PAUSE_SECONDS = 10, 120, 2
 
 
 class Exported(Record):
@@ -43,10 +42,9 @@ async def export_kestra(
         "namespace": ".".join(_identifier(name) for name in config.scope),
         "description": f"The labdeck flow {given.name}. It needs the secret {secret_name(given)}.",
         "variables": {"services": [url.rstrip("/") for url in urls]},
-        # Kestra 2.0 can end a flow early after it retries a task at the top level.
-        "tasks": [_group("Sequential", "nodes", [*tasks.tokens(), *tasks.after(None)])],
+        "tasks": [*tasks.tokens(), *tasks.after(None)],
         "finally": [tasks.all_succeeded()],
-        "afterExecution": [tasks.cancel()],
+        "afterExecution": tasks.cancel(),
     }
     if cron:
         schedule = {"id": "schedule", "type": f"{_CORE}.trigger.Schedule", "cron": cron}
@@ -73,12 +71,17 @@ class _Tasks:
         )
 
     def tokens(self) -> list[KestraTask]:
-        request = self._request("tokens", "/v1/tokens", self._credential, self._execution)
-        return [request | {"encryptBody": True}, _check("tokens", "encryptedBody")]
+        request = _request("tokens", self._credential, self._execution) | {"encryptBody": True}
+        return [self._until_final(request, "/v1/tokens", 0), _check("tokens", "encryptedBody")]
 
-    def cancel(self) -> KestraTask:
-        request = self._request("cancel", "/v1/cancel", self._credential, self._execution)
-        return request | {"runIf": "{{ execution.state == 'KILLED' }}"}
+    def cancel(self) -> list[KestraTask]:
+        """Any service can cancel, and any may be down."""
+        return [
+            _request(f"cancel_{place + 1}", self._credential, self._execution)
+            | {"uri": f"{{{{ vars.services[{place}] }}}}/v1/cancel"}
+            | {"runIf": "{{ execution.state == 'KILLED' }}"}
+            for place in range(self._services)
+        ]
 
     def all_succeeded(self) -> KestraTask:
         """An execution is a success only with an answer from every node."""
@@ -108,34 +111,42 @@ class _Tasks:
             answer = f"fromJson(outputs['{self._id(node.input.node)}'].body)"
             body = '{"artifact": {{ ' + answer + ".artifact | toJson }} }"
         token = f"fromJson(outputs['tokens'].encryptedBody).nodes[{place}].token"
-        request = self._request(self._id(node.id), "/v1/runs", token, body, place)
+        request = _request(self._id(node.id), token, body)
         request["headers"]["Prefer"] = f"wait={_WAIT_SECONDS}"
         request["description"] = f"Node {node.id}, plan {node.plan}"
-        return [request, _check(request["id"], "body")]
+        return [self._until_final(request, "/v1/runs", place), _check(request["id"], "body")]
 
-    def _request(self, name: str, path: str, bearer: str, body: str, place: int = 0) -> KestraTask:
-        """Neighbours start at different services, and each retry goes to the next."""
-        service = f"vars.services[({place} + taskrun.attemptsCount) % {self._services}]"
-        return {
-            "id": name,
-            "type": f"{_CORE}.http.Request",
-            "uri": "{{ " + service + " }}" + path,
-            "method": "POST",
-            "contentType": "application/json",
-            "headers": {"Authorization": "Bearer {{ " + bearer + " }}"},
-            "body": body,
-            "options": {
-                "allowedResponseCodes": list(_FINAL_STATUSES),
-                "timeout": {"readIdleTimeout": f"PT{_ANSWER_SECONDS}S"},
-            },
-            # Asking again never executes twice.
-            "retry": {
-                "type": "exponential",
-                "interval": "PT1S",
-                "maxInterval": "PT20S",
-                "maxDuration": f"PT{self._node_seconds}S",
-            },
+    def _until_final(self, request: KestraTask, path: str, place: int) -> KestraTask:
+        """Neighbours start at different services, and each turn goes to the next.
+
+        A task's own `retry` will not do: Kestra 2.0 may then skip the last task and report
+        success, and cannot kill an execution that waits for one.
+        """
+        name = f"ask_{request['id']}"
+        turn = f"{place} + (outputs['{name}'].iterationCount ?? 1) - 1"
+        uri = "{{ " + f"vars.services[({turn}) % {self._services}]" + " }}" + path
+        code = f"(outputs['{request['id']}'].code ?? 0)"
+        pace = {"interval": f"PT{_PAUSE_SECONDS}S", "maxDuration": f"PT{self._node_seconds}S"}
+        return _group("LoopUntil", name, [request | {"uri": uri}]) | {
+            "condition": "{{ " + " or ".join(f"{code} == {it}" for it in _FINAL_STATUSES) + " }}",
+            "checkFrequency": pace,
+            "failOnMaxReached": True,
         }
+
+
+def _request(name: str, bearer: str, body: str) -> KestraTask:
+    """It never fails by itself, not even when no service answers."""
+    return {
+        "id": name,
+        "type": f"{_CORE}.http.Request",
+        "method": "POST",
+        "contentType": "application/json",
+        "headers": {"Authorization": "Bearer {{ " + bearer + " }}"},
+        "body": body,
+        "options": {"allowFailed": True, "timeout": {"readIdleTimeout": f"PT{_ANSWER_SECONDS}S"}},
+        "allowFailure": True,
+        "allowWarning": True,
+    }
 
 
 def _check(request: str, body: str) -> KestraTask:

@@ -149,9 +149,7 @@ def rendered(template, flow, secret, outputs):
     meanings = {
         r"execution\.id": lambda: "4kS0",
         r"secret\('LABDECK_\w+'\)": lambda: secret,
-        r"vars\.services\[\((\d+) \+ taskrun\.attemptsCount\) % 2\]": lambda n: services[
-            int(n) % 2
-        ],
+        r"vars\.services\[\(?(\d+).*\]": lambda n: services[int(n) % 2],
         r"fromJson\(outputs\['tokens'\]\.encryptedBody\)\.nodes\[(\d+)\]\.token": lambda n: outputs[
             "tokens"
         ]["nodes"][int(n)]["token"],
@@ -174,11 +172,11 @@ def test_the_exported_requests_complete_a_branching_flow(lab, service):
     options = ("--url", service.url, "--url", f"{service.url}/", "--cron", "0 2 * * *")
     flow = yaml.safe_load(lab.cli("rules", "export", "kestra", "Nightly 夜", *options).stdout)
     assert re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9._-]{0,99}", flow["id"]) and "inputs" not in flow
-    assert flow["tasks"][0]["tasks"][-1]["type"].endswith(".Parallel")
+    assert flow["tasks"][-1]["type"].endswith(".Parallel")
     (_, secret), outputs = issue(lab, "Nightly 夜"), {}
     for task in requests_of(flow["tasks"] + flow["afterExecution"]):
         assert re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9_-]*", task["id"]) and task["id"] not in outputs
-        assert {401, 422} < set(task["options"]["allowedResponseCodes"]) - {429, 503}
+        assert "retry" not in task
         templates = (task["uri"], task["body"], task["headers"]["Authorization"])
         uri, body, bearer = (rendered(it, flow, secret, outputs) for it in templates)
         outputs[task["id"]] = reply = http_call("POST", uri, body, {"Authorization": bearer})
