@@ -16,6 +16,10 @@ class Unreachable(ProbeError):
     """Nothing listens at the address."""
 
 
+class ServerFull(ProbeError):
+    """The server turned the login down for want of room."""
+
+
 def is_loopback(host: str) -> bool:
     return host in ("localhost", "::1") or re.fullmatch(r"127(\.\d+){3}", host) is not None
 
@@ -70,6 +74,16 @@ class Session(Record):
     lease: str | None = None
     note: str | None = None
     """One sentence on a session that needs explaining, such as a lingering Binlog Dump."""
+    case: str | None = None
+    application: str | None = None
+    last_statement: str | None = None
+    """Of an idle session that blocks others, where the server keeps it."""
+    own_thread: bool = False
+    """The server's own, such as a replica's applier. Listed while it works, waits or blocks."""
+
+    @property
+    def is_idle(self) -> bool:
+        return self.command == "Sleep" or self.command.startswith("idle")
 
     @property
     def is_dump(self) -> bool:
@@ -81,14 +95,80 @@ class Transaction(Record):
     state: str
     session: int | None
     seconds: int
-    rows_locked: int = 0
-    rows_modified: int = 0
+    rows_locked: int | None = None
+    rows_modified: int | None = None
 
 
 class LockWait(Record):
     waiting: int
-    blocking: int
+    blocking: int | None
+    """0 for a prepared transaction that has no session. None if the holder cannot be seen."""
     what: str = ""
+    """The kind of lock, such as `row lock`."""
+    on: str | None = None
+    """The table, or the lock's name."""
+    wanted: str | None = None
+    held: str | None = None
+    """The two modes, in the server's words."""
+    seconds: float = 0
+    """How long it has waited, at least."""
+    prepared: str | None = None
+    """Which prepared transaction blocks, if that can be told."""
+
+
+class Party(Record):
+    session: int
+    statement: str | None = None
+
+
+class Deadlock(Record):
+    """The last one that the server broke."""
+
+    at_ns: int
+    parties: tuple[Party, ...] = ()
+    """Empty where the server keeps only a count."""
+    victim: int | None = None
+    on: str | None = None
+
+
+class Replica(Record):
+    """One stream of changes that this server takes from another."""
+
+    channel: str
+    source: str
+    receiving: bool
+    applying: bool
+    running: bool
+    """One of its threads lives, if only to keep trying."""
+    lag_seconds: int | None = None
+    """Beyond any delay that was asked for."""
+    position: str = ""
+    """What has been applied. It stands still while the replica is stuck."""
+    error: str | None = None
+
+
+class StatementTotal(Record):
+    """All runs of statements that differ only in their values."""
+
+    digest: str
+    db: str | None
+    text: str
+    calls: int
+    seconds: float
+    rows: int
+
+
+class Cost(Record):
+    """What a look asked of the server."""
+
+    seconds: float
+    statements: int
+    slowed: dict[str, float] = {}
+    """The parts that are slow, and so are read only once in this many seconds."""
+
+
+Extra = Literal["statements", "applications"]
+"""What is read only while somebody asks for it."""
 
 
 class ServerIdentity(Record):
@@ -107,15 +187,32 @@ class ServerReading(Record):
     identity: ServerIdentity
     uptime_seconds: int
     sessions: tuple[Session, ...]
-    """Without the server's own threads and without observers. Partial if `gaps` has "sessions"."""
+    """Without resting server threads and without observers. Partial if `gaps` has "sessions"."""
     transactions: tuple[Transaction, ...] | None
     prepared: tuple[str, ...] | None
-    """The names of prepared XA transactions, which outlive their sessions."""
+    """Prepared transactions, which outlive their sessions, named as a rollback takes them."""
     named_locks: dict[str, int | None]
     lock_waits: tuple[LockWait, ...] | None
     counters: dict[str, int]
-    """`queries` since start; sessions `connected` and `running` now. Less the observer's own."""
+    """`queries` since start; sessions `connected` and `running` now. Less the observer's own.
+
+    Where the server counts them, also `deadlocks`, `lock timeouts`, `refused` and `aborted`.
+    """
     gaps: dict[str, str]
+    observers: tuple[Session, ...] = ()
+    """The other sessions that hold an observer's lock."""
+    events: tuple[str, ...] | None = ()
+    """On a slot: the enabled events, if the scheduler runs."""
+    replicas: tuple[Replica, ...] | None = ()
+    deadlock: Deadlock | None = None
+    max_connections: int | None = None
+    room: int | None = None
+    """How many more ordinary clients it would take, were no observer there."""
+    statements: tuple[StatementTotal, ...] | None = None
+    """Since the server began to count. None unless they were asked for, and read."""
+    asked_at: float = 0
+    """When the look began, by `time.monotonic`."""
+    cost: Cost | None = None
 
 
 class ProcessId(Record):

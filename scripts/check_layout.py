@@ -7,11 +7,11 @@ from pathlib import Path
 
 MAX_MODULES = 16
 # A mechanism, what gives a copy of it away, and the only paths that may hold one.
-# Probes cannot import `console`, so two of them wait and spawn by themselves.
+# Probes cannot import `console`, so a few of them wait and spawn by themselves.
 PLACES = {
     "polling (use Tries)": (
         r"\bsleep\((?!0\))",
-        "console/base/waiting.py probes/ssh/link.py"
+        "console/base/waiting.py probes/mysql/transactions.py probes/ssh/link.py"
         # These set a pace, and wait for no condition.
         " console/watch/sampler.py console/watch/sources/slot.py console/watch/origins/remote.py"
         " console/rules/nodes/attempt.py console/rules/service/serving.py",

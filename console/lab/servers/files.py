@@ -164,7 +164,7 @@ def _server_options(pool: Pool, instance: Instance, engine: ServerEngine) -> dic
         "innodb-buffer-pool-size": f"{pool.mysql_buffer_pool_mb}M",
         **dict.fromkeys(_SMALL_LOG, "32M"),
         "max-connections": str(pool.mysql_max_connections),
-        "performance-schema": "OFF",
+        **_trimmed_performance_schema(engine),
         "table-open-cache": "128",
         "table-definition-cache": "128",
         "max-allowed-packet": "16M",
@@ -174,6 +174,26 @@ def _server_options(pool: Pool, instance: Instance, engine: ServerEngine) -> dic
         # A starting server deletes temporary tables in its tmpdir, even other servers'.
         "tmpdir": str(instance.base),
         **({"character-set-server": "utf8mb4"} if engine == "mariadb" else {}),
+    }
+
+
+def _trimmed_performance_schema(engine: ServerEngine) -> dict[str, str]:
+    """Lock holders, last statements and digests, at a fraction of the whole schema's memory."""
+    histories = [
+        f"events-{kind}-history{length}-size"
+        for kind in ("waits", "stages", "statements", "transactions")
+        for length in ("", "-long")
+    ]
+    unused = ["error-size", "accounts-size", "hosts-size", "users-size", "max-memory-classes"]
+    unused += ["max-program-instances", "max-prepared-statements-instances"]
+    settings = dict.fromkeys(histories + unused, "0") | {"digests-size": "500"}
+    settings["consumer-events-statements-current"] = "ON"
+    if engine == "mariadb":  # It leaves this instrument off, and allocates all else at its start.
+        settings["instrument"] = "wait/lock/metadata/sql/mdl=ON"
+        kinds = ("cond", "file", "mutex", "rwlock", "socket")
+        settings |= {f"max-{kind}-instances": "0" for kind in kinds}
+    return {"performance-schema": "ON"} | {
+        f"performance-schema-{name}": value for name, value in settings.items()
     }
 
 

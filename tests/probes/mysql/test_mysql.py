@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from console.databases.mysql import mysql_client
 from probes.mysql.observer import Observer
-from probes.records import Address, LockWait, ProbeError, Unreachable
+from probes.records import Address, ProbeError, Unreachable
 from tests.support.labs import execute
 from tests.support.operating import open_transaction
 from tests.support.ports import free_port
@@ -58,11 +58,9 @@ async def test_odd_statements_neither_fail_the_poll_nor_lose_bytes(lab, observer
 async def test_it_tells_who_blocks_whom(lab, observer):
     holder, waiter = open_transaction(lab), lab.connect()
     waiter._execute_command(COM_QUERY, "INSERT INTO work VALUES (1)")
-    reading = await reading_where(observer, lambda it: it.lock_waits or it.gaps)
-    if reading.identity.engine == "mysql" and reading.gaps:
-        assert "performance_schema" in reading.gaps["lock waits"]
-    else:
-        assert reading.lock_waits == (LockWait(waiter.thread_id(), holder.thread_id(), "row lock"),)
+    (wait,) = (await reading_where(observer, lambda it: it.lock_waits)).lock_waits
+    assert (wait.waiting, wait.blocking) == (waiter.thread_id(), holder.thread_id())
+    assert (wait.what, wait.on) == ("row lock", "pekko_test_shared_wire.work")
 
 
 async def test_without_process_the_list_is_marked_partial_and_the_grant_named(lab, observer):
