@@ -103,10 +103,10 @@ def read_or_none(path: Path, kind: type[T]) -> T | None:
         return None
 
 
-def write_state(path: Path, value: msgspec.Struct) -> None:
+def write_state(path: Path, value: msgspec.Struct, *, durable: bool = True) -> None:
     """Replace a private file of labdeck's own in one step."""
     private_folder(path.parent)
-    replace(path, json_bytes(value))
+    replace(path, json_bytes(value), durable=durable)
 
 
 def _explained(error: msgspec.DecodeError) -> str:

@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, and private folders."""
 
+import errno
 import json
 import os
 import re
@@ -79,6 +80,7 @@ def publishing(path: Path, mode: int = PUBLIC) -> Iterator[BinaryIO]:
         stream.flush()
         os.fsync(stream.fileno())
         os.link(sibling, path)
+    sync_folder(path.parent)
 
 
 def publish(path: Path, data: bytes, mode: int = PUBLIC) -> None:
@@ -86,13 +88,16 @@ def publish(path: Path, data: bytes, mode: int = PUBLIC) -> None:
         stream.write(data)
 
 
-def replace(path: Path, data: bytes, mode: int = PRIVATE) -> None:
-    """Swap a state file's content in one step."""
+def replace(path: Path, data: bytes, mode: int = PRIVATE, *, durable: bool = True) -> None:
+    """Swap a state file's content in one step. Only a `durable` one outlasts a power cut."""
     with _written_aside(path, mode) as (stream, sibling):
         stream.write(data)
         stream.flush()
-        os.fsync(stream.fileno())
+        if durable:
+            os.fsync(stream.fileno())
         sibling.replace(path)
+    if durable:
+        sync_folder(path.parent)
 
 
 def remove_tree(path: Path) -> None:
@@ -111,6 +116,7 @@ def private_folder(path: Path) -> Path:
     if not path.is_dir():
         private_folder(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
+        sync_folder(path.parent)
     return path
 
 
@@ -142,8 +148,14 @@ def is_regular(path: Path) -> bool:
 
 
 def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:  # A drop box, which may be written to and not listed.
+        return
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network file systems cannot.
+            raise
     finally:
         os.close(descriptor)

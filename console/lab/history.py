@@ -9,13 +9,13 @@ from typing import Literal, Protocol
 
 import msgspec
 
-from console.base.files import open_private, private_folder
+from console.base.files import PRIVATE, open_private, private_folder, publish
 from console.base.redaction import SECRETS
 from console.lab.actions.registry import query
 from console.lab.context import Lab
 from probes.records import Record
 
-_BLOCK_BYTES = 1 << 16
+_BLOCK_BYTES = _RESERVE_BYTES = 1 << 16
 MAX_DETAIL_LENGTH = 2000
 
 
@@ -78,16 +78,35 @@ def record(
     verdict: str | None = None,
     job: str | None = None,
 ) -> None:
-    """A full disk costs the line. It must not keep a run from stopping, or fail what is done."""
+    """On a full disk it takes room kept for this. It never fails what is done, such as a stop."""
     if lease:
         slot, owner, run = lease.slot, lease.owner, run or lease.run
     detail = SECRETS.text(detail)[:MAX_DETAIL_LENGTH]
     about = (slot, lease.id if lease else None, owner, run, suite, verdict, job)
     event = Event(1, time.time_ns(), kind, lab.owner, detail, *about)
-    path = _path(lab)
-    with suppress(OSError), open_private(private_folder(path.parent) / path.name) as stream:
-        # The newline comes first, so a line torn by a kill or a full disk spoils only itself.
-        stream.write(b"\n" + msgspec.json.encode(event))
+    # The newline comes first, so a line torn by a kill or a full disk spoils only itself.
+    line, path = b"\n" + msgspec.json.encode(event), _path(lab)
+    reserve = path.with_suffix(".reserve")
+    try:
+        try:
+            _append(path, line)
+        except OSError:
+            reserve.unlink()
+            _append(path, line)
+        else:
+            with suppress(OSError):
+                if not reserve.exists():
+                    publish(reserve, os.urandom(_RESERVE_BYTES), PRIVATE)  # Zeros may compress.
+    except OSError:
+        with suppress(OSError):
+            lab.progress(f"{path} cannot be written, so it lacks this: {kind} {detail}".strip())
+
+
+def _append(path: Path, line: bytes) -> None:
+    with open_private(private_folder(path.parent) / path.name) as stream:
+        stream.write(line)
+        stream.flush()
+        os.fsync(stream.fileno())
 
 
 @query

@@ -36,9 +36,12 @@ async def take_lease(lab: Lab, claim: Claim, wait_seconds: float = 0.0) -> Lease
     if not slots:
         raise BadInput("this pool has no slots")
     tries, told = Tries(wait_seconds, every=POLL_SECONDS), False
-    in_queue = queue.waiting(pool, lab.owner, claim.slot, claim.reason)
+    in_queue = queue.waiting(pool, lab.owner, claim.slot, claim.reason, wait_seconds)
     with in_queue if wait_seconds else nullcontext() as ticket:
         async for _ in tries:
+            # Only those at the front look at the servers, however long the queue is.
+            if told and not (tries.is_last or claim.repair) and _all_spoken_for(lab, slots, ticket):
+                continue
             try:
                 return await _take_one(lab, claim, slots, ticket)
             except (Refused, Unknown) as error:
@@ -47,6 +50,11 @@ async def take_lease(lab: Lab, claim: Claim, wait_seconds: float = 0.0) -> Lease
                 told = True
                 lab.progress(f"queued for up to {format_duration(wait_seconds)}: {refusal}")
     raise refusal
+
+
+def _all_spoken_for(lab: Lab, slots: Sequence[Slot], ticket: queue.Ticket | None) -> bool:
+    promised = queue.spoken_for(lab.pool, ticket, [slot.id for slot in lab.pool.slots])
+    return all(slot.id in promised for slot in slots)
 
 
 def held_by(lease: Lease) -> str:

@@ -16,7 +16,13 @@ from console.lab.leases.store import Cleanup, Lease, read_lease, same_lease
 from console.lab.pool import Pool, Role
 from console.lab.slots.idle import PairCheck
 from console.lab.slots.registry import forget_own, forget_the_dead
-from console.lab.slots.vacancy import Obstacle, check_slot
+from console.lab.slots.vacancy import (
+    MAX_NAMED_OBSTACLES,
+    Obstacle,
+    check_slot,
+    job_at_work,
+    slot_users,
+)
 from probes.records import Record
 
 POLL_SECONDS = 0.4
@@ -49,6 +55,8 @@ async def settle(lab: Lab, lease: Lease, *, clearing: str | None = None) -> Sett
         return _already_gone(pool, lease)
     if obstacle := _reason_to_stay(current, clearing):
         return _staying(lease, [Obstacle(obstacle)])
+    if job_at_work(pool, lease.slot) and (users := list(slot_users(pool, pool.slot(lease.slot)))):
+        return _staying(lease, users[:MAX_NAMED_OBSTACLES])
     checked = await check_slot(lab, pool.slot(lease.slot))
     if not checked.vacant:
         return _staying(lease, checked.obstacles)

@@ -14,7 +14,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from console.base import files
-from console.base.documents import read_json, read_state, write_state
+from console.base.documents import read_json, read_or_none, read_state, write_state
 from console.base.drafts import draft_folder, put_in_place
 from console.base.errors import BadInput, Refused
 from console.base.redaction import SECRETS
@@ -57,7 +57,7 @@ class Lease(Record):
     file: LeaseFile
     note: LeaseNote
     damage: str | None = None
-    """Why `lease.json` cannot be read. Its folder holds the slot all the same."""
+    """Why `lease.json` or its note cannot be read. Its folder holds the slot all the same."""
 
     @property
     def owner(self) -> str:
@@ -110,11 +110,15 @@ def read_lease(pool: Pool, slot: str) -> Lease | None:
         stand_in = f"{status.st_ino}:{status.st_mtime_ns}"
         file, damage = LeaseFile(status.st_mtime_ns, "(unknown)", 0, stand_in), str(error)
     identity = lease_id(file.token)
-    return Lease(slot, identity, file, read_note(pool, identity) or LeaseNote(1), damage)
+    try:
+        note = read_state(_note_path(pool, identity), LeaseNote)
+    except BadInput as error:
+        note, damage = None, damage or str(error)
+    return Lease(slot, identity, file, note or LeaseNote(1), damage)
 
 
 def read_note(pool: Pool, identity: str) -> LeaseNote | None:
-    return read_state(_note_path(pool, identity), LeaseNote) if identity.isalnum() else None
+    return read_or_none(_note_path(pool, identity), LeaseNote) if identity.isalnum() else None
 
 
 def budget_left(pool: Pool) -> int:

@@ -109,7 +109,8 @@ async def drift(lab: Lab, *, slot: str) -> Drift:
     pool, target = lab.pool, lab.pool.slot(slot)
     async with turn_to_read(pool, slot):
         lease = read_lease(pool, slot)
-        if not ((lease and not lease.note.ours) or Registry(pool).live(slot)):
+        is_anothers = lease and (not lease.belongs_to(lab.owner) or lease.live_runner())
+        if not (is_anothers or Registry(pool).live(slot)):
             return replace(drift_of(pool, target, lease, await take_fingerprint(target)), live=True)
     return await known_drift(lab, slot=slot)
 

@@ -64,7 +64,7 @@ class Registration(Record):
 def register(pool: Pool, entry: Registration) -> None:
     if entry.kind not in get_args(ProcessKind):  # A plugin's. No console could read the entry.
         raise BadInput(f"a worker's kind is one of {', '.join(get_args(ProcessKind))}")
-    write_state(_path(pool, entry), entry)
+    write_state(_path(pool, entry), entry, durable=False)  # No process outlasts a power cut.
 
 
 def unregister(pool: Pool, entry: Registration) -> None:

@@ -6,8 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from console.base.documents import read_state, write_state
-from console.base.errors import BadInput
+from console.base.documents import read_or_none, write_state
 from console.base.redaction import SECRETS
 from console.base.text import format_duration
 from console.lab.context import Lab
@@ -82,10 +81,16 @@ async def check_slot(lab: Lab, slot: Slot, observer: SlotObserver | None = None)
     return checked
 
 
+def job_at_work(pool: Pool, slot: str) -> bool:
+    """Another process's run or `exec`, which would count a look as a user."""
+    return any(
+        (entry.run or entry.kind == "exec") and entry.process.pid != os.getpid()
+        for entry in Registry(pool).live(slot)
+    )
+
+
 def last_check(pool: Pool, slot: str) -> SavedCheck | None:
-    with suppress(BadInput):  # The next check mends it.
-        return read_state(_saved_path(pool, slot), SavedCheck)
-    return None
+    return read_or_none(_saved_path(pool, slot), SavedCheck)
 
 
 def obstacles_on(
@@ -162,7 +167,7 @@ def _save_check(pool: Pool, checked: SlotCheck) -> None:
     earlier = last_check(pool, check.slot)
     idle_ns = check.observed_ns if checked.idle else earlier.idle_ns if earlier else None
     saved = SavedCheck(1, check.observed_ns, idle_ns, tuple(map(str, checked.obstacles)))
-    write_state(_saved_path(pool, check.slot), saved)
+    write_state(_saved_path(pool, check.slot), saved, durable=False)
 
 
 def _saved_path(pool: Pool, slot: str) -> Path:

@@ -19,12 +19,14 @@ from console.lab.leases.settling import drain
 from console.lab.leases.store import Lease, same_lease
 from console.lab.slots.registry import forget_the_dead
 from console.lab.slots.vacancy import check_slot
+from console.lab.slots.visits import VISITS_NAME
 from console.runs.case import CaseRun
 from console.runs.run import Run
 from console.runs.suite import Suite
 from console.runs.summary import open_marker
 from console.runs.supervision.loop import describe_failure, publish, quarantine
 from console.runs.supervision.slot_contents import read_at_end, record_requests
+from console.runs.supervision.stop_requests import stop_requests
 from console.watch.recording.writer import RECORDING_NAME
 
 # Each case has had its own wait. A slot that is busy after this one is left draining.
@@ -67,7 +69,10 @@ async def close(run: Run, suite: Suite[Any]) -> None:
         await suite.end(run)
     if run.live_log.lost:
         run.note(f"{bundle.LOG_NAME} lacks some lines: {run.live_log.lost}")
+    for request in stop_requests(run.private):
+        run.note(request)
     for name, source in {
+        VISITS_NAME: run.private / VISITS_NAME,
         RECORDING_NAME: run.private / RECORDING_NAME,
         bundle.LOG_NAME: run.live_log.path,
     }.items():

@@ -100,7 +100,8 @@ def test_status_and_acquire_agree_beside_a_batch_jobs_stray(mariadb_lab):
 def test_a_server_that_a_job_starts_is_not_ended_with_it(own_lab):
     lab = own_lab()
     instance = lab.pool.slot("a").state
-    words = processes.command_line(old := lab.server_pid("a", "state"))
+    old = lab.server_pid("a", "state")
+    words = [it for it in processes.command_line(old) if not it.startswith("--init-file")]
     script = f"""
 import socket, subprocess
 os.kill({old}, 9)

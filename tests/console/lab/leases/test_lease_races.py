@@ -94,7 +94,7 @@ async def test_waiters_do_not_keep_the_budget_from_the_repair_that_they_need(mar
     pool_file = mariadb_lab.folder / "pool.json"
     pool_file.write_text(json.dumps(json.loads(pool_file.read_text()) | {"max_parallel": 1}))
     lab, _ = mariadb_lab.lab(), [mariadb_lab.connect(slot) for slot in "ab"]
-    with queue.waiting(lab.pool, "patient", None, ""):
+    with queue.waiting(lab.pool, "patient", None, "", 600):
         assert (await leases.acquire(lab, slot="a", repair=True)).slot == "a"
 
 
