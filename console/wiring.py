@@ -4,18 +4,20 @@ Every start-up imports this module, so each function imports what it alone needs
 """
 
 import pkgutil
+import platform
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from console.base.documents import convert
-from console.base.errors import BadInput
+from console.base.errors import BadInput, Refused
 from console.evidence.judges import Verification
 from console.evidence.results import Archived, Difference, Reported
 from console.lab.actions.registry import action, query
-from console.lab.context import Lab
+from console.lab.context import Lab, Progress
 from console.runs.options import SuiteForm, checked_options, form_of, plain_options
-from console.runs.summary import Order, RunResult, new_run_id, open_runs
+from console.runs.summary import Order, Rerun, RunResult, new_run_id, open_runs
 from console.watch.origins.origin import Origin
 
 if TYPE_CHECKING:
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from console.runs.suite import Suite
     from console.watch.sampler import Sampler
 
+MAX_RUN_NAME = 100
 SUITE_ENTRY_POINTS = "labdeck.suites"
 _OWN_SUITES = {
     "command": "console.suites.command.suite:CommandSuite",
@@ -118,15 +121,52 @@ async def start_run(
     slots: tuple[str, ...] = (),
     token_file: Path | None = None,
     fresh: bool = False,
+    name: str = "",
 ) -> RunResult:
     """Returns once the run has begun. Option values may be text, as a person typed them."""
     from console.runs.supervision.control import launch
 
+    if len(name) > MAX_RUN_NAME or not name.isprintable():
+        raise BadInput(f"a run's name is at most {MAX_RUN_NAME} printable characters")
     typed = _make_suite(suite, checked_options(suite, suite_class(suite), options))
     checked, run = plain_options(await typed.prepare(lab)), new_run_id()
     bundle = (output or lab.output_root / f"{run}-{suite}").resolve()
-    order = Order(run, suite, checked, bundle, slots, token_file, fresh)
+    order = Order(run, suite, checked, bundle, slots, token_file, fresh, name)
     return await launch(lab, run, supervise.request(order=order))
+
+
+@query
+async def plan_rerun(lab: Lab, *, run: str, failed: bool = False, refreeze: bool = False) -> Rerun:
+    from console.runs.again import plan_again
+
+    return plan_again(lab, run, _make_suite, failed=failed, refreeze=refreeze)
+
+
+def freezes_here(suite: str, options: dict[str, Any]) -> bool:
+    """Whether a run on another host takes its project from this machine."""
+    return suite in _OWN_SUITES and suite_class(suite).travels and not options.get("candidate")
+
+
+def refreezes_here(again: Rerun, is_remote: bool) -> bool:
+    """A project that was uploaded is frozen again where it is."""
+    if not again.frozen_on or again.options.get("candidate"):
+        return False
+    if again.frozen_on != platform.node():
+        raise Refused(
+            f"the project of run {again.of} is on {again.frozen_on}; refreeze it from there"
+        )
+    return is_remote
+
+
+async def send_ahead(
+    origin: Origin, suite: str, options: dict[str, Any], report: Callable[[Progress], None]
+) -> dict[str, Any]:
+    """Freeze here and upload. Gives the options with which `start_run` runs it on the host."""
+    from console.runs.jobs.sending import send_project
+
+    start_run.check_allowed(readonly=origin.readonly)
+    typed = _make_suite(suite, checked_options(suite, suite_class(suite), options))
+    return await send_project(origin, typed, report)
 
 
 @action

@@ -5,7 +5,7 @@ import functools
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -102,15 +102,26 @@ class Invocation:
         signal.signal(signal.SIGTERM, interrupt)
 
     def call(self, request: Request[R]) -> R:
+        if self.host is None:
+            return self._wait_for(lambda: request.run(self.lab))
+        return self.with_host(lambda origin: origin.call(request, self.report))
+
+    def with_host(self, work: Callable[[Origin], Awaitable[R]]) -> R:
+        """Several steps over one connection to `--host`."""
+
+        async def connected() -> R:
+            async with self.origin() as origin:
+                origin.passes_on_interrupts = True
+                return await work(origin)
+
+        return self._wait_for(connected)
+
+    def _wait_for(self, work: Callable[[], Awaitable[R]]) -> R:
         async def call_once() -> R:
             loop, task = asyncio.get_running_loop(), asyncio.current_task()
             assert task is not None
             self._cancel_call = lambda: loop.is_closed() or loop.call_soon_threadsafe(task.cancel)
-            if self.host is None:
-                return await request.run(self.lab)
-            async with self.origin() as origin:
-                origin.passes_on_interrupts = True
-                return await origin.call(request, self.report)
+            return await work()
 
         try:
             return asyncio.run(call_once())

@@ -1,13 +1,15 @@
 """Commands that start, list, follow and stop runs."""
 
+import os
 import time
 from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
 from console import wiring
-from console.base.errors import BadInput
+from console.base.errors import BadInput, LabError, as_lab_error
 from console.base.files import PUBLIC, replace
 from console.base.text import format_duration, format_moment, safe_text
 from console.base.waiting import Tries
@@ -18,6 +20,21 @@ from console.runs.queries import follow_run, list_runs, read_log
 from console.runs.summary import RunResult
 
 _FOLLOW_SECONDS = 0.5
+_LATER_OPTIONS = {"fresh", "name"}
+
+
+def _run_options() -> list[click.Parameter]:
+    """Those of every suite, and of `rerun`."""
+    option = click.Option
+    return [
+        option(["--name"], default="", help="What lists of runs call it."),
+        option(["--fresh"], is_flag=True, help="First reset each slot to its baseline."),
+        option(["--output"], type=PATH, metavar="DIR", help="A new folder for the bundle."),
+        option(["--slots"], multiple=True, help="Default: those you hold, else free ones."),
+        option(["--token-file"], type=PATH, help="Run on this token's lease."),
+        option(["--detach"], is_flag=True, help="Return as soon as the run has begun."),
+        option(["--junit"], type=PATH, metavar="FILE", help="Write the cases for a CI system."),
+    ]
 
 
 class _SuiteGroup(click.Group):
@@ -37,18 +54,13 @@ class _SuiteGroup(click.Group):
         form = wiring.suite_form(cmd_name)
 
         @command(cmd_name, help=form.summary)
-        @click.option("--output", type=PATH, metavar="DIR", help="A new folder for the bundle.")
-        @click.option("--slots", multiple=True, help="Default: those you hold, else free ones.")
-        @click.option("--token-file", type=PATH, help="Run on this token's lease.")
-        @click.option("--detach", is_flag=True, help="Return as soon as the run has begun.")
-        @click.option("--junit", type=PATH, metavar="FILE", help="Write the cases for a CI system.")
         def run_suite(cli: Invocation, **given: Any) -> int:
             options = {field.name: given.pop(f"suite_{field.name}") for field in form.fields}
-            return _run(cli, cmd_name, options, **given)
+            is_from_here = bool(cli.host) and wiring.freezes_here(cmd_name, options)
+            return _run(cli, cmd_name, options, sends=is_from_here, fetches=is_from_here, **given)
 
-        if "fresh" not in (field.name for field in form.fields):  # A plugin's own comes first.
-            about = "First reset each slot to its baseline."
-            run_suite.params.insert(0, click.Option(["--fresh"], is_flag=True, help=about))
+        own = {field.name for field in form.fields}  # A plugin's own comes first.
+        run_suite.params[:0] = [it for it in _run_options() if it.name not in own & _LATER_OPTIONS]
         run_suite.params[:0] = map(_parameter, form.fields)
         return run_suite
 
@@ -79,6 +91,22 @@ def _parameter(field: OptionField) -> click.Parameter:
     )
 
 
+@command("rerun")
+@click.argument("run_id", metavar="RUN")
+@click.option("--failed", is_flag=True, help="Only the cases that did not pass.")
+@click.option("--refreeze", is_flag=True, help="Freeze the project again, as it is now.")
+def rerun(cli: Invocation, run_id: str, failed: bool, refreeze: bool, **given: Any) -> int:
+    """Run a run again, on the same frozen code unless with --refreeze."""
+    again = cli.call(wiring.plan_rerun.request(run=run_id, failed=failed, refreeze=refreeze))
+    given |= {"name": given["name"] or again.name, "fresh": given["fresh"] or again.fresh}
+    sends = wiring.refreezes_here(again, bool(cli.host))
+    fetches = bool(cli.host and again.frozen_on)
+    return _run(cli, again.suite, again.options, sends=sends, fetches=fetches, **given)
+
+
+rerun.params[3:3] = _run_options()
+
+
 def _run(
     cli: Invocation,
     suite: str,
@@ -87,13 +115,23 @@ def _run(
     slots: tuple[str, ...],
     detach: bool,
     junit: Path | None,
+    sends: bool,
+    fetches: bool,
     **where: Any,
 ) -> int:
+    """`sends`: the project is here, and the lab on --host. `fetches`: its bundle comes home."""
+    home: Path | None = where.pop("output") if fetches else None
+    if home and (detach or os.path.lexists(home)):
+        raise BadInput(f"{home}: --output takes a new folder here, which --detach cannot fill")
     if junit and detach:
         raise BadInput("--junit needs the run's end, which --detach does not wait for")
     if junit and not junit.parent.is_dir():
         raise BadInput(f"{junit}: its folder does not exist")
     slots = tuple(slot for word in slots for slot in word.split(","))
+    if sends:
+        options = cli.with_host(
+            lambda origin: wiring.send_ahead(origin, suite, options, cli.report)
+        )
     result = cli.call(wiring.start_run.request(suite=suite, options=options, slots=slots, **where))
     if detach:
         cli.show(result, f"run {result.run} has begun; its bundle will be {result.bundle}")
@@ -108,8 +146,21 @@ def _run(
 
         verification = cli.call(wiring.verify.request(bundle=Path(result.bundle)))
         replace(junit, junit_xml(verification), PUBLIC)
-    _show_result(cli, result)
+    _show_result(cli, _brought_home(cli, result, home) if fetches else result)
     return EXIT_CODES[result.verdict or "evidence_incomplete"]
+
+
+def _brought_home(cli: Invocation, result: RunResult, home: Path | None) -> RunResult:
+    """The verdict stands even if the copy fails."""
+    from console.runs.jobs.sending import bring_home
+
+    try:
+        path = cli.with_host(lambda origin: bring_home(origin, result.bundle, home, cli.report))
+    except (LabError, OSError) as error:
+        again = f"`labdeck --host {cli.host} fetch {result.run}` tries again"
+        cli.lab.progress(f"the bundle is still on {cli.host}: {as_lab_error(error)}; {again}")
+        return result
+    return msgspec.structs.replace(result, bundle=path)
 
 
 def _show_result(cli: Invocation, result: RunResult) -> None:
@@ -127,11 +178,12 @@ def runs(cli: Invocation, limit: int, offset: int) -> None:
         (
             *(it.id, it.suite, it.owner, it.verdict or it.state, format_moment(it.started_ns)),
             format_duration(((it.finished_ns or time.time_ns()) - it.started_ns) / 1e9),
+            it.name or None,
             it.bundle,
         )
         for it in page.runs
     ]
-    header = ["RUN", "SUITE", "OWNER", "STATE", "STARTED", "TOOK", "BUNDLE"]
+    header = ["RUN", "SUITE", "OWNER", "STATE", "STARTED", "TOOK", "NAME", "BUNDLE"]
     cli.show(page, table(header, rows) if rows else "no runs yet")
 
 

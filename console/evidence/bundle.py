@@ -48,6 +48,7 @@ class Header(Record):
     options: dict[str, Any]
     environment: dict[str, str]
     """Versions of labdeck, Python, the system and each server."""
+    name: str = ""
 
 
 class LeaseUse(Record):

@@ -63,10 +63,11 @@ async def fetch_bundle(
     bundle: Path,
     output: Path,
     on_progress: Callable[[Progress], None] | None = None,
+    name: str | None = None,
 ) -> Fetched:
-    """Copy the host's folder `bundle` into `output`, under its own name."""
+    """Copy the host's folder `bundle` into `output`, under `name` or else its own."""
     listing = await origin.call(list_for_copying.request(bundle=bundle))
-    target = inside(output.absolute(), os.fsdecode(listing.folder).rpartition("/")[2])
+    target = inside(output.absolute(), name or os.fsdecode(listing.folder).rpartition("/")[2])
     if target.exists():
         raise BadInput(f"{target} exists already; give another folder to copy into")
     total = sum(file.size for file in listing.files)

@@ -38,19 +38,28 @@ class SuiteForm(Record):
     """Why a plugin's suite cannot be run."""
 
 
+def is_private(option: str) -> bool:
+    """Such an option is set by the suite, and is in no form and no bundle."""
+    return option.startswith("_")
+
+
 def form_of(name: str, suite: "type[Suite[Any]]") -> SuiteForm:
     described = inspect.type_info(suite.options_type)
     assert isinstance(described, inspect.StructType)
-    return SuiteForm(name, suite.summary, tuple(filter(None, map(_field, described.fields))))
+    return SuiteForm(
+        name,
+        suite.summary,
+        tuple(_field(it) for it in described.fields if not is_private(it.encode_name)),
+    )
 
 
 def checked_options(name: str, suite: "type[Suite[Any]]", typed: dict[str, Any]) -> dict[str, Any]:
     """JSON values with absolute paths, from values that may still be as a person typed them."""
     fields = {field.name: field for field in form_of(name, suite).fields}
-    if unknown := typed.keys() - fields.keys():
+    if unknown := {it for it in typed if it not in fields and not is_private(it)}:
         raise BadInput(f"the {name} suite has no option {min(unknown)}")
     given = {
-        key: _value(fields[key], value)
+        key: value if is_private(key) else _value(fields[key], value)
         for key, value in typed.items()
         if value not in (None, "", (), [])
     }
@@ -84,7 +93,7 @@ def _one_value(field: OptionField, typed: Any) -> Any:
     return typed
 
 
-def _field(field: inspect.Field) -> OptionField | None:
+def _field(field: inspect.Field) -> OptionField:
     kind, many = field.type, False
     notes: dict[str, Any] = {}
     while True:
@@ -97,8 +106,6 @@ def _field(field: inspect.Field) -> OptionField | None:
             kind, many = kind.item_type, True
         else:
             break
-    if notes.get("hidden"):
-        return None
     kinds: dict[type, Kind] = {
         inspect.BoolType: "flag",
         inspect.IntType: "integer",

@@ -27,3 +27,5 @@ class Plan(Record):
     candidate: Path | None = None
     engine: Engine | None = None
     """Refuse to start on any other kind of server."""
+    name: str = ""
+    """For a run that was given none."""

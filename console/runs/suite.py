@@ -26,6 +26,8 @@ class Suite(ABC, Generic[Options]):
 
     summary: ClassVar[str]
     options_type: ClassVar[type[msgspec.Struct]]
+    travels: ClassVar[bool] = False
+    """With `--host` and no `candidate` option given, its paths are here, and so is its freeze."""
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -36,6 +38,16 @@ class Suite(ABC, Generic[Options]):
         It runs in the caller's process and folder, on an instance of its own.
         """
         return self.options
+
+    async def freeze_into(self, lab: Lab, folder: Path) -> Options:
+        """For a suite that `travels`: like `prepare`, on a machine that is not the lab's host."""
+        raise NotImplementedError
+
+    def only_cases(self, names: Sequence[str]) -> Options:
+        """The options that run just these of its cases, for `rerun --failed`."""
+        if "cases" not in self.options.__struct_fields__:
+            return self.options
+        return msgspec.structs.replace(self.options, cases=tuple(names))
 
     @abstractmethod
     async def plan(self, lab: Lab) -> Plan:

@@ -37,6 +37,19 @@ class Order(Record):
     token_file: Path | None = None
     fresh: bool = False
     """Reset the slots to their baselines first."""
+    name: str = ""
+
+
+class Rerun(Record):
+    """How to start an earlier run again."""
+
+    of: str
+    suite: str
+    options: dict[str, Any]
+    name: str
+    fresh: bool
+    frozen_on: str | None
+    """The machine that has its project, if that is not the lab's host."""
 
 
 class RunSummary(Record):

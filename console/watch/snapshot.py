@@ -148,6 +148,7 @@ class RunStatus(Record):
     tables: tuple[LiveTable, ...] = ()
     batch: bool = False
     """A batch tool made it."""
+    name: str = ""
 
 
 class Waiter(Record):

@@ -103,7 +103,7 @@ def _open_connection(
 
 
 class Files:
-    """The host's files, read by SFTP."""
+    """The host's files, by SFTP."""
 
     def __init__(self, client: asyncssh.SFTPClient) -> None:
         self._client = client
@@ -115,6 +115,13 @@ class Files:
             for offset in range(0, size, _READ_BYTES):
                 yield await file.read(min(_READ_BYTES, size - offset), offset)
             await file.close()
+
+    @asynccontextmanager
+    async def writing(self, path: bytes) -> AsyncIterator[Callable[[bytes], Awaitable[object]]]:
+        """A function that adds to the file. Raises ProbeError."""
+        with translated():
+            async with self._client.open(path, "wb", encoding=None) as file:
+                yield file.write
 
 
 class Command:

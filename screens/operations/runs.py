@@ -2,6 +2,7 @@
 
 import shlex
 from pathlib import Path
+from typing import Any
 
 from console import wiring
 from console.base.errors import BadInput, Refused
@@ -15,7 +16,7 @@ from screens.shell.operator import Operator
 from screens.views.runs.detail import LogView
 
 # Not names that a suite's own option can have.
-_SLOTS, _OUTPUT, _FRESH = "run slots", "run output", "run fresh"
+_SLOTS, _OUTPUT, _FRESH, _NAME = "run slots", "run output", "run fresh", "run name"
 _DEFAULT = "(default)"
 
 
@@ -26,7 +27,7 @@ async def freeze(op: Operator) -> None:
             "repo",
             "Project",
             str(known),
-            "A Maven or sbt project.",
+            "Any folder. A Maven, Gradle or sbt project is built too.",
             required=True,
             remember=True,
             path="lab",
@@ -66,6 +67,7 @@ async def run(op: Operator) -> None:
             _field(option, offers)
             for option in sorted(suite.fields, key=lambda it: not it.required)
         ),
+        Field(_NAME, "Name", help="What lists of runs call it."),
         Field(_SLOTS, "Slots", help="Like: a b. Empty: those that you hold, else free ones."),
         Field(
             _OUTPUT,
@@ -79,18 +81,36 @@ async def run(op: Operator) -> None:
         await _offer_flows(op, fields)
     form = Form(f"Run the {suite.name} suite", f"run {suite.name}", suite.summary, fields)
     answers = await op.ask(form)
-    request = wiring.start_run.request(
-        suite=suite.name,
-        options={
-            it.name: answers[it.name] == YES if it.kind == "flag" else answers[it.name]
-            for it in suite.fields
-            if answers[it.name] != _DEFAULT
-        },
+    options = {
+        it.name: answers[it.name] == YES if it.kind == "flag" else answers[it.name]
+        for it in suite.fields
+        if answers[it.name] != _DEFAULT
+    }
+    # What was only offered gives way to what was typed.
+    for typed, offered in (("command", "jobs"), ("candidate", "repo")):
+        if options.get(typed) and offered in offers and options.get(offered) == offers[offered]:
+            del options[offered]
+    await start(
+        op,
+        suite.name,
+        options,
+        op.origin.is_remote and wiring.freezes_here(suite.name, options),
         output=Path(answers[_OUTPUT]) if answers[_OUTPUT] else None,
         slots=tuple(answers[_SLOTS].replace(",", " ").split()),
         fresh=answers[_FRESH] == YES,
+        name=answers[_NAME],
     )
-    started = await op.perform(f"Starting the {suite.name} suite", request)
+
+
+async def start(
+    op: Operator, suite: str, options: dict[str, Any], sends: bool, **more: Any
+) -> None:
+    """`sends`: the project is on this machine, and the lab is not."""
+    if sends:
+        with op.activity(f"Sending the project to {op.origin.name}") as report:
+            options = await wiring.send_ahead(op.origin, suite, options, report)
+    request = wiring.start_run.request(suite=suite, options=options, **more)
+    started = await op.perform(f"Starting the {suite} suite", request)
     op.tell(f"Run {started.run} has started. It goes on if you quit.")
 
 
@@ -120,13 +140,19 @@ async def _candidates(op: Operator) -> list[CandidateRow]:
 
 
 async def _offers(op: Operator, suite: SuiteForm) -> dict[str, str]:
-    """A suite whose candidate is optional brings its own, so it is offered none unasked."""
-    needed = any(option.name == "candidate" and option.required for option in suite.fields)
+    """A suite that brings its own candidate is offered none unasked."""
+    options = {option.name: option for option in suite.fields}
     offers = {"candidate": op.subject.candidate} if op.subject.candidate else {}
-    if needed and (rows := await _candidates(op)):
-        offers.setdefault("candidate", str(rows[0].path))
-        if rows[0].jobs and offers["candidate"] == str(rows[0].path):
+    needed = "candidate" in options and options["candidate"].required
+    if (needed or "jobs" in options) and (rows := await _candidates(op)):
+        # One that a run froze is out of date after the next edit, so the project is offered.
+        newest = max(rows, key=lambda row: row.created_ns)
+        if needed or (rows[0].jobs and not (rows[0].automatic or newest.automatic)):
+            offers.setdefault("candidate", str(rows[0].path))
+        if rows[0].jobs and offers.get("candidate") == str(rows[0].path):
             offers["jobs"] = str(rows[0].jobs)
+    if "repo" in options and "candidate" not in offers:
+        offers["repo"] = str(Path.cwd())
     return offers
 
 
@@ -143,8 +169,10 @@ def _field(option: OptionField, offers: dict[str, str]) -> Field:
         option.description,
         required=option.required,
         # A second run under the same correlation id would execute nothing.
-        remember=option.name not in (*offers, "correlation"),
-        path="lab" if option.kind == "path" and not option.many else "",
+        remember=option.name == "repo" or option.name not in (*offers, "correlation"),
+        path=("here" if option.name == "repo" else "lab")
+        if option.kind == "path" and not option.many
+        else "",
     )
     if option.many:
         among = f" Any of: {', '.join(option.choices)}." if option.choices else ""

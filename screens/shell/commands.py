@@ -123,6 +123,8 @@ GROUPS: dict[str, tuple[Command, ...]] = {
                 Runs("leases"), "write"),
         Command("freeze", "f", "freeze", "Freeze a project as a candidate", Runs("runs"), "write"),
         Command("run", "r", "run", "Start a suite", Runs("runs"), "write"),
+        Command("rerun", "A", "rerun", "Run a run again, with your edits or as it was",
+                Runs("rerunning"), "write"),
         Command("verify", "v", "verify", "Recheck a bundle", Runs("bundles"), "lab"),
         Command("archive", "z", "archive", "Write a bundle's published form",
                 Runs("bundles"), "write"),

@@ -27,6 +27,7 @@ AREAS = {
     "freeze": "console.lab.candidates.freeze",
     "candidates": "console.lab.candidates.listing",
     "paths": "console.lab.paths",
+    "uploads": "console.lab.candidates.receiving",
     "history": "console.lab.history",
     "shell": "console.lab.shell",
     "trusting": "console.lab.trusting",

@@ -53,11 +53,12 @@ async def freeze_for_run(
 ) -> candidate.Candidate:
     """An automatic candidate, in the lab unless under `parent`. An equal one is used again."""
     project = _project(lab, repo, whole=True)
+    logs = cache_folder() / "builds" if parent else automatic_folder(lab)
     parent = (parent or automatic_folder(lab)).resolve()
     candidate.check_runnable_folder(parent)
     source = await _read_source(project)
     parent.mkdir(parents=True, exist_ok=True)
-    log = parent / f"{project.repo.name}-build" / "build.log"
+    log = logs / f"{project.repo.name}-build" / "build.log"
     classpath = await _built(lab, project, log) if needs_classpath else []
     with draft_folder(parent) as draft:
         recorded = await _fill(lab, project, source, classpath, draft, parent)
@@ -144,6 +145,7 @@ async def _read_source(project: Project) -> _Source:
 
 
 async def _built(lab: Lab, project: Project, log: Path) -> list[Path]:
+    log.parent.parent.mkdir(parents=True, exist_ok=True)
     if classpath := await build(lab, project, log):
         return classpath
     raise LabError(f"the build of {project.repo} made no classes and has no dependencies")

@@ -22,6 +22,8 @@ Reason = Literal[
     "not a regular file",
 ]
 
+BROUGHT_HOME = "labdeck-runs"
+"""The folder for the bundles of a project's runs on other hosts."""
 VERSION_CONTROL = frozenset({".git", ".hg", ".svn", ".jj"})
 _HEAD_BYTES = 32 << 10
 _ENVIRONMENTS = frozenset({"node_modules", ".tox", ".nox", ".pixi", ".direnv", "__pypackages__"})
@@ -80,7 +82,8 @@ def folder_kind(folder: Path, beside: Collection[str]) -> Reason | None:
 def _is_evidence(name: str, inside: set[str]) -> bool:
     """A bundle, an archive, a candidate, or the log of a candidate's build."""
     return (
-        (HEADER_NAME in inside and not inside.isdisjoint(("manifest.json", "candidate")))
+        name == BROUGHT_HOME
+        or (HEADER_NAME in inside and not inside.isdisjoint(("manifest.json", "candidate")))
         or any(it.startswith("archive-index") for it in inside)
         or {"candidate.json", "source.zip"} <= inside
         or (name.endswith("-build") and inside <= {"build.log"})

@@ -36,7 +36,7 @@ def select_files(project: Project, checkout: Checkout | None) -> Selection:
     if not walk.files:
         raise BadInput(f"{project.repo} has no file to freeze. {left_out_text(walk.left_out)}")
     files = {it: walk.files[it] for it in sorted(walk.files, key=lambda it: it.split("/"))}
-    git = checkout and GitState(checkout.commit, checkout.changed or walk.has_untracked)
+    git = GitState(checkout.commit, checkout.changed or walk.has_untracked) if checkout else None
     left_out = sorted(walk.left_out.items(), key=lambda it: (it[0].count("/"), it[0]))
     return Selection(files, dict(left_out[:MAX_LISTED]), git)
 

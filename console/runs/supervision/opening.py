@@ -12,12 +12,14 @@ from console import VERSION
 from console.base.documents import read_json
 from console.base.errors import BadInput
 from console.base.files import is_sibling, private_folder
+from console.base.redaction import SECRETS
 from console.batch.bundles import HEADER_NAME
 from console.evidence.bundle import Header, LeaseUse
 from console.lab import history
 from console.lab.context import Lab
 from console.lab.leases.store import Lease
 from console.lab.slots.idle import PairCheck
+from console.runs.options import is_private
 from console.runs.plan import Plan
 from console.runs.records import CaseOutcome, RunRecord
 from console.runs.run import Run
@@ -50,6 +52,7 @@ def open_run(
         now_ns,
         slots=slots,
         cases=lines,
+        name=SECRETS.text(order.name or plan.name),
     )
     uses = {
         lease.slot: LeaseUse(
@@ -99,9 +102,11 @@ def _is_anothers(folder: Path, run: str) -> bool:
 
 
 def _publish_header(run: Run, checks: Sequence[PairCheck]) -> None:
-    status, options = run.record.status, run.record.options
-    environment = _environment(checks)
-    header = Header(1, run.id, status.suite, status.owner, status.started_ns, options, environment)
+    status, environment = run.record.status, _environment(checks)
+    options = {name: it for name, it in run.record.options.items() if not is_private(name)}
+    header = Header(
+        1, run.id, status.suite, status.owner, status.started_ns, options, environment, status.name
+    )
     run.publish(HEADER_NAME, header)
 
 

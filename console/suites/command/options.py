@@ -1,6 +1,8 @@
 """The command suite's options, and the jobs that they ask for."""
 
 import re
+import shlex
+import textwrap
 from pathlib import Path
 from typing import Annotated
 
@@ -28,8 +30,8 @@ class CommandOptions(msgspec.Struct, frozen=True, omit_defaults=True):
         Annotated[float, Meta(gt=0)] | None,
         Meta(description="For a job with none. Default: the pool's.", extra={"duration": True}),
     ] = None
-    jobs_as_run: Annotated[Path | None, Meta(extra={"hidden": True})] = None
-    """An earlier run's private copy of `jobs`, which a rerun reads in its place."""
+    as_read: tuple[Job, ...] = msgspec.field(default=(), name="_jobs")
+    """The jobs file when it was frozen. It holds `env` values, so it stays out of the bundle."""
 
     def asked_jobs(self) -> dict[str, Job]:
         if bool(self.command) == bool(self.jobs):
@@ -37,9 +39,18 @@ class CommandOptions(msgspec.Struct, frozen=True, omit_defaults=True):
                 "give either a command after --, as in `labdeck run command -- pytest`, or --jobs"
             )
         if self.jobs:
-            return chosen_jobs(read_jobs(self.jobs_as_run or self.jobs), self.cases)
+            jobs = {job.case_id: job for job in self.as_read} or read_jobs(self.jobs)
+            return chosen_jobs(jobs, self.cases)
         name = _case_id(self.command[0])
         return chosen_jobs({name: Job(self.command, cwd=SOURCE, case_id=name)}, self.cases)
+
+    def run_name(self, project: str) -> str:
+        what = (
+            self.jobs.name
+            if self.jobs
+            else shlex.join((Path(self.command[0]).name, *self.command[1:]))
+        )
+        return textwrap.shorten(f"{project}: {what}" if project else what, 80, placeholder=" …")
 
     def where(self, job: Job) -> str:
         """How a message about the job starts."""

@@ -1,7 +1,7 @@
 """Runs a command or `jobs.json` across slots, and writes what the batch job runner writes."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,18 +31,28 @@ NOT_RUN, CLEANUP_UNCONFIRMED = 125, 126
 class CommandSuite(Suite[CommandOptions]):
     summary = "Freeze a project, and run a command or a jobs file on the frozen copy."
     options_type = CommandOptions
+    travels = True
 
     async def prepare(self, lab: Lab) -> CommandOptions:
+        return await self.freeze_into(lab, None)
+
+    async def freeze_into(self, lab: Lab, folder: Path | None) -> CommandOptions:
         options = self.options
         jobs = options.asked_jobs()
         repeated(jobs, options.repeat)
+        options = replace(options, as_read=tuple(jobs.values()) if options.jobs else ())
         if options.candidate and options.repo:
             raise BadInput("--candidate is frozen already, so it takes no --repo")
         if options.candidate:
             return options
         programs = {options.where(job): job for job in jobs.values()}
-        frozen = await freeze_for(lab, options.repo or Path.cwd(), programs)
+        frozen = await freeze_for(lab, options.repo or Path.cwd(), programs, folder)
         return replace(options, candidate=frozen.path, repo=None)
+
+    def only_cases(self, names: Sequence[str]) -> CommandOptions:
+        jobs = repeated(self.options.asked_jobs(), self.options.repeat)
+        wanted = dict.fromkeys(jobs[name].case_id for name in names if name in jobs)
+        return replace(self.options, cases=tuple(wanted) if self.options.jobs else ())
 
     async def plan(self, lab: Lab) -> Plan:
         options = self.options
@@ -50,12 +60,14 @@ class CommandSuite(Suite[CommandOptions]):
         jobs = options.asked_jobs()
         self._jobs = repeated(jobs, options.repeat)
         programs = {options.where(job): job for job in jobs.values()}
-        self._launcher = await Launcher.prepare(lab, load_candidate(options.candidate), programs)
+        candidate = load_candidate(options.candidate)
+        self._launcher = await Launcher.prepare(lab, candidate, programs)
         cases = tuple(
             PlannedCase(name, "{name}-{slot}", observe=job.observe)
             for name, job in self._jobs.items()
         )
-        return Plan(cases, max_slots=len(cases), candidate=options.candidate)
+        name = options.run_name(Path(candidate.recorded.repo or "").name)
+        return Plan(cases, max_slots=len(cases), candidate=options.candidate, name=name)
 
     async def begin(self, run: Run) -> None:
         cases = run.record.cases
