@@ -32,6 +32,13 @@ class Cleanup(Record):
     servers: dict[Role, Literal["idle", "down"]]
 
 
+class Loan(Record):
+    """A run has changed the slot, and will put it back."""
+
+    run: str
+    by: ProcessId
+
+
 class LeaseNote(Record):
     """What the batch tools' format has no room for. It stays after the lease ends."""
 
@@ -49,6 +56,7 @@ class LeaseNote(Record):
     released: bool = False
     quarantine: str | None = None
     ended: Cleanup | None = None
+    loan: Loan | None = None
 
 
 class Lease(Record):
@@ -71,6 +79,8 @@ class Lease(Record):
         """Why the slot is quarantined."""
         if not self.note.ours and runners.left_quarantined(self.file, self.slot):
             return "a batch job's processes were not confirmed gone"
+        if (loan := self.note.loan) and not (self.note.quarantine or is_alive(loan.by)):
+            return f"run {loan.run} died with it changed; `labdeck stop {loan.run}` puts it back"
         return self.note.quarantine
 
     def job_runner(self) -> int | None:
@@ -200,6 +210,13 @@ def mark_released(pool: Pool, lease: Lease) -> None:
 def quarantine(pool: Pool, lease: Lease, reason: str) -> None:
     with _changing(pool, lease) as current:
         _saved(pool, current, replace(current.note, quarantine=reason))
+
+
+def lend(pool: Pool, lease: Lease, loan: Loan | None) -> None:
+    """Should the borrower die, the slot is quarantined until the loan is ended with None."""
+    with _changing(pool, lease) as current:
+        if current.note.loan != loan:
+            _saved(pool, current, replace(current.note, loan=loan))
 
 
 def hand_over(pool: Pool, lease: Lease, owner: str, reason: str) -> Lease:

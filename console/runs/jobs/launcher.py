@@ -136,6 +136,14 @@ class Launcher:
 
         return await asyncio.to_thread(gather)
 
+    async def source_for(self, case: CaseRun, *, as_frozen: bool) -> Path:
+        """The copy that this case's programs will share, for a suite that fills it itself."""
+        copy = self._copy_for(case)
+        if as_frozen:
+            await asyncio.to_thread(copy.renew)
+        self._users[case.outcome.slot] = case
+        return copy.folder
+
     def _copy_for(self, case: CaseRun) -> SourceCopy:
         run, slot = case.run, case.outcome.slot
         if slot not in self._copies:

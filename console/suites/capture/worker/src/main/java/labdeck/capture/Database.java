@@ -43,6 +43,10 @@ final class Database implements AutoCloseable {
         return this;
     }
 
+    boolean isClosed() throws SQLException {
+        return connection.isClosed();
+    }
+
     String uuid() throws SQLException {
         return value("SELECT @@server_uuid");
     }

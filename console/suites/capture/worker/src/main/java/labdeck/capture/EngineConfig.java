@@ -24,7 +24,8 @@ final class EngineConfig {
         // A pool's servers use their ports as ids.
         config.put("database.server.id", String.valueOf(ABOVE_ANY_PORT + (settings.capture().hashCode() >>> 2)));
         config.put("database.include.list", settings.schema());
-        config.put("snapshot.mode", "no_data");
+        // On a source in use, rows change before the first offset is taken.
+        config.put("snapshot.mode", settings.mode() == Settings.Mode.SERVE ? "initial" : "no_data");
         config.put("decimal.handling.mode", "string");
         config.put("tombstones.on.delete", "false");
         config.put("heartbeat.interval.ms", String.valueOf(settings.heartbeatMillis()));

@@ -71,6 +71,10 @@ public final class OffsetTable implements OffsetBackingStore {
     @Override
     public Future<Void> set(Map<ByteBuffer, ByteBuffer> offsets, Callback<Void> callback) {
         try {
+            // The engine only logs a failed flush and goes on, so no offset would ever be stored again.
+            if (state.isClosed()) {
+                state = Database.connect(Server.STATE).use(schema);
+            }
             for (Map.Entry<ByteBuffer, ByteBuffer> entry : offsets.entrySet()) {
                 state.execute("REPLACE INTO offsets VALUES (?, ?)", text(entry.getKey()), text(entry.getValue()));
             }

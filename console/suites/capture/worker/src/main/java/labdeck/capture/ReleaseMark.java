@@ -7,6 +7,7 @@ import java.util.Collection;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.Callable;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 
@@ -35,14 +36,26 @@ record ReleaseMark(Events events, Database state) {
 
     /** Refuses while an earlier attempt's mark stands and the source is not seen idle. */
     void requireReleased(Database source) throws Exception {
+        require(PATIENCE, () -> obstaclesOn(source));
+    }
+
+    /** A source in use is never idle, so this waits only for the dump, which lasts two heartbeats. */
+    void requireNoDump(Database source, Duration keepalive) throws Exception {
+        require(PATIENCE.plus(keepalive.multipliedBy(2)), () -> source.rows("SHOW PROCESSLIST").stream()
+                .filter(session -> session.get("Command").startsWith("Binlog Dump"))
+                .map(ReleaseMark::named)
+                .toList());
+    }
+
+    private void require(Duration patience, Callable<List<String>> look) throws Exception {
         List<Map<String, String>> marks = state.rows("SELECT attempt, ended_here FROM server_unknown");
         if (marks.isEmpty()) {
             return;
         }
         List<String> obstacles = new ArrayList<>();
-        boolean idle = Deadline.in(PATIENCE).await(() -> {
+        boolean idle = Deadline.in(patience).await(() -> {
             obstacles.clear();
-            obstacles.addAll(obstaclesOn(source));
+            obstacles.addAll(look.call());
             Thread.sleep(obstacles.isEmpty() ? 0 : TRANSACTION_CACHE_MILLIS);
             return obstacles.isEmpty();
         });
@@ -71,9 +84,13 @@ record ReleaseMark(Events events, Database state) {
         for (Map<String, String> session : source.rows("SHOW PROCESSLIST")) {
             String id = session.get("Id");
             if (!onlookers.contains(id) && !SERVER_USERS.contains(session.get("User"))) {
-                obstacles.add("session " + id + " (" + session.get("Command") + ")");
+                obstacles.add(named(session));
             }
         }
         return obstacles;
+    }
+
+    private static String named(Map<String, String> session) {
+        return "session " + session.get("Id") + " (" + session.get("Command") + ")";
     }
 }

@@ -16,12 +16,12 @@ record Settings(
         boolean witness,
         boolean holdClose) {
 
-    enum Mode { INIT, SHARED, SDK }
+    enum Mode { INIT, SHARED, SDK, SERVE, LOAD, GAP }
 
     static Settings of(String[] arguments) {
         if (arguments.length != 5) {
             throw new IllegalArgumentException(
-                    "usage: init|observe|observe-sdk SCHEMA CAPTURE HEARTBEAT_MS FOLDER");
+                    "usage: init|observe|observe-sdk|serve|load|gap SCHEMA CAPTURE HEARTBEAT_MS FOLDER");
         }
         // Whoever holds the slot's lease sets this. Without it, the servers may be somebody else's.
         required("CDC_LAB_EXCLUSIVE_LEASE");
@@ -55,6 +55,9 @@ record Settings(
             case "init" -> Mode.INIT;
             case "observe" -> Mode.SHARED;
             case "observe-sdk" -> Mode.SDK;
+            case "serve" -> Mode.SERVE;
+            case "load" -> Mode.LOAD;
+            case "gap" -> Mode.GAP;
             default -> throw new IllegalArgumentException("no such mode: " + text);
         };
     }

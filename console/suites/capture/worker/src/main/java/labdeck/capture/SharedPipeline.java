@@ -39,7 +39,11 @@ final class SharedPipeline implements Pipeline {
         if (!"1".equals(owner.value("SELECT GET_LOCK(?, 0)", "pekko_capture_" + settings.capture()))) {
             throw new Refusal("another worker holds the owner lock of " + settings.capture());
         }
-        release.requireReleased(source);
+        if (settings.mode() == Settings.Mode.SERVE) {
+            prepareToServe();
+        } else {
+            release.requireReleased(source);
+        }
         OffsetTable.rows(owner).forEach(row -> gate.foundAtStart(StoredOffset.of(row)));
         reportGate();
         if (reported.phase() == AdmissionGate.Phase.PAUSED) {
@@ -116,6 +120,30 @@ final class SharedPipeline implements Pipeline {
         owner.close();
     }
 
+    private void prepareToServe() throws Exception {
+        release.requireNoDump(source, settings.keepalive());
+        if (Service.hasGap(source, owner)) {
+            throw new Refusal("the source has purged the binlog of the stored offset, so changes may be missing");
+        }
+        if (!hasCompleteOffset()) {
+            startOver();
+        }
+    }
+
+    private boolean hasCompleteOffset() throws SQLException {
+        return OffsetTable.rows(owner).stream().anyMatch(row -> StoredOffset.of(row).position().isComplete());
+    }
+
+    /** The snapshot will be taken anew, and cannot tell which rows have gone since an unfinished one. */
+    private void startOver() throws SQLException {
+        owner.transaction(() -> {
+            for (String table : List.of(
+                    "offsets", "schema_history", "change_log", "journal", "applied_groups", Fixture.TABLE)) {
+                owner.execute("DELETE FROM " + table);
+            }
+        });
+    }
+
     /** Applies what the log holds past the last checkpoint, and returns those changes. */
     private List<Change> applyLog() throws SQLException {
         if (gate.state().phase() != AdmissionGate.Phase.OPEN) {
@@ -132,6 +160,9 @@ final class SharedPipeline implements Pipeline {
         AdmissionGate.State state = gate.state();
         if (!state.equals(reported)) {
             events.emit("PRODUCTION_ADMISSION", "phase", state.phase(), "reason", state.reason());
+            if (settings.mode() == Settings.Mode.SERVE) {
+                System.out.println("gate " + state.phase() + ": " + state.reason());
+            }
         }
         reported = state;
     }

@@ -20,6 +20,10 @@ public final class Worker {
             System.exit(BAD_INPUT);
             return;
         }
+        if (settings.mode() == Settings.Mode.LOAD) {
+            Load.run(settings.schema());
+            return;
+        }
         // An engine that never closed still has threads, which must not keep the JVM alive.
         System.exit(exitCodeOf(settings, new Events(settings.folder())));
     }
@@ -31,6 +35,10 @@ public final class Worker {
             if (settings.mode() == Settings.Mode.INIT) {
                 Fixture.create(settings.schema(), source, state);
                 events.emit("INITIALIZED", "fixture", Fixture.DESCRIPTION);
+            } else if (settings.mode() == Settings.Mode.GAP) {
+                return Service.pausedAtGap(source, state.use(settings.schema())) ? 0 : FAILED;
+            } else if (settings.mode() == Settings.Mode.SERVE) {
+                Service.run(settings, events, source.use(settings.schema()), state.use(settings.schema()));
             } else {
                 observe(settings, events, source.use(settings.schema()), state.use(settings.schema()));
             }
