@@ -8,7 +8,7 @@ from typing import Any, Literal
 from console.base.documents import read_json
 from console.batch.bundles import RESOURCES_NAME, RESULT_NAME
 from console.suites.capture import saved
-from console.suites.capture.cases import Fault, Tls, without_round
+from console.suites.capture.cases import Fault, Outcome, Tls, without_round
 from console.suites.capture.ownership import Ownership, ownership_of
 from console.suites.capture.verifier import Evidence, Expectation, evidence_of, expectation_failures
 from probes.records import Record
@@ -31,6 +31,7 @@ class Result(Record):
     tls: Tls = "preferred"
     fault: Fault | None = None
     fault_ns: int | None = None
+    expected_outcome: Outcome | None = None
     error: str | None = None
     timed_out: bool = False
     predicted_idle_ns: int | None = None

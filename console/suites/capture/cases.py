@@ -21,6 +21,24 @@ _DELIVERY_SECONDS = 3
 _ROUND = "-round-"
 
 
+class Outcome(Record):
+    """How a case with a fault should end, in the names of findings."""
+
+    must_find: tuple[str, ...]
+    may_find: tuple[str, ...] = ()
+
+
+OUTCOMES: dict[Fault, Outcome] = {
+    "kill": Outcome(("worker_killed", "release_unknown"), ("quiet_source_changed",)),
+    "hold-close": Outcome(("release_unknown",)),
+    "blind": Outcome(("release_unknown", "ownership_unproven")),
+    # The worker may or may not need its lost connection again, and a restart begins a new binlog.
+    "restart": Outcome(
+        ("release_unknown",), ("worker_failed", "engine_failed", "quiet_source_changed")
+    ),
+}
+
+
 class Case(Record):
     name: str
     mode: Mode

@@ -48,7 +48,19 @@ def findings_of(attempt: Attempt) -> list[Finding]:
     ]
     if attempt.result.version:
         found += (*_of_ownership(attempt), *_of_the_witness(attempt), *_of_an_extra(attempt))
-    return found
+    return _beyond_the_expected(attempt, found)
+
+
+def _beyond_the_expected(attempt: Attempt, found: list[Finding]) -> list[Finding]:
+    """A fault's own findings are its point. The lack of one is what fails its case."""
+    expected, names = attempt.result.expected_outcome, {it.name for it in found}
+    if expected is None or names & {"fault_not_injected", "run_error", "worker_interrupted"}:
+        return found
+    others = [it for it in found if it.name not in (*expected.must_find, *expected.may_find)]
+    if lacking := [name for name in expected.must_find if name not in names]:
+        why = f"its fault, {attempt.result.fault}, should have led to {' and '.join(lacking)}"
+        others.append(_failure("outcome_differs", why))
+    return others
 
 
 def further_findings(attempt: Attempt) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ import msgspec
 from console.base.hashing import sha256_file
 from console.runs.case import CaseRun
 from console.suites.capture.attempt import Attempt, Result
-from console.suites.capture.cases import Case
+from console.suites.capture.cases import OUTCOMES, Case
 from console.suites.capture.driving.launcher import Launcher
 from console.suites.capture.driving.namespaces import namespace_of
 from console.suites.capture.measures import measures_of
@@ -32,6 +32,7 @@ def result_of(case: CaseRun, spec: Case, launcher: Launcher) -> dict[str, Any]:
         "quiet_seconds": launcher.quiet_seconds(spec),
         "tls": spec.tls,
         "fault": spec.fault,
+        "expected_outcome": spec.fault and msgspec.to_builtins(OUTCOMES[spec.fault]),
         "fault_ns": outcome.memo.get("fault_ns"),
         "source_sha256": candidate and candidate.recorded.source_sha256,
         "candidate_sha256": candidate and candidate.sha256,

@@ -1,18 +1,24 @@
 """The cases that the lab has not run, each with its real fault."""
 
+from msgspec.structs import replace
+
+from console.suites.capture.attempt import Attempt, case_folders, read_attempt
+from console.suites.capture.cases import OUTCOMES
+from console.suites.capture.findings import findings_of, verdict_of
 from console.suites.capture.saved import first, read_events
 from tests.support.capture import run_capture, saved
-from tests.support.labs import run_labdeck
 
 
-def judged(bundle):
-    """Each case's verdict and the names of its findings, as `verify` gives them offline."""
-    cases = run_labdeck("verify", bundle, "--json").json["cases"]
-    return {
-        it["name"]: (it["verdict"], {finding.split()[0] for finding in it.get("findings", ())})
-        for it in cases
-        if "-init" not in it["name"]
-    }
+def expecting(attempt, outcome):
+    result = replace(attempt.result, expected_outcome=outcome)
+    return Attempt(result, attempt.events, attempt.samples)
+
+
+def without_expectations(bundle):
+    """Each case's verdict and the names of its findings, had it stated no outcome."""
+    folders = (it for it in case_folders(bundle) if "-init" not in it.name)
+    found = {it.name: findings_of(expecting(read_attempt(it), None)) for it in folders}
+    return {name: (verdict_of(it), {each.name for each in it}) for name, it in found.items()}
 
 
 def test_tls_on_and_off_pass_on_the_servers_own_count_in_every_round(mysql_lab, tmp_path):
@@ -27,14 +33,18 @@ def test_tls_on_and_off_pass_on_the_servers_own_count_in_every_round(mysql_lab, 
     assert times == ["tls-off", "tls-off", "tls-on", "tls-on"]
 
 
-def test_a_killed_worker_fails_and_a_close_that_never_returns_is_unknown(mysql_lab, tmp_path):
+def test_a_killed_worker_and_a_close_that_never_returns_end_as_expected(mysql_lab, tmp_path):
     cases = ("worker-killed", "close-never-returns")
     done, bundle = run_capture(mysql_lab, tmp_path, "--cases", *cases)
-    assert done.returncode == 1
-    assert judged(bundle) == {
+    assert (done.returncode, done.json["findings"]) == (0, [])
+    assert without_expectations(bundle) == {
         "worker-killed": ("fail", {"worker_killed", "release_unknown", "quiet_source_changed"}),
         "close-never-returns": ("evidence_incomplete", {"release_unknown"}),
     }
+    held = read_attempt(bundle / "close-never-returns")
+    assert [it.name for it in findings_of(expecting(held, OUTCOMES["kill"]))] == ["outcome_differs"]
+    killed = read_attempt(bundle / "worker-killed")
+    assert verdict_of(findings_of(expecting(killed, OUTCOMES["hold-close"]))) == "fail"
     for name in cases:
         result = saved(bundle, name, "result.json")
         assert result["evidence"]["admission_candidate"]
@@ -49,8 +59,9 @@ def test_a_killed_worker_fails_and_a_close_that_never_returns_is_unknown(mysql_l
 def test_a_restart_and_a_blind_observer_leave_the_release_unknown(mysql_lab, tmp_path):
     pids = [mysql_lab.server_pid(slot) for slot in "ab"]
     cases = ("observer-without-process", "server-restarted")
-    _, bundle = run_capture(mysql_lab, tmp_path, "--cases", *cases)
-    blind, restarted = (judged(bundle)[name] for name in cases)
+    done, bundle = run_capture(mysql_lab, tmp_path, "--cases", *cases)
+    assert done.returncode == 0, done.json["findings"]
+    blind, restarted = (without_expectations(bundle)[name] for name in cases)
 
     assert blind == ("evidence_incomplete", {"release_unknown", "ownership_unproven"})
     assert saved(bundle, cases[0], "result.json")["evidence"]["local_release_confirmed"]
