@@ -77,6 +77,7 @@ def _sections(found: Difference) -> Iterator[str]:
     for title, changes, width in (
         ("Verdicts", found.verdicts, None),
         *([("Tests", found.tests, 60)] if found.tests else []),
+        *([("Heaps", found.heaps, None)] if found.heaps else []),
         ("Candidate", found.candidate, 12),
         ("Sources", found.sources, 12),
         ("Environment", found.environment, None),

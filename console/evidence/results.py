@@ -51,3 +51,5 @@ class Difference(Record):
     timings: tuple[Timing, ...]
     tests: tuple[Change, ...] = ()
     """Named `CASE: TEST`. Each side is the outcome, with a failure's message."""
+    heaps: tuple[Change, ...] = ()
+    """Named like `CASE: peak heap`."""

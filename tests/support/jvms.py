@@ -1,5 +1,6 @@
 """Real JVMs for tests and benchmarks, on the oldest supported JDK and the newest at hand."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -62,3 +63,16 @@ def patient(classes, *words, options=(), which="oldest"):
 def line_of(marker):
     lines = PATIENT.read_text().splitlines()
     return next(number for number, line in enumerate(lines, 1) if marker in line)
+
+
+def patient_project(lab, classes, **jobs):
+    """Arguments for `labdeck`. A job has `words` and `options` for Patient, or its `argv`."""
+    project = lab.folder / "patient"
+    project.mkdir()
+    shutil.copy(PATIENT, project)
+    for name, job in jobs.items():
+        options = ["-XX:-CreateCoredumpOnCrash", *job.pop("options", ())]
+        job.setdefault("argv", patient_command(classes, *job.pop("words", ()), options=options))
+        job["case_id"] = name
+    (project / "jobs.json").write_text(json.dumps(list(jobs.values())))
+    return ["run", "command", "--repo", project, "--jobs", project / "jobs.json"]

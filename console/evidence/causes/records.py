@@ -7,6 +7,8 @@ from probes.records import Record, Session
 
 CAUSE_NAME = "labdeck-cause.json"
 """In a case's folder."""
+LOG_NAMES = ("runner.log", "worker.log")
+"""Where a case's log is, if nothing names it."""
 
 
 class SourceLines(Record):

@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
 from console.base.text import format_bytes
 from console.watch.recording.events import fully_read
-from console.watch.snapshot import CaseStatus, Snapshot
+from console.watch.snapshot import CaseStatus, Diagnosis, Snapshot
 
 WIDTH, HEIGHT = 760, 150
 COLUMNS = 380
@@ -29,8 +29,11 @@ class Span(NamedTuple):
         return max(self.end_ns - self.start_ns, 1) / 1e9
 
     def x(self, moment_ns: int) -> float:
-        inside_ns = min(max(moment_ns, self.start_ns), self.end_ns) - self.start_ns
-        return round(WIDTH * inside_ns / 1e9 / self.seconds, 1)
+        return round(WIDTH * self.offset(moment_ns) / self.seconds, 1)
+
+    def offset(self, moment_ns: int) -> float:
+        """Seconds from its start."""
+        return (min(max(moment_ns, self.start_ns), self.end_ns) - self.start_ns) / 1e9
 
     def ticks(self) -> list[tuple[float, float]]:
         """Each tick's place and its seconds."""
@@ -75,6 +78,10 @@ class Tally:
         self.statements: dict[tuple[str, str], Statement] = {}
         self.more_statements = False
         self.gaps: Counter[str] = Counter()
+        self.diagnoses: dict[Hashable, Diagnosis] = {}
+        """Each episode, as it was last worded."""
+        self._heaps: dict[str, dict[int, int]] = defaultdict(dict)
+        self._gc: dict[str, dict[int, int]] = defaultdict(dict)
         self._columns: set[int] = set()
         self._rss: dict[str, dict[int, int]] = defaultdict(dict)
         self._sessions: dict[str, dict[int, int]] = defaultdict(dict)
@@ -87,6 +94,10 @@ class Tally:
             if worker.rss > 0:
                 rss[f"{worker.kind} on {worker.slot}" if worker.slot else worker.kind] += worker.rss
         _keep_peaks(self._rss, column, rss)
+        self._add_heaps(column, snapshot)
+        for it in snapshot.diagnoses:
+            if (it.key, it.since_ns) in self.diagnoses or len(self.diagnoses) < MAX_STATEMENTS:
+                self.diagnoses[it.key, it.since_ns] = it
         counts = Counter(session.server for session in snapshot.sessions)
         _keep_peaks(self._sessions, column, {name: counts[name] for name in fully_read(snapshot)})
         for session in snapshot.sessions:
@@ -95,6 +106,21 @@ class Tally:
         for gap in (f"{gap.source}: {gap.reason}" for gap in snapshot.unknown):
             if gap in self.gaps or len(self.gaps) < MAX_STATEMENTS:
                 self.gaps[gap] += 1
+
+    def _add_heaps(self, column: int, snapshot: Snapshot) -> None:
+        for worker in snapshot.workers:
+            if jvm := worker.jvm:
+                name = worker.case or worker.label
+                limit = format_bytes(min(jvm.heap_max, 1 << 60))
+                _keep_peaks(self._heaps, column, {f"{name} (limit {limit})": jvm.heap_used})
+                if jvm.gc_share is not None and 0 <= jvm.gc_share <= 1:
+                    _keep_peaks(self._gc, column, {name: round(100 * jvm.gc_share)})
+
+    def heap_plot(self) -> Plot | None:
+        return self._plot(self._heaps, format_bytes)
+
+    def gc_plot(self) -> Plot | None:
+        return self._plot(self._gc, "{:.0f}%".format)
 
     def _see(self, text: str, server: str, snapshot: Snapshot) -> None:
         if (text, server) not in self.statements and len(self.statements) >= MAX_STATEMENTS:

@@ -7,6 +7,7 @@ from pathlib import Path
 from console.evidence.contents import contents_of
 from console.evidence.fingerprints import differences_at_start
 from console.evidence.judges import Judges, Verification
+from console.evidence.report.heaps import heap_figures
 from console.evidence.results import Change, Difference, Side, Timing
 from console.evidence.run_facts import RunFacts, facts_of
 from console.evidence.verify import verify_bundle
@@ -30,6 +31,7 @@ def diff_bundles(before: Path, after: Path, judges: Judges) -> Difference:
             for name in seconds[0] | seconds[1]
         ),
         _changes(_tests(old), _tests(new)),
+        heaps=_changes(heap_figures(before), heap_figures(after)),
     )
 
 

@@ -14,12 +14,14 @@ from console.evidence.fingerprints import slot_stories
 from console.evidence.judges import Judges
 from console.evidence.report import charts
 from console.evidence.report.charts import Span, Tally
+from console.evidence.report.failures import failures_of
 from console.evidence.results import Reported
 from console.evidence.run_facts import RunFacts, facts_of
 from console.evidence.verify import verify_bundle
 from console.watch.recording.opening import NOTHING_TO_REPLAY, open_tape, tape_files
 
 MAX_ROWS = 1000
+MAX_FAILED_TESTS = 20
 _SIGNATURE = b'<meta name="generator" content="labdeck report">'
 
 
@@ -37,14 +39,18 @@ def write_report(bundle: Path, output: Path | None, judges: Judges) -> Reported:
     contents = contents_of(folder)
     facts = facts_of(contents)
     tally, trouble = _tally_of(folder, facts)
+    statuses = {case.name: case for case in facts.cases}
     page = _render(
         name=printable(folder.name),
         verification=verification,
         verdicts={case.name: case.verdict for case in verification.cases},
-        statuses={case.name: case for case in facts.cases},
+        statuses=statuses,
         case_seconds=facts.seconds_by_case(),
         facts=facts,
         slot_stories=slot_stories(contents),
+        failures=list(failures_of(folder, verification.cases, statuses)),
+        diagnoses=list(tally.diagnoses.values()),
+        max_tests=MAX_FAILED_TESTS,
         tally=tally,
         trouble=trouble,
         bars=charts.timeline(facts.cases[:MAX_ROWS], tally.span),

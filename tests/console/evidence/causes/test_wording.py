@@ -1,0 +1,122 @@
+import zipfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from console.base.redaction import SECRETS
+from console.evidence.causes.logs import TAIL_BYTES, last_lines
+from console.evidence.causes.records import JvmThreads
+from console.evidence.causes.sources import FrozenSource
+from console.evidence.causes.threads import grouped, threads_as_lines
+from console.evidence.causes.wording import Clues, cause_of
+from console.evidence.verdict import Test as Result
+from probes.host.jvm.dumps import Frame, JavaThread
+from probes.records import LockWait, ServerReading
+from tests.support.screens import server, session
+
+NO_SOURCE = FrozenSource(None)
+DRIVER = Frame("com.mysql.cj.NativeSession.execSQL", "NativeSession.java", 7)
+TAKE = Frame("shop.Stock.take", "Stock.java", 2)
+
+
+def sentence(log="", code=1, **clues):
+    return cause_of(Clues("case", 0, code, lines=log.splitlines(), **clues), NO_SOURCE).sentence
+
+
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        ("", "Exited with code 1"),
+        (
+            "[INFO] x\n[ERROR] COMPILATION ERROR :\n[ERROR] A.java:[3,1] no symbol\n"
+            "[ERROR] [Help 1] http://example.invalid/MojoFailureException",
+            "Exited with code 1: its log says “A.java:[3,1] no symbol”",
+        ),
+        (
+            "java.lang.OutOfMemoryError: caught\n\tat a.B.c(B.java:1)\n"
+            'Exception in thread "main" a.b.LateException\n\tat a.B.d(B.java:9)',
+            "Exited with code 1: LateException at B.java:9",
+        ),
+        (
+            "12:00 WARN retrying: java.sql.SQLException: gone\nbye",
+            "Exited with code 1: its last exception was SQLException (gone)",
+        ),
+        (
+            "Exception: java.lang.OutOfMemoryError thrown from the UncaughtExceptionHandler "
+            'in thread "main"',
+            "Exited with code 1: OutOfMemoryError",
+        ),
+        (
+            "# A fatal error has been detected by the Java Runtime Environment:\n#\n"
+            "#  SIGSEGV (0xb) at pc=0x7f, pid=3, tid=4\n# Problematic frame:\n"
+            "# C  [libz.so+0x1]  inflate\n# /work/hs_err_pid3.log",
+            "Exited with code 1: the JVM crashed with SIGSEGV (0xb) in [libz.so+0x1] inflate; "
+            "see hs_err_pid3.log",
+        ),
+    ],
+)
+def test_what_a_log_says(log, expected):
+    assert sentence(log) == expected
+
+
+def test_failed_tests_come_before_whatever_the_build_tool_threw():
+    trace = "x\n\tat org.junit.Assert.fail(Assert.java:1)\n\tat shop.RaceTest.race(RaceTest.java:9)"
+    tests = [Result("race", "failed", 1, "expected 0\nbut 3", trace), Result("other", "failed")]
+    assert sentence("org.apache.maven.MojoFailureException: no", tests=tests) == (
+        "race failed at RaceTest.java:9 (expected 0), as did 1 other test"
+    )
+
+
+def test_where_the_system_hides_sockets_the_threads_in_a_driver_are_listed_with_why():
+    threads = [JavaThread(name, 1, "RUNNABLE", (DRIVER, TAKE)) for name in ("one", "two")]
+    jvm = JvmThreads(7, grouped(threads, {}, NO_SOURCE), not_joined="it is forbidden")
+    lines = [text for text, _ in threads_as_lines(jvm)]
+    assert lines[1:3] == [
+        "Inside a driver: one, two.",
+        "Their sessions are unknown, because it is forbidden.",
+    ]
+    sessions = (session(1), session(2, "UPDATE"), session(3, "ALTER", seconds=1))
+    waits = (LockWait(2, 1, "row lock"), LockWait(3, 2, "metadata lock"))
+    reading = ServerReading(server().identity, 1, sessions, (), (), {}, waits, {}, {})
+    assert sentence(killed="Timed out", jvms=[jvm], servers=[reading]) == (
+        "Timed out: a thread waits at Stock.java:2 for a row lock, held by session 1, "
+        "which has been idle for 3 s; 1 more waits too"
+    )
+
+
+def test_a_frame_finds_its_own_file_and_no_namesake(tmp_path):
+    with zipfile.ZipFile(tmp_path / "source.zip", "w") as archive:
+        archive.writestr("core/src/shop/Stock.java", "\ufeffone\r\n\ttwo\r\n")
+        archive.writestr("core/src/old/Stock.java", "wrong\nwrong\n")
+    source = FrozenSource(tmp_path / "source.zip")
+    frame, lines = source.first_own([Frame("vendor.Stock.go", "Stock.java", 1), DRIVER, TAKE])
+    assert (frame, lines.numbered()) == (TAKE, [(1, "one"), (2, "    two")])
+    assert source.lines_at(Frame("shop.Stock.take", "Stock.java", 3)) is None
+
+
+def test_no_part_of_a_secret_is_quoted_from_a_log(tmp_path):
+    SECRETS.add(secret := "correct-horse-battery-staple")
+    filler = "x" * (TAIL_BYTES - 50)
+    (tmp_path / "log").write_text(f"{secret}\n{filler}\n\x1b[31m{secret}\x1b[0m\n")
+    lines = last_lines(tmp_path / "log")
+    assert lines[-1] == "[REDACTED]"
+    assert not any("staple" in line for line in lines)
+
+
+_PIECES = [
+    *("Traceback (most recent call last):", '  File "a/b.py", line 3, in c', "Caused by: a.BError"),
+    *("# A fatal error has been detected", "# Problematic frame:", "#", "\tat a.B.c(B.java:1)"),
+    'Exception in thread "x" java.lang.OutOfMemoryError: Metaspace',
+]
+
+
+@given(
+    st.lists(st.sampled_from(_PIECES) | st.text(max_size=400)),
+    st.none() | st.integers(-70, 255),
+    st.sampled_from(["", "Timed out"]),
+)
+def test_any_log_gives_one_short_line(lines, code, killed):
+    said = cause_of(Clues("case", 0, code, killed, lines=lines), NO_SOURCE).sentence
+    assert 0 < len(said) < 800
+    assert len(said.splitlines()) == 1
