@@ -1,7 +1,9 @@
 """SHA-256 digests, of bytes, of files, and of files as they are copied."""
 
 import hashlib
+import os
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -23,3 +25,15 @@ def sha256_chunks(chunks: Iterable[bytes], copy: IO[bytes] | None = None) -> str
         if copy:
             copy.write(chunk)
     return digest.hexdigest()
+
+
+@cache
+def own_code_sha256(root: Path = Path(__file__).parents[2]) -> str:
+    """Of all that labdeck can run on a lab: the listing that `sha256sum` gives of its files."""
+    names: list[str] = []
+    for package in ("console", "probes"):
+        for folder, inner, files in os.walk(root / package):
+            inner[:] = [it for it in inner if it not in ("__pycache__", "target")]
+            names += (os.path.relpath(f"{folder}/{name}", root) for name in files)
+    lines = (f"{sha256_file(root / name)}  {name}\n" for name in sorted(names))
+    return sha256_chunks(map(os.fsencode, lines))

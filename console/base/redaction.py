@@ -90,7 +90,7 @@ class Redactor:
     def text(self, text: str) -> str:
         """Redact known secrets, and any password in an SQL clause or a URL."""
         data = text.encode(errors="backslashreplace")
-        if spans := self._spans(data):
+        if (spans := self._spans(data)) or not text.isascii():  # No record holds a lone surrogate.
             text = _blanked(data, spans).decode(errors="replace")
         lowered = text.lower()
         if "identified" in lowered or "password" in lowered or "://" in text:

@@ -14,15 +14,18 @@ HEADER_NAME = "run.json"
 """The first file of labdeck's own bundles, whatever their suite."""
 PLAN_NAME, JOB_INDEX_NAME, RESULT_NAME = "plan.json", "index.json", "result.json"
 BEFORE_NAME, RESOURCES_NAME = "before.json", "resources.json"
+RECEIPT_NAME, RELEASE_NAME = "receipt.json", "release.json"
+"""Of the test runner, which writes a `before.json` too."""
 ARCHIVE_INDEX_NAME = "archive-index.json"
 CLEANUP_NAME, SCAN_NAME = "final-cleanup.json", "credential-scan.json"
 MAX_INDEX_BYTES = 64 << 20
 
-BundleKind = Literal["labdeck", "published", "command", "capture"]
+BundleKind = Literal["labdeck", "published", "command", "tests", "capture"]
 _MARKS: dict[str, BundleKind] = {
     HEADER_NAME: "labdeck",
     **dict.fromkeys(("archive-index*.json", CLEANUP_NAME, f"*{SCAN_NAME}"), "published"),
     PLAN_NAME: "command",
+    RECEIPT_NAME: "tests",
     BEFORE_NAME: "capture",
 }
 
@@ -33,7 +36,7 @@ def bundle_mark(names: Collection[str]) -> tuple[BundleKind, str] | None:
     return next(found, None)
 
 
-def batch_suite_of(folder: Path) -> Literal["command", "capture"] | None:
+def batch_suite_of(folder: Path) -> Literal["command", "tests", "capture"] | None:
     """Published attempts are often partial, so one job's files are enough."""
     jobs = (it for it in folder.iterdir() if it.is_dir() and not is_sibling(it))
     if (
@@ -45,6 +48,8 @@ def batch_suite_of(folder: Path) -> Literal["command", "capture"] | None:
         )
     ):
         return "command"
+    if (folder / RECEIPT_NAME).is_file():
+        return "tests"
     # The capture runner writes this file first, even when it then refuses to start.
     return "capture" if (folder / BEFORE_NAME).is_file() else None
 

@@ -18,8 +18,9 @@ from console.evidence.contents import (
     relative_message,
     subfolders,
 )
+from console.evidence.forms.published import check_published, is_published
+from console.evidence.forms.receipts import judge_receipt
 from console.evidence.judges import Judges, Verification
-from console.evidence.published import check_published, is_published
 from console.evidence.run_facts import job_digests
 from console.evidence.seal import read_sealed
 from console.evidence.verdict import CaseVerdict, Judgement, Verdict, worst
@@ -91,7 +92,8 @@ def _batch_suite(contents: Contents) -> str | None:
 
 
 def _verify_batch(contents: Contents, suite: str, judges: Judges) -> Verification:
-    judged = conclude(contents.folder, judges(suite).judge, None)
+    judge = judge_receipt if suite == "tests" else judges(suite).judge
+    judged = conclude(contents.folder, judge, None)
     digests = job_digests(contents)
     faults = [f"{name} does not have its recorded digest" for name in contents.changed(digests)]
     # The lab publishes folders with files left out, so an absent one is a gap.

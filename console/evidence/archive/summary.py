@@ -14,8 +14,8 @@ from console.batch.job_files import indexed_leases
 from console.batch.resources import BatchSnapshot
 from console.evidence.bundle import CANDIDATE_FOLDER, LeaseUse
 from console.evidence.contents import Contents, subfolders
+from console.evidence.forms.published import SUMMARY_NAME, Attempt
 from console.evidence.judges import Judges, Verification
-from console.evidence.published import SUMMARY_NAME, Attempt
 from console.evidence.run_facts import RunFacts, read_if_sound
 from console.evidence.verdict import worst
 from console.lab.candidates.candidate import (
@@ -149,7 +149,7 @@ def summary_of(
     verdict = worst(source.verification.verdict for source in sources)
     return {
         "status": verdict,
-        "overall_platform_status": verdict,
+        "overall_platform_status": None,
         "production_protocol_modified": None,
         "source_sha256": candidate.recorded.source_sha256 if candidate else None,
         "production_sha256": candidate.recorded.production_sha256 if candidate else None,

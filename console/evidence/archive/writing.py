@@ -15,6 +15,7 @@ from console.base.hashing import sha256_chunks, sha256_file
 from console.base.redaction import SECRETS
 from console.base.text import counted
 from console.base.zips import new_member
+from console.batch.archive_index import Archive, Index
 from console.batch.bundles import ARCHIVE_INDEX_NAME, CLEANUP_NAME, SCAN_NAME
 from console.evidence.archive.summary import (
     FAILED_ZIP,
@@ -25,13 +26,13 @@ from console.evidence.archive.summary import (
     summary_of,
 )
 from console.evidence.contents import contents_of, printable
+from console.evidence.forms.published import SUMMARY_NAME
 from console.evidence.judges import Judges
-from console.evidence.published import SUMMARY_NAME, Archive, Index
 from console.evidence.results import Archived
 from console.evidence.run_facts import facts_of
 from console.evidence.scan import SecretScan
 from console.evidence.seal import sealed_bytes
-from console.evidence.verdict import worst
+from console.evidence.verdict import Verdict, worst
 from console.evidence.verify import verify_bundle
 from console.lab.candidates.candidate import CANDIDATE_FILE, SOURCE_ZIP
 from console.lab.context import Lab
@@ -49,7 +50,12 @@ _PROGRESS_BYTES = 16 << 20
 
 
 def archive_bundles(
-    lab: Lab, bundles: Sequence[Path], output: Path | None, candidate: Path | None, judges: Judges
+    lab: Lab,
+    bundles: Sequence[Path],
+    output: Path | None,
+    candidate: Path | None,
+    judges: Judges,
+    platform_status: Verdict | None = None,
 ) -> Archived:
     if not bundles:
         raise BadInput("name at least one bundle to archive")
@@ -62,6 +68,7 @@ def archive_bundles(
     # Private until the scan has passed, and in a folder that exists: a refusal leaves nothing.
     with draft_folder(next(filter(Path.is_dir, output.parents))) as draft:
         summary, notes = _fill(lab, draft, sources, candidate, pool, judges)
+        summary["overall_platform_status"] = platform_status
         scan = _scan_and_seal(lab, draft, summary, scope)
         put_in_place(draft, output)
     verdict = worst(source.verification.verdict for source in sources)

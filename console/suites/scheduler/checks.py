@@ -1,9 +1,17 @@
 """The parts that the judges are made of."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from console.evidence.verdict import CaseVerdict, Verdict
-from console.suites.scheduler.observations import END, PENDING, LogRow, Reading, ScenarioResult
+from console.suites.scheduler.observations import (
+    END,
+    PENDING,
+    LogRow,
+    Reading,
+    ScenarioResult,
+    Stall,
+)
 from probes.records import Record
 
 Moments = Mapping[str, Reading]
@@ -80,10 +88,18 @@ def _checks(judge: ScenarioJudge, moments: Moments) -> Iterator[Check]:
     yield _stray_markers(moments[END])
 
 
+def _worded(stall: Stall) -> str:
+    began = time.strftime("%H:%M:%S UTC", time.gmtime(stall.from_ms // 1000))
+    seconds = (stall.until_ms - stall.from_ms) / 1000
+    return f"{stall.process} stalled for {seconds:.0f} s from {began}: it was paused, or got no CPU"
+
+
 def assess(judge: ScenarioJudge, observed: ScenarioResult) -> tuple[CaseVerdict, dict[str, object]]:
     """A scenario's verdict, and the observations that it rests on."""
 
     def verdict(word: Verdict, *findings: str) -> CaseVerdict:
+        if word == "fail" and observed.stalls:  # Then what went wrong may not be xxl-job's doing.
+            word, findings = "evidence_incomplete", (*map(_worded, observed.stalls), *findings)
         return CaseVerdict(observed.name, word, findings, observed.seconds)
 
     if observed.outcome == "interrupted":

@@ -14,6 +14,7 @@ from console.lab.pool import PROTECTED_PORTS
 from console.suites.scheduler.admin_api import AdminApi
 from console.suites.scheduler.database import Database
 from console.suites.scheduler.jvms import Admin, Executor, Launch
+from console.suites.scheduler.stalls import StallWatch
 from console.system.ports import HOST, pick_free_ports
 
 SHARED_GROUP = "shared"
@@ -44,6 +45,11 @@ class Cluster:
             Admin(launch, f"admin-{n}", port) for n, port in enumerate(self._ports(2), 1)
         ]
         self.api = AdminApi(self.admins[0].url)
+        self.stalls = StallWatch(self._living)
+
+    def _living(self) -> dict[str, int]:
+        executors = (executor for group in self._groups.values() for executor in group)
+        return {jvm.name: pid for jvm in (*self.admins, *executors) if (pid := jvm.pid)}
 
     async def seed(self, groups: Iterable[str]) -> None:
         await self.database.add_user(_USER, self._password)

@@ -61,6 +61,10 @@ class Jvm:
     def alive(self) -> bool:
         return self._worker is not None and self._worker.running
 
+    @property
+    def pid(self) -> int | None:
+        return self._worker.pid if self._worker and self.alive else None
+
     def may_exit(self) -> None:
         self._should_live = False
 

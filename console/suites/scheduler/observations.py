@@ -88,6 +88,14 @@ class Reading(Record):
         return sum(row.has_result for row in self.rows_of(job))
 
 
+class Stall(Record):
+    """A time in which an admin or executor was alive, and did not run."""
+
+    process: str
+    from_ms: Instant
+    until_ms: Instant
+
+
 class ScenarioResult(Record):
     """A scenario's file in the bundle."""
 
@@ -102,3 +110,4 @@ class ScenarioResult(Record):
     adjustments: tuple[str, ...]
     """Each write that labdeck made behind the admin's back."""
     moments: dict[str, Reading]
+    stalls: tuple[Stall, ...] = ()

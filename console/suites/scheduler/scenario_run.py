@@ -27,7 +27,7 @@ class ScenarioRun:
         self.name = name
         self.cluster = cluster
         self._reader = reader
-        self._began = time.monotonic()
+        self._began, self._began_ms = time.monotonic(), time.time_ns() // 10**6
         self._group = name
         self._executors: Sequence[Executor] = ()
         self._jobs: dict[str, tuple[int, XxlJob]] = {}
@@ -160,6 +160,8 @@ class ScenarioRun:
         self, outcome: Literal["finished", "timed_out", "interrupted"], reason: str = ""
     ) -> ScenarioResult:
         last = {"last seen": self._latest} if self._latest and outcome != "finished" else {}
+        own = {jvm.name for jvm in (*self.cluster.admins, *self._executors)}
+        stalls = (it for it in self.cluster.stalls.since(self._began_ms) if it.process in own)
         return ScenarioResult(
             version=1,
             name=self.name,
@@ -170,4 +172,5 @@ class ScenarioRun:
             addresses={executor.label: executor.url for executor in self._executors},
             adjustments=tuple(self._adjustments),
             moments={**self._moments, **last},
+            stalls=tuple(stalls),
         )

@@ -35,8 +35,10 @@ async def run_study(case: CaseRun, files: Frozen) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
                 reading = tasks.create_task(reader.keep_reading(run))
+                looking = tasks.create_task(cluster.stalls.keep_looking())
                 await _play_all(case.lines, cluster, reader)
                 reading.cancel()
+                looking.cancel()
         except ExceptionGroup as group:
             raise _first_of(group) from None
 

@@ -6,9 +6,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
 
-from console.base.documents import convert, read_json
+from console.base.documents import convert, parse_json, read_text
 from console.base.errors import BadInput
 from console.base.zips import UNREADABLE_ZIP, member_digests, open_zip, unpacked_bytes
+from console.batch.archive_index import listed_in
 from console.batch.bundles import ARCHIVE_INDEX_NAME, SCAN_NAME, bundle_mark
 from console.evidence.contents import MAX_BYTES, Contents, relative_message
 from console.evidence.run_facts import read_if_sound
@@ -18,16 +19,6 @@ from probes.records import Record
 
 SUMMARY_NAME = "summary.json"
 _OWN_KEYS = {"version", "attempts", "files", "sha256"}
-
-
-class Archive(Record):
-    file: str
-    sha256: str
-    members: dict[str, str]
-
-
-class Index(Record):
-    archives: tuple[Archive, ...]
 
 
 class Attempt(Record):
@@ -90,22 +81,41 @@ def _scan_findings(contents: Contents) -> tuple[tuple[str, ...], tuple[str, ...]
 
 
 def _check_index(contents: Contents) -> tuple[list[str], list[str], dict[str, str]]:
-    folder = contents.folder
+    """What is damaged, what is unknown, and the zips that were checked."""
+    folder, path = contents.folder, contents.folder / ARCHIVE_INDEX_NAME
     if ARCHIVE_INDEX_NAME not in contents.sizes:
         return [], [f"{ARCHIVE_INDEX_NAME} is missing, so no zip can be checked"], {}
     try:
-        archives = read_json(folder / ARCHIVE_INDEX_NAME, Index, MAX_LIST_BYTES).archives
+        listed = listed_in(parse_json(read_text(path, MAX_LIST_BYTES), str(path)))
     except BadInput as error:
         return [relative_message(error, folder)], [], {}
-    listed = {archive.file: archive for archive in archives}
-    digests = {name: archive.sha256 for name, archive in listed.items()}
-    damage = [f"{name} does not have its recorded digest" for name in contents.changed(digests)]
+    if listed is None:
+        return [], [f"{ARCHIVE_INDEX_NAME} has an unknown shape, so no zip can be checked"], {}
+    damage = [f"{it} does not have its recorded digest" for it in contents.changed(listed.zips)]
+    gaps = [f"{name} is missing" for name in contents.missing(listed.zips)]
+    covered = dict(listed.zips)
     if not damage:
-        present = {name: listed[name].members for name in sorted(listed) if name in contents.sizes}
-        _check_expansion(folder, list(present))
-        for name, members in present.items():
-            damage += _member_faults(folder, name, members)
-    return damage, [f"{name} is missing" for name in contents.missing(digests)], digests
+        groups = [(_zips_for(contents, name, it), it) for name, it in listed.members.items()]
+        _check_expansion(folder, [name for zips, _ in groups for name in zips])
+        for zips, members in groups:
+            damage += _member_faults(folder, zips, members) if zips else []
+            covered = dict.fromkeys(zips, "") | covered
+        if None in listed.members and not covered:
+            gaps.append(f"no zip holds the files that {ARCHIVE_INDEX_NAME} lists")
+    return damage, gaps, covered
+
+
+def _zips_for(contents: Contents, name: str | None, members: Mapping[str, str]) -> list[str]:
+    """An index that names no zip is about those that hold any of its members."""
+    if name is not None:
+        return [name] if name in contents.sizes else []
+
+    def holds_any(name: str) -> bool:
+        with suppress(*UNREADABLE_ZIP), open_zip(contents.folder / name) as archive:
+            return not members.keys().isdisjoint(archive.namelist())
+        return True
+
+    return list(filter(holds_any, _named(contents, "*.zip")))
 
 
 def _check_expansion(folder: Path, zips: list[str]) -> None:
@@ -117,15 +127,19 @@ def _check_expansion(folder: Path, zips: list[str]) -> None:
             raise BadInput(f"{folder}: its zips unpack past the limit of {MAX_BYTES >> 30} GiB")
 
 
-def _member_faults(folder: Path, name: str, recorded: Mapping[str, str]) -> Iterator[str]:
-    try:
-        with open_zip(folder / name) as archive:
-            found = member_digests(archive)
-    except UNREADABLE_ZIP as error:
-        yield f"{name} cannot be read: {error}"
-        return
-    for member in sorted(recorded.keys() - found.keys()):
-        yield f"{name} lacks {member}"
-    for member, digest in found.items():
-        if digest != recorded.get(member):
-            yield f"{member} in {name} does not have its recorded digest"
+def _member_faults(folder: Path, zips: list[str], recorded: Mapping[str, str]) -> Iterator[str]:
+    lacking, changed = set(recorded), []
+    for name in zips:
+        try:
+            with open_zip(folder / name) as archive:
+                found = member_digests(archive)
+        except UNREADABLE_ZIP as error:
+            yield f"{name} cannot be read: {error}"
+            return
+        lacking -= found.keys()
+        for member, digest in found.items():
+            if digest != recorded.get(member):
+                changed.append(f"{member} in {name} does not have its recorded digest")
+    for member in sorted(lacking):
+        yield f"{' or '.join(zips)} lacks {member}"
+    yield from changed

@@ -1,0 +1,1 @@
+"""The forms of evidence that are not a run's own bundle."""
