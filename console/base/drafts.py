@@ -1,5 +1,6 @@
 """Folders that appear whole or not at all."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -39,8 +40,11 @@ def put_in_place(draft: Path, target: Path) -> None:
 
 def remove_abandoned(parent: Path) -> int:
     """Remove the draft folders of writers that were killed, and count them."""
+    if not parent.is_dir():
+        return 0
     count = 0
-    for other in filter(is_sibling, list(parent.glob(f".{_NAME}-*"))):
+    names = os.listdir(parent)  # noqa: PTH208 (a bundle has thousands, and each case looks)
+    for other in filter(is_sibling, [parent / it for it in names if it.startswith(f".{_NAME}-")]):
         with suppress(OSError):  # Another account's.
             # The content is made under the lock, so a writer that is just starting is spared.
             if (other / _CONTENT).is_dir() and not is_locked(other / _LOCK):

@@ -131,14 +131,15 @@ def chunks_of(path: Path) -> Iterator[bytes]:
             yield chunk
 
 
-def entries_under(folder: Path) -> Iterator[Path]:
+def entries_under(folder: Path, levels: int = 200) -> Iterator[Path]:
     """Everything below `folder` but folders, in path order. Links are listed, never followed.
 
-    So is a folder that cannot be opened, which then costs only itself.
+    So is a folder that cannot be opened or is too deep, which then costs only itself.
     """
     for entry in sorted(folder.iterdir()):
-        if entry.is_dir() and not entry.is_symlink() and os.access(entry, os.R_OK | os.X_OK):
-            yield from entries_under(entry)
+        is_folder = levels and entry.is_dir() and not entry.is_symlink()
+        if is_folder and os.access(entry, os.R_OK | os.X_OK):
+            yield from entries_under(entry, levels - 1)
         else:
             yield entry
 

@@ -21,7 +21,8 @@ from console.base.files import (
 )
 from console.base.hashing import sha256_chunks, sha256_file
 from console.base.redaction import SECRETS
-from console.evidence.contents import relative_message
+from console.evidence.contents import contents_of, printable, relative_message
+from console.evidence.room import Room
 from console.evidence.scan import SecretScan, is_binary
 from console.evidence.seal import sealed_bytes
 from console.evidence.verdict import Judge, Judgement, Verdict
@@ -33,6 +34,7 @@ LOG_NAME = "run.log"
 CANDIDATE_FOLDER = "candidate"
 # Too long once redacted, or the same as another where case does not count.
 _BAD_NAME = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR)
+_MAX_NAMED_WITHHELD = 20
 
 Ending = Literal["finished", "stopped", "error", "crashed"]
 
@@ -140,6 +142,7 @@ def publish_case(
     own_files: Callable[[Mapping[str, str]], Mapping[str, object]],
     *,
     rehearse: bool = False,
+    room: Room | None = None,
 ) -> list[str]:
     """Publish a case's folder whole or not at all, and say what was withheld.
 
@@ -152,11 +155,14 @@ def publish_case(
         sources[_free_name(path.relative_to(staging), reserved, sources)] = path
     if not sources and not reserved:
         return []
-    digests, findings = {}, []
+    digests, findings, room = {}, [], room or Room()
     target.parent.mkdir(parents=True, exist_ok=True)
     with draft_folder(target.parent) as draft:
         for name, source in sources.items():
             try:
+                size = source.lstat().st_size if os.path.lexists(source) else 0
+                if not rehearse or not (target / name).exists():
+                    _take_room(room, target.name, name, size)
                 digests[name] = publish_file(source, draft / name)
             except Withheld as reason:
                 findings.append(f"{target.name}/{name} was withheld: it {reason}")
@@ -168,7 +174,14 @@ def publish_case(
             publish(draft / name, redacted_json(value))
         if not rehearse:
             put_in_place(draft, target)
+    if (more := len(findings) - _MAX_NAMED_WITHHELD) > 0:
+        findings[_MAX_NAMED_WITHHELD:] = [f"{more} more of {target.name}'s files were withheld"]
     return findings
+
+
+def _take_room(room: Room, case: str, name: str, size: int) -> None:
+    if reason := room.take(case, f"{case}/{name}", size):
+        raise Withheld(reason)
 
 
 def _free_name(relative: Path, reserved: set[str], taken: Mapping[str, Path]) -> str:
@@ -184,6 +197,7 @@ def close_bundle(folder: Path, judge: Judge, outcome: Outcome) -> tuple[Manifest
     """Judge the bundle and publish its manifest. Drafts that a kill left behind go first."""
     remove_drafts(folder)
     remove_drafts(folder / CANDIDATE_FOLDER)
+    outcome = msgspec.structs.replace(outcome, gaps=(*outcome.gaps, *_unverifiable(folder)))
     outcome = msgspec.json.decode(redacted_json(outcome), type=Outcome)
     judgement = conclude(folder, judge, outcome)
     files = {
@@ -195,3 +209,12 @@ def close_bundle(folder: Path, judge: Judge, outcome: Outcome) -> tuple[Manifest
     manifest = Manifest(1, outcome, judgement.verdict, findings, files)
     publish(folder / MANIFEST_NAME, sealed_bytes(msgspec.to_builtins(manifest), sort_keys=True))
     return manifest, judgement
+
+
+def _unverifiable(folder: Path) -> list[str]:
+    """What a worker that wrote straight into the bundle may have done to it."""
+    try:
+        special = contents_of(folder).special[:_MAX_NAMED_WITHHELD]
+    except BadInput as error:
+        return [f"it cannot be verified: {printable(str(error))}"]
+    return [f"{printable(name)} is not a regular file" for name in special]

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from console.base.drafts import draft_folder, put_in_place
 from console.base.errors import BadInput, LabError
 from console.base.files import READ_ONLY, entries_under, json_bytes, publish
-from console.base.hashing import sha256_bytes, sha256_file
+from console.base.hashing import own_code_sha256, sha256_bytes, sha256_file
 from console.base.text import counted
 from console.config import Freeze
 from console.lab.actions.registry import action
@@ -194,7 +194,7 @@ async def _fill(
         source_sha256=digests["source_sha256"],
         test_sha256=digests["test_sha256"],
         production_sha256=digests["production_sha256"],
-        tool_sha256=sha256_file(Path(__file__)),
+        tool_sha256=own_code_sha256(),
         version=1,
         test_sources=project.test_sources,
         repo=str(project.repo),

@@ -1,11 +1,10 @@
 """result.json: every key that the batch runner writes, and labdeck's own."""
 
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from console.base.hashing import sha256_file
+from console.base.hashing import own_code_sha256
 from console.runs.case import CaseRun
 from console.suites.capture.attempt import Attempt, Result
 from console.suites.capture.cases import OUTCOMES, Case
@@ -36,7 +35,7 @@ def result_of(case: CaseRun, spec: Case, launcher: Launcher) -> dict[str, Any]:
         "fault_ns": outcome.memo.get("fault_ns"),
         "source_sha256": candidate and candidate.recorded.source_sha256,
         "candidate_sha256": candidate and candidate.sha256,
-        "runner_sha256": sha256_file(Path(__file__).parent / "driving/driver.py"),
+        "runner_sha256": own_code_sha256(),
         "private_log": str(worker.raw_log),
         "started_ns": outcome.started_ns,
         "finished_ns": outcome.finished_ns,

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from console.base.documents import read_json
 from console.base.errors import BadInput
-from console.base.hashing import sha256_file
+from console.base.hashing import own_code_sha256
 from console.batch.bundles import JOB_INDEX_NAME, PLAN_NAME
 from console.lab.candidates.candidate import load_candidate
 from console.lab.context import Lab
@@ -159,6 +159,6 @@ def _digests(run: Run, *more: str) -> dict[str, str | None]:
     candidate = run.candidate
     return {
         "candidate_sha256": candidate.sha256 if candidate else None,
-        "runner_tool_sha256": sha256_file(Path(__file__)),
+        "runner_tool_sha256": own_code_sha256(),
         **{key: getattr(candidate and candidate.recorded, key, None) for key in more},
     }

@@ -28,7 +28,10 @@ async def sample_of(
     owner_lock: str | None = None,
     worker: WorkerProcess | None = None,
 ) -> SavedSnapshot:
-    """What could not be read is null, with its reason under `unknown`."""
+    """What could not be read is null, with its reason under `unknown`.
+
+    But for `identity`, which is left out: the lab's verifier cannot take a null there.
+    """
     sample: SavedSnapshot = {
         "observed_ns": check.observed_ns,
         "slot": check.slot,
@@ -48,7 +51,7 @@ async def sample_of(
 
 def _instance(server: ServerCheck, owner_lock: str | None, own: set[str]) -> dict[str, Any]:
     fields: dict[str, Any] = {"socket_mappings": []}
-    fields |= dict.fromkeys(("identity", "sessions", "transactions", "owner_lock_connection"))
+    fields |= dict.fromkeys(("sessions", "transactions", "owner_lock_connection"))
     if server.reason:
         fields["unknown"] = server.reason
     if reading := server.reading:
