@@ -4,12 +4,20 @@ aiobotocore is heavy, so it loads only when a client is used.
 """
 
 import asyncio
+import ipaddress
 import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 from probes.records import ProbeError, Record, Unreachable
+
+_NEEDS_VIRTUAL_HOST = (
+    "SecondLevelDomainForbidden",
+    "PathStyleDomainForbidden",
+    "InvalidPathAccess",
+)
 
 
 class Bucket(Record):
@@ -22,6 +30,8 @@ class Bucket(Record):
     region: str = "us-east-1"
     session_token: str | None = None
     tls_ca: str | None = None
+    addressing: str = "path"
+    """Or `virtual`, where the bucket's name starts the host's."""
 
     def __repr__(self) -> str:
         return f"{self.endpoint.rstrip('/')}/{self.name}"
@@ -49,6 +59,8 @@ def translated(bucket: Bucket) -> Iterator[None]:
         details, status = error.response["Error"], error.response["ResponseMetadata"]
         code = details.get("Code", "")
         message = f"{bucket!r}: {details.get('Message') or 'refused'} ({code})"
+        if code in _NEEDS_VIRTUAL_HOST:
+            message += '; set addressing = "virtual" beside its endpoint'
         raise StoreError(message, code, status["HTTPStatusCode"]) from error
     except ResponseParserError as error:
         raise ProbeError(f"{bucket!r}: the server does not answer as S3 does") from error
@@ -58,7 +70,7 @@ def translated(bucket: Bucket) -> Iterator[None]:
 
 @asynccontextmanager
 async def connect(bucket: Bucket, *, attempts: int = 3, timeout: float = 60) -> AsyncIterator[Any]:
-    """An aiobotocore client that talks to `bucket.endpoint` and to no other host.
+    """An aiobotocore client that talks to `bucket.endpoint` and to no other store.
 
     Explicit keys turn off botocore's search for credentials, and a fixed defaults mode its
     search for a region. Both would ask the instance metadata service.
@@ -78,7 +90,8 @@ async def connect(bucket: Bucket, *, attempts: int = 3, timeout: float = 60) -> 
         connect_timeout=min(timeout, 10),
         read_timeout=timeout,
         retries={"mode": "standard", "total_max_attempts": attempts},
-        s3={"addressing_style": "path"},
+        s3={"addressing_style": bucket.addressing},
+        proxies={} if _is_here(bucket.endpoint) else None,
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
     )
@@ -97,6 +110,16 @@ async def connect(bucket: Bucket, *, attempts: int = 3, timeout: float = 60) -> 
         config=config,
     ) as client:
         yield client
+
+
+def _is_here(endpoint: str) -> bool:
+    """A proxy cannot reach this machine's loopback, and must not see what was meant for it."""
+    host = (urlsplit(endpoint).hostname or "").rstrip(".")
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
 
 
 async def check_health(client: Any, bucket: Bucket) -> None:

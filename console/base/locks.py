@@ -17,11 +17,27 @@ def locked(path: Path) -> Iterator[int]:
         yield stream.fileno()
 
 
+@contextmanager
+def sharing(path: Path) -> Iterator[None]:
+    """Hold a lock that others may share, and that `is_shared` sees."""
+    with open_private(path) as stream:
+        fcntl.flock(stream, fcntl.LOCK_SH)
+        yield
+
+
+def is_shared(path: Path) -> bool:
+    return _is_refused(path, fcntl.LOCK_EX)
+
+
 def is_locked(path: Path) -> bool:
     """Whether a live process holds `locked(path)`. The kernel drops a dead one's lock."""
+    return _is_refused(path, fcntl.LOCK_SH)
+
+
+def _is_refused(path: Path, kind: int) -> bool:
     try:
         with path.open("rb") as stream:
-            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            fcntl.flock(stream, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
     except FileNotFoundError:

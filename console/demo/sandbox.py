@@ -91,7 +91,7 @@ async def shut_down(caller: Lab, folder: Path, *, keep_data: bool) -> None:
             await asyncio.gather(
                 *(end_process(it, crash=crash, seconds=_STOP_SECONDS) for it in running)
             )
-        await stop_ledger(lab)
+        await stop_ledger(lab, even_in_use=True)
     for slot in lab.pool.slots:
         if lease := read_lease(lab.pool, slot.id):
             await drain(lab, lease, 0)

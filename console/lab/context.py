@@ -70,10 +70,19 @@ class Lab:
     def has_pool(self) -> bool:
         """A laptop's config may list hosts and nothing else."""
         path = self.config_path
-        return bool(path and (self.config.pool or path.with_name("pool.json").exists()))
+        return bool(path and (self.config.rules is not None or self._names_pool))
+
+    @property
+    def _names_pool(self) -> bool:
+        folder = self.config_file.folder
+        return bool(self.config.pool or (folder / "pool.json").exists())
 
     @cached_property
     def pool(self) -> Pool:
+        folder = self.config_file.folder
+        # Rules need no slot, only a place for the records of their runs.
+        if not (self.config.rules is None or self._names_pool or (folder / "runtime").exists()):
+            return Pool((folder / "rules-state" / "runtime").resolve(), 1, 32, 4, 600, slots=())
         path = self.config_file.config.pool or self.config_file.folder / "pool.json"
         return load_pool(path, self.config.protected_ports)
 

@@ -38,17 +38,7 @@ def dataset(config: RulesConfig, name: str) -> Dataset:
     assert bound.url and bound.table
     engine, address = _server(config, bound.url, bound.password, table)
     order_by = (bound.order_by,) if isinstance(bound.order_by, str) else bound.order_by
-    return Table(engine, address, bound.table, order_by, bound.schema)
-
-
-def main_dataset(config: RulesConfig, name: str) -> Dataset:
-    bound = dataset(config, name)
-    if isinstance(bound, Table) and not bound.order_by:
-        raise BadInput(
-            f"{config.path} [rules.datasets.{name}]: a main input needs order_by, "
-            "columns that are unique together and say which row is first"
-        )
-    return bound
+    return Table(engine, address, bound.table, order_by, bound.schema, bound.accept_row_security)
 
 
 def bucket(config: RulesConfig, given: InBucket, table: str) -> Bucket:
@@ -70,7 +60,8 @@ def bucket(config: RulesConfig, given: InBucket, table: str) -> Bucket:
         )
     SECRETS.add(secret, session)
     tls_ca = str(server.tls_ca) if server.tls_ca else None
-    return Bucket(server.endpoint, name, access, secret, server.region, session, tls_ca)
+    place = (server.endpoint, name, access, secret, server.region)
+    return Bucket(*place, session, tls_ca, server.addressing)
 
 
 def postgres_address(config: RulesConfig, given: DatabaseSettings, table: str) -> Address:

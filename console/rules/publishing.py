@@ -131,7 +131,6 @@ def _pinned(
     if plan.plan.input.dataset in plan.lookups and node.input.dataset != plan.plan.input.dataset:
         raise BadInput(f"its plan also looks up its own input, by name; {FAN_IN}")
     if node.input.dataset:
-        bindings.main_dataset(storage.config, node.input.dataset)
         source_digest = bindings.binding_digest(storage.config, node.input.dataset)
     elif node.input.node:
         check_feeds(plans[node.input.node].output, plan.plan.input.columns)

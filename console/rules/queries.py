@@ -3,15 +3,17 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from console.base.errors import BadInput, Unknown
+from console.base.errors import BadInput, Refused, Unknown
+from console.base.locks import is_shared
 from console.lab.actions.registry import action, query
 from console.lab.context import Lab
 from console.rules.bindings import ledger_address
 from console.rules.flows import FLOW_SUFFIX, flow_files
 from console.rules.ledger.private_server import PrivateServer
-from console.rules.ledger.records import RuleRun
+from console.rules.ledger.records import Kind, RuleRun
 from console.rules.settings import RulesConfig
 from probes.records import Record
 
@@ -29,6 +31,13 @@ class RuleRunPage(Record):
     """Asks for the next page, if there is one."""
     note: str | None = None
     """Why there may be runs that are not listed."""
+
+
+class Copied(Record):
+    run: str
+    kind: Kind
+    rows: int
+    path: str
 
 
 @query
@@ -81,9 +90,33 @@ async def start_ledger(lab: Lab) -> str:
 
 
 @action
-async def stop_ledger(lab: Lab) -> bool:
+async def stop_ledger(lab: Lab, *, even_in_use: bool = False) -> bool:
     """Stop the private PostgreSQL, and say whether it was running. Any other is left alone."""
-    return await asyncio.to_thread(PrivateServer(RulesConfig(lab).private_server).stop)
+    config = RulesConfig(lab)
+    server = PrivateServer(config.private_server)
+    if not (even_in_use or config.settings.ledger) and server.address():
+        await _check_unused(config)
+    return await asyncio.to_thread(server.stop)
+
+
+async def _check_unused(config: RulesConfig) -> None:
+    if is_shared(config.flows_lock):
+        raise Refused("a flow is using the ledger; let it end, or end it with `labdeck stop RUN`")
+    select = "SELECT id FROM labdeck.rule_runs WHERE state = 'running' AND lease_until > now()"
+    async with reading_ledger(config) as ledger:
+        for run in await ledger.values(select) if ledger else ():
+            raise Refused(
+                f"a node is using the ledger; let it end, or `labdeck rules cancel {run}`"
+            )
+
+
+@action
+async def copy_results(lab: Lab, *, run: str, output: Path, quarantine: bool = False) -> Copied:
+    """`run` is an id, or FLOW/NODE for that node's latest run."""
+    from console.rules.results import copy_out
+
+    copied = await copy_out(lab, run, "quarantine" if quarantine else "output", output)
+    return Copied(copied.run, copied.kind, copied.rows, str(output.absolute()))
 
 
 @asynccontextmanager

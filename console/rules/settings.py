@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
@@ -31,6 +31,7 @@ class InBucket(Settings):
     access_key: Text | None = None
     secret_key: Text | None = None
     tls_ca: Path | None = None
+    addressing: Literal["path", "virtual"] = "path"
 
     def __post_init__(self) -> None:
         if self.endpoint is not None and not is_http_url(self.endpoint):
@@ -65,6 +66,7 @@ class DatasetSettings(InBucket):
     table: Text | None = None
     schema: Text | None = None
     order_by: tuple[Text, ...] | Text = ()
+    accept_row_security: bool = False
     key: Text | None = None
 
     def __post_init__(self) -> None:
@@ -134,6 +136,7 @@ class RulesConfig:
         self.folder = self.settings.folder or self.path.parent / "rules"
         self.state = self.settings.state or self.path.parent / "rules-state"
         self.private_server = self.state / "postgres"
+        self.flows_lock = self.state / "flows.lock"
         self.work = self.state / "work"
         self.artifacts = self.settings.store.folder or self.state / "artifacts"
         self.key_file = self.settings.service.key_file or self.state / "token.key"

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from console.rules.engine.execute import execute, worker_environment
 from console.rules.engine.order import WorkOrder
-from console.rules.engine.work import ROW_GROUP_ROWS, ZSTD_LEVEL
+from console.rules.engine.writing import ROW_GROUP_ROWS, ZSTD_LEVEL
 from console.rules.limits import MIB, Limits
 from console.rules.sources.datasets import LocalFile
 from tests.benchmarks.figures import Figure

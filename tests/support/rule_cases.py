@@ -35,6 +35,7 @@ TYPES = [
     *("int8", "uint8", "int64", "int64", "uint64", "decimal(4,2)", "decimal(30,18)"),
     *("float64", "bool", "text", "text", "text", "date", "timestamp", "timestamptz"),
 ]
+NARROW = ("int8", "uint8", "decimal(4,2)")
 NAMES = ["id", "Id", "a b", "^x.*$", 'q"uote', "名", "c0", "r1", "select"]
 COMPARISONS = ["eq", "ne", "gt", "ge", "lt", "le"]
 
@@ -55,9 +56,10 @@ class Case:
         self.columns = dict(columns)
         self.data = {"main": self.rows(columns, self.pick([0, 1, 30, 30, 30, 150]))}
         self.declared = {"main": columns}
+        self.never_null = {name for name, it in columns.items() if not it["nullable"]}
         makers = [self.normalize, self.filter, self.lookup, self.deduplicate, self.mask]
-        makers += [self.check] * 3
-        steps = [self.pick(makers)(number) for number in range(self.random.randint(0, 6))]
+        makers += [self.check] * 4 + [self.derive] * 3 + [self.rename, self.drop]
+        steps = [self.pick(makers)(number) for number in range(self.random.randint(0, 8))]
         if self.chance(0.3):
             steps.append(self.aggregate())
             steps.append(self.mask(0) if self.columns and self.chance(0.3) else None)
@@ -66,6 +68,9 @@ class Case:
             "name": "random",
             "input": {"dataset": "main", "columns": columns},
             "steps": [step for step in steps if step],
+            "require": self.pick(
+                [*[{"max_unfit_percent": 100}] * 6, {}, {"max_quarantined_percent": 40}]
+            ),
         }
 
     def chance(self, share):
@@ -75,7 +80,9 @@ class Case:
         column = {"type": self.pick(TYPES), "nullable": self.chance(0.85)}
         if family(column) == "exact" and self.chance(0.5):
             column["round"] = self.pick(["half_away_from_zero"] * 3 + ["toward_zero", "half_even"])
-        return column | ({"zone": "Europe/Paris"} if column["type"] == "timestamptz" else {})
+        return column | (
+            {"zone": self.pick(["Europe/Paris", "UTC"])} if column["type"] == "timestamptz" else {}
+        )
 
     def rows(self, columns, count):
         return [{name: self.stored(it) for name, it in columns.items()} for _ in range(count)]
@@ -150,7 +157,7 @@ class Case:
         normalizers = ["trim", "lower", "upper", "collapse_spaces", "nfc", "empty_to_null"]
         if names := self.named("text"):
             name = self.pick(names)
-            if not self.declared["main"].get(name, {}).get("nullable", True):
+            if name in self.never_null:
                 normalizers.remove("empty_to_null")
             return {"op": "normalize", "column": name, "apply": self.random.sample(normalizers, 2)}
         return None
@@ -163,7 +170,7 @@ class Case:
             "op": "assert",
             "name": f"rule-{number}",
             "check": {"unique": self.keys()} if self.chance(0.2) else self.lenient(),
-            "on_fail": self.pick(["quarantine"] * 6 + ["reject"] * 4 + ["fail"]),
+            "on_fail": self.pick(["quarantine"] * 6 + ["reject"] * 4 + ["warn", "warn", "fail"]),
         }
 
     def deduplicate(self, _):
@@ -186,9 +193,52 @@ class Case:
             if "int" in column["type"]:
                 column["type"] = self.pick([column["type"], "int64"])
         dataset = f"lookup-{number}"
+        if self.chance(0.4):
+            keys = {key: f"their {key}" for key in keys}
+            columns = {keys.get(name, name): it for name, it in columns.items()}
         self.declared[dataset], self.data[dataset] = columns, self.rows(columns, 3)
         self.columns[f"added {number}"] = {"type": "text"}
         return {"op": "lookup", "dataset": dataset, "on": keys, "columns": columns}
+
+    def rename(self, number):
+        old = self.keys()
+        names = dict(zip(old, old[::-1] if old[1:] else [f"renamed {number}"], strict=True))
+        self.columns = {names.get(name, name): it for name, it in self.columns.items()}
+        self.never_null = {names.get(name, name) for name in self.never_null}
+        return {"op": "rename", "columns": names}
+
+    def drop(self, _):
+        if len(self.columns) < 2:
+            return None
+        del self.columns[name := self.pick(self.named())]
+        self.never_null.discard(name)
+        return {"op": "drop", "columns": [name]}
+
+    def derive(self, number):
+        name = self.pick(self.named())
+        column, ref = self.columns[name], {"column": name}
+        step = {"op": "derive", "column": self.pick([name, *[f"derived {number}"] * 2])}
+        kind = family(column)
+        if kind == "exact" and self.chance(0.8):
+            narrow = [it for it in self.named("exact") if self.columns[it]["type"] in NARROW]
+            others = [{"column": it} for it in narrow] + [2, -1, 0.5, "1.25", 100]
+            function = self.pick(["add", "subtract", "multiply"])
+            step["value"] = {function: self.random.sample([ref, self.pick(others)], 2)}
+            if self.chance(0.6):
+                step["type"] = self.pick(["int8", "uint64", "decimal(4,2)"])
+                step |= self.pick([{}, {"round": "half_away_from_zero"}, {"round": "toward_zero"}])
+            result = {"type": step.get("type", "decimal(38,0)")}
+        elif kind in ("text", "timestamp", "timestamptz") and self.chance(0.7):
+            step["value"] = {"length" if kind == "text" else "date": ref}
+            result = {"type": "int64" if kind == "text" else "date"}
+        else:
+            step["value"] = {"default": [ref, 1 if kind == "exact" else self.constant(column)]}
+            result = {key: it for key, it in column.items() if key in ("type", "zone")}
+        if "type" not in step and result["type"] == "decimal(38,0)":
+            # Its type is the engine's to work out, so no later step is made to suit it.
+            return step | {"column": f"exact {number}"}
+        self.columns[step["column"]] = result
+        return step
 
     def aggregate(self):
         by = self.keys() if self.chance(0.8) else []

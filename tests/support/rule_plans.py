@@ -8,13 +8,14 @@ from datetime import UTC, datetime
 import msgspec
 import polars as pl
 
-from console.rules.engine.order import WorkOrder
+from console.rules.engine.order import PLAN_NAME, DraftOrder, WorkOrder
 from console.rules.engine.work import work
 from console.rules.limits import Limits
 from console.rules.plans.compiled import parse_plan
 from console.rules.sources.datasets import LocalFile
 
 MASK_KEY = "a key for tests"
+ANY_UNFIT = {"max_unfit_percent": 100}
 
 
 def col(name):
@@ -29,13 +30,18 @@ def declare(columns):
     return {name: {"type": it} if isinstance(it, str) else it for name, it in columns.items()}
 
 
-def lookup(dataset, on, columns):
-    return {"op": "lookup", "dataset": dataset, "on": on, "columns": declare(columns)}
+def lookup(dataset, on, columns, **options):
+    return {"op": "lookup", "dataset": dataset, "on": on, "columns": declare(columns), **options}
 
 
-def plan_of(columns, *steps, **options):
+def derive(column, value, **options):
+    return {"op": "derive", "column": column, "value": value, **options}
+
+
+def plan_of(columns, *steps, require=ANY_UNFIT, **options):
+    """Most tests are about single values, so the bound on unfit rows is lifted unless given."""
     main = {"dataset": "main", "columns": declare(columns), **options}
-    return {"version": 1, "name": "test", "input": main, "steps": list(steps)}
+    return {"version": 1, "name": "test", "input": main, "steps": list(steps), "require": require}
 
 
 def compiled(plan):
@@ -72,7 +78,7 @@ class Ran:
 
     @property
     def quarantine(self):
-        assert self.failure is None, self.findings
+        assert self.outcome.quarantine, self.findings
         return pl.read_parquet(self.outcome.quarantine.path)
 
     @property
@@ -101,6 +107,15 @@ class Bench:
 
     def run(self, plan, main, limits=None, **others):
         return self.run_job(self.order(plan, main, limits, **others))
+
+    def draft(self, data, **options):
+        """The plan, and the findings. The files stay in `self.drafted`."""
+        self.drafted = folder = self._folder / f"job-{next(self._numbers)}"
+        folder.mkdir()
+        order = DraftOrder("main", _bound(data, folder / "main"), str(folder), Limits(), **options)
+        ran = self.run_job(order)
+        assert ran.failure is None, ran.findings
+        return json.loads((folder / PLAN_NAME).read_text()), ran.findings
 
     def run_job(self, order):
         return Ran(work(order, lambda phase: None))

@@ -37,6 +37,12 @@ class Row:
     values: dict
     fate: str = "output"
     broke: list = field(default_factory=list)
+    unread: set = field(default_factory=set)
+    """The columns whose value is unknown, because one did not fit its type."""
+    unfit: bool = False
+    present: bool = True
+    kept: bool = True
+    maybe_kept: bool = True
 
 
 @dataclass
@@ -55,7 +61,7 @@ def evaluate(plan, data, mask_key):
         for number, stored in enumerate(data[plan["input"]["dataset"]], 1)
     ]
     types, asserts, groups = dict(plan["input"]["columns"]), {}, None
-    for step in plan["steps"]:
+    for number, step in enumerate(plan["steps"], 1):
         alive = [row for row in rows if row.fate == "output"]
         match step["op"]:
             case "normalize" | "mask":
@@ -63,16 +69,34 @@ def evaluate(plan, data, mask_key):
                     values[step["column"]] = rewritten(values[step["column"]], step, mask_key)
                 types[step["column"]] = {"type": "text"}
             case "filter":
-                seal([row for row in alive if not holds(step["where"], row, types)], "filtered")
+                for row in rows:
+                    sure = verdict(step["where"], row, types, unread=False)
+                    row.maybe_kept &= verdict(step["where"], row, types, unread=True)
+                    row.kept, row.present = row.kept and sure, row.present and sure
+                seal([row for row in alive if not row.kept], "filtered")
+            case "rename":
+                types = renamed(types, step["columns"])
+                for row in rows:
+                    row.values = renamed(row.values, step["columns"])
+                    row.unread = {step["columns"].get(it, it) for it in row.unread}
+            case "drop":
+                for row in rows:
+                    row.values = {k: v for k, v in row.values.items() if k not in step["columns"]}
+                    row.unread -= set(step["columns"])
+            case "derive":
+                types[step["column"]] = derive(rows, step, number, types)
             case "deduplicate":
                 seal(repeats(alive, step), "deduplicated")
             case "lookup":
                 look_up(rows, step, data[step["dataset"]])
-                types = step["columns"] | types
+                types |= {k: v for k, v in step["columns"].items() if k not in keys_of(step)[1]}
             case "assert":
                 asserts[step["name"]] = check(rows, step, types)
             case "aggregate":
                 groups = aggregated(alive, step, types)
+    require = {"max_unfit_percent": 50, "max_quarantined_percent": 100} | plan.get("require", {})
+    check_share(rows, lambda row: row.unfit, require["max_unfit_percent"])
+    check_share(rows, lambda row: row.fate == "quarantined", require["max_quarantined_percent"])
     fates = Counter(row.fate for row in rows)
     return Result(
         {"input": len(rows)} | {fate: fates[fate] for fate in FATES},
@@ -84,7 +108,80 @@ def evaluate(plan, data, mask_key):
 
 def seal(rows, fate):
     for row in rows:
-        row.fate = fate
+        row.fate, row.present = fate, row.present and fate == "quarantined"
+
+
+def check_share(rows, is_bad, percent):
+    kept = [row for row in rows if row.kept]
+    for among, of in ((kept, kept), ([row for row in rows if row.maybe_kept], rows)):
+        if 100 * sum(map(is_bad, among)) > percent * len(of):
+            raise RunFails
+
+
+def renamed(values, names):
+    return {names.get(name, name): value for name, value in values.items()}
+
+
+def columns_in(part):
+    if isinstance(part, dict):
+        return {part["column"]} if "column" in part else columns_in(list(part.values()))
+    return set().union(*map(columns_in, part)) if isinstance(part, list) else set()
+
+
+def verdict(condition, row, types, *, unread):
+    ((name, parts),) = condition.items()
+    if name in ("and", "or"):
+        return {"and": all, "or": any}[name](verdict(it, row, types, unread=unread) for it in parts)
+    return unread if row.unread & columns_in(condition) else bool(holds(condition, row, types))
+
+
+def derive(rows, step, number, types):
+    """Gives the new column's type."""
+    ((function, operands),) = step["value"].items()
+    operands = operands if isinstance(operands, list) else [operands]
+    column = types[next(it["column"] for it in operands if isinstance(it, dict))]
+    result = {"length": {"type": "int64"}, "date": {"type": "date"}, "default": column}.get(
+        function
+    )
+    if result is None:
+        scales = [scale_of(types[it["column"]] if isinstance(it, dict) else it) for it in operands]
+        scale = sum(scales) if function == "multiply" else max(scales)
+        kind = step.get("type", f"decimal(38,{scale})" if scale else "int64")
+        result = {"type": kind, "round": step.get("round")}
+    for row in rows:
+        given = [
+            row.values[it["column"]] if isinstance(it, dict) else constant(it, column)
+            for it in operands
+        ]
+        value = calculated(function, given, column, result)
+        is_unread = bool(row.unread & columns_in(operands))
+        if value is UNFIT and row.present:
+            row.broke.append(f"type:{step['column']} (step {number})")
+            row.fate, row.unfit, is_unread = "quarantined", True, True
+        row.values[step["column"]] = None if value is UNFIT else value
+        row.unread = row.unread - {step["column"]} | ({step["column"]} if is_unread else set())
+    return result
+
+
+def scale_of(it):
+    if isinstance(it, dict):
+        return int(it["type"].rstrip(")").partition(",")[2] or 0)
+    return max(0, -Decimal(str(it)).normalize().as_tuple().exponent)
+
+
+def calculated(function, given, column, result):
+    if function == "default":
+        return given[1] if given[0] is None else given[0]
+    if None in given:
+        return None
+    if function == "length":
+        return len(given[0])
+    if function == "date":
+        return (
+            given[0].astimezone(ZoneInfo(column["zone"])) if given[0].tzinfo else given[0]
+        ).date()
+    with decimal.localcontext(prec=100):
+        return exact_number(getattr(operator, function[:3])(*map(Decimal, given)), result)
 
 
 def typed_row(number, stored, columns):
@@ -93,6 +190,7 @@ def typed_row(number, stored, columns):
         value = None if stored[name] is None else typed(stored[name], column)
         if value is UNFIT:
             row.broke.append(f"type:{name}")
+            row.unread, row.unfit = row.unread | {name}, True
         elif value is None and not column.get("nullable", True):
             row.broke.append(f"not-null:{name}")
         row.values[name] = None if value is UNFIT else value
@@ -173,33 +271,49 @@ def repeats(rows, step):
         seen.add(key_of(row, step["keys"]))
 
 
+def keys_of(step):
+    return list(step["on"]), list(
+        step["on"].values() if isinstance(step["on"], dict) else step["on"]
+    )
+
+
 def look_up(rows, step, stored):
-    table = {}
+    table, (ours, theirs) = {}, keys_of(step)
     for entry in (typed_row(0, values, step["columns"]) for values in stored):
-        key = key_of(entry, step["on"])
+        key = key_of(entry, theirs)
         if entry.broke or key in table:
             raise RunFails
         if None not in key:
             table[key] = entry.values
     for row in rows:
-        match = table.get(key_of(row, step["on"]), {})
-        row.values |= {name: match.get(name) for name in step["columns"] if name not in step["on"]}
+        match = table.get(key_of(row, ours), {})
+        added = {name: match.get(name) for name in step["columns"] if name not in theirs}
+        row.values |= added
+        row.unread |= set(added) if row.unread & set(ours) else set()
 
 
 def check(rows, step, types):
     reaching = ("output", "quarantined") if step["on_fail"] == "quarantine" else ("output",)
-    checked = [row for row in rows if row.fate in reaching]
+    checked = [row for row in rows if row.fate in reaching and row.present]
     if keys := step["check"].get("unique"):
         sizes = Counter(key_of(row, keys) for row in checked)
         failed = [row for row in checked if sizes[key_of(row, keys)] > 1]
     else:
         failed = [row for row in checked if not holds(step["check"], row, types)]
-    if failed and step["on_fail"] == "fail":
+    if step["on_fail"] == "fail" and (failed or any(cannot_read(it, step, types) for it in rows)):
         raise RunFails
-    seal(failed, "rejected" if step["on_fail"] == "reject" else "quarantined")
+    if step["on_fail"] != "warn":
+        seal(failed, "rejected" if step["on_fail"] == "reject" else "quarantined")
     for row in failed:
         row.broke.append(step["name"])
     return len(checked), len(failed)
+
+
+def cannot_read(row, step, types):
+    if keys := step["check"].get("unique"):
+        return row.maybe_kept and row.unread & set(keys)
+    is_unread = row.maybe_kept and row.unread & columns_in(step["check"])
+    return is_unread and not verdict(step["check"], row, types, unread=False)
 
 
 def holds(condition, row, types):

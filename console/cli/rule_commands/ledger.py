@@ -36,10 +36,14 @@ def list_runs(cli: Invocation, **options: Any) -> None:
     if page.note:
         raise Unknown(page.note)
     rows = [
-        (it.id, format_moment(it.started_ns), it.flow, it.node, it.correlation, it.host, it.ending)
+        (
+            *(it.id, format_moment(it.started_ns), it.flow, it.node, it.correlation, it.host),
+            *(it.rows_written, it.rows_quarantined, it.ending),
+        )
         for it in page.runs
     ]
-    text = table(("RUN", "STARTED", "FLOW", "NODE", "CORRELATION", "HOST", "STATE"), rows)
+    where = ("RUN", "STARTED", "FLOW", "NODE", "CORRELATION", "HOST")
+    text = table((*where, "WRITTEN", "QUARANTINED", "STATE"), rows)
     more = f"\nFor more, add --before {page.before}" if page.before else ""
     cli.show(page, text + more if rows else "No node has run yet.")
 
@@ -50,6 +54,16 @@ def show(cli: Invocation, run: str) -> None:
     """Show one node's run: its counts for each rule, and where its results are."""
     found = cli.call(queries.read_rule_run.request(run=run))
     cli.show(found, "\n\n".join(filter(None, _sections(found))))
+
+
+@command("results")
+@click.argument("run")
+@click.option("--output", type=PATH, required=True, help="A new .parquet or .csv file.")
+@click.option("--quarantine", is_flag=True, help="The rows set aside, or those that failed it.")
+def results(cli: Invocation, **options: Any) -> None:
+    """Copy a node's rows to a private file. RUN is an id, or FLOW/NODE for its latest run."""
+    done = cli.call(queries.copy_results.request(**options))
+    cli.show(done, f"Wrote {counted(done.rows, 'row')} of run {done.run} to {done.path}")
 
 
 @command("cancel")

@@ -1,7 +1,8 @@
-"""`labdeck rules check` and `labdeck rules try`."""
+"""`labdeck rules draft`, `check` and `try`."""
 
 import json
 from pathlib import Path
+from typing import Any, get_args
 
 import click
 from msgspec.structs import asdict
@@ -14,8 +15,28 @@ from console.evidence.verdict import EXIT_CODES
 from console.rules import authoring
 from console.rules.limits import Limits
 from console.rules.plans.compiled import json_schema
+from console.rules.plans.format import Quoting
 
 _DEFAULTS = Limits()
+
+
+@command("draft")
+@click.argument("source")
+@click.option("--name", help="Of the plan and its dataset. Default: SOURCE's.")
+@click.option("--output", type=PATH, metavar="DIR", help="Default: the rules folder, else here.")
+@click.option("--encoding", metavar="NAME", help="Of a CSV file, such as cp1252. Default: UTF-8.")
+@click.option("--quoting", type=click.Choice(get_args(Quoting)), help="Of a CSV file.")
+def draft(cli: Invocation, **options: Any) -> None:
+    """Write a plan and an example for SOURCE: a bound dataset, a file, a glob or a folder."""
+    done = cli.call(authoring.draft_plan.request(**options))
+    nulls = f", with {', '.join(done.null_words)} as NULL" if done.null_words else ""
+    parts = (
+        f"Read {counted(done.rows, 'row')}{nulls}.",
+        table(("column", "type"), list(done.columns.items())),
+        "\n".join(done.findings),
+        f"wrote {done.plan}\nwrote {done.examples}",
+    )
+    cli.show(done, "\n\n".join(filter(None, parts)))
 
 
 @command("check")
@@ -36,7 +57,7 @@ def check(cli: Invocation, plan: Path | None, schema: bool) -> None:
 
 @command("try")
 @click.argument("plan", type=PATH)
-@click.option("--data", multiple=True, metavar="NAME=FILE...", help="A dataset's Parquet or CSV.")
+@click.option("--data", multiple=True, metavar="NAME=FILE...", help="Default: as the config binds.")
 @click.option("--output", type=PATH, required=True, metavar="DIR", help="Where the results go.")
 @click.option("--memory-mib", default=_DEFAULTS.memory_mib, show_default=True, help="Memory limit.")
 @click.option("--timeout", type=DURATION, default=_DEFAULTS.timeout_seconds, help="Default: 1h.")
@@ -50,7 +71,7 @@ def try_plan(
     timeout: float,
     threads: int,
 ) -> int:
-    """Run a plan on local files. It needs no config, and registers nothing."""
+    """Run a plan on files or bound datasets. It registers nothing."""
     chosen = {"memory_mib": memory_mib, "timeout_seconds": timeout, "threads": threads}
     limits = convert(chosen, Limits, "the options")
     files = _files(data)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from console.rules.engine.casts import polars_type
+from console.rules.engine.values.casts import polars_type
 from console.rules.plans.compiled import EVERY_ROW, Stage
 from console.rules.plans.format import Aggregate, Function
 from console.rules.plans.tally import sum_overflow

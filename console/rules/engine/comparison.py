@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from console.base.text import counted
-from console.rules.engine.casts import cast_column
+from console.rules.engine.values.casts import cast_column
 from console.rules.limits import Limits
 from console.rules.plans.format import Column
 from console.rules.plans.types import Schema
@@ -15,9 +15,8 @@ from console.rules.sources.rows import Wanted, raw_name, scan_file
 
 def differences(output: Path, expected: Path, schema: Schema, limits: Limits) -> tuple[str, ...]:
     columns = {name: Column(kind.name, zone=kind.zone) for name, kind in schema.items()}
-    written = read_csv(
-        expected, Wanted(columns, limits, output.parent / "expected")
-    ).frame.collect()
+    wanted = Wanted(columns, limits, output.parent / "expected", quoting="double")
+    written = read_csv(expected.open("rb"), wanted).frame.collect()
     actual = scan_file(output).collect()
     if actual.height != written.height:
         return (f"the output has {counted(actual.height, 'row')}, not {written.height}",)

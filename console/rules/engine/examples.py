@@ -1,11 +1,13 @@
 """`NAME.examples.json`: small inputs with the rows and counts that a plan must make of them."""
 
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 from msgspec import field
+from msgspec.structs import replace
 
 from console.base.documents import convert, parse_json, read_text
 from console.base.errors import BadInput, Unknown
@@ -13,8 +15,8 @@ from console.base.hashing import sha256_bytes
 from console.rules.engine.execute import execute
 from console.rules.engine.order import Outcome, WorkOrder
 from console.rules.limits import Limits
-from console.rules.plans.compiled import CompiledPlan
-from console.rules.plans.format import Closed
+from console.rules.plans.compiled import ROW, CompiledPlan
+from console.rules.plans.format import NO_REQUIREMENTS, Closed, Lookup, Plan
 from console.rules.sources.datasets import Dataset, LocalFile
 from probes.records import Record
 
@@ -77,7 +79,18 @@ async def run_examples(
 
 def _columns(compiled: CompiledPlan, dataset: str) -> list[str]:
     readers = (reader for reader in compiled.readers if reader.dataset == dataset)
-    return list(dict.fromkeys(name for reader in readers for name in reader.columns))
+    names = (it.source or name for reader in readers for name, it in reader.columns.items())
+    return list(dict.fromkeys(names))
+
+
+def _for_examples(plan: Plan) -> Plan:
+    """Their rows are few and made up, and labdeck writes their files."""
+    steps = (
+        replace(it, quoting="double", encoding=None) if isinstance(it, Lookup) else it
+        for it in plan.steps
+    )
+    main = replace(plan.input, quoting="double", encoding=None)
+    return replace(plan, input=main, steps=tuple(steps), require=NO_REQUIREMENTS)
 
 
 def _problem(case: Case, compiled: CompiledPlan) -> str | None:
@@ -88,15 +101,19 @@ def _problem(case: Case, compiled: CompiledPlan) -> str | None:
     tables = [(name, rows, _columns(compiled, name)) for name, rows in case.data.items()]
     for name, rows, columns in (*tables, ("output", case.expect.output, list(compiled.output))):
         if unknown := {column for row in rows or () for column in row} - set(columns):
-            return f"{name} has no column {min(unknown)!r}"
+            return f"{name} has no column {min(unknown)!r}; it has {', '.join(columns)}"
     return None
 
 
 def _job(case: Case, compiled: CompiledPlan, folder: Path, limits: Limits) -> WorkOrder:
     def written(number: int, rows: tuple[Row, ...], columns: list[str]) -> str:
         path = folder / f"{number}.csv"
-        header: Row = {column: column for column in columns}
-        lines = ([row.get(column) for column in columns] for row in (header, *rows))
+        # With its number, a row of NULLs is not an empty line, and none repeats the header.
+        numbered = ([*map(row.get, columns), at] for at, row in enumerate(rows, 1))
+        lines: tuple[Sequence[bool | int | str | None], ...] = (
+            [*columns, f"{ROW} of an example"],
+            *numbered,
+        )
         path.write_text("".join(",".join(map(_field, it)) + "\n" for it in lines), "utf-8")
         return str(path)
 
@@ -106,7 +123,9 @@ def _job(case: Case, compiled: CompiledPlan, folder: Path, limits: Limits) -> Wo
     }
     output = case.expect.output
     expected = None if output is None else written(0, output, list(compiled.output))
-    return WorkOrder(compiled.plan, datasets, str(folder), limits, EXAMPLE_MASK_KEY, expected)
+    return WorkOrder(
+        _for_examples(compiled.plan), datasets, str(folder), limits, EXAMPLE_MASK_KEY, expected
+    )
 
 
 def _field(value: bool | int | str | None) -> str:

@@ -8,13 +8,14 @@ import signal
 import tempfile
 import time
 from asyncio.subprocess import PIPE, Process
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from console.base.errors import BadInput
+from console.base.errors import BadInput, LabError, Unknown
 from console.base.files import private_folder
 from console.base.redaction import SECRETS
 from console.base.text import format_bytes, format_duration
@@ -26,6 +27,7 @@ from console.rules.engine.order import (
     Entered,
     Event,
     Finished,
+    Order,
     Outcome,
     Phase,
     Pulse,
@@ -70,35 +72,58 @@ async def execute(
     on_start: Callable[[int], None] | None = None,
     on_pulse: Callable[[Pulse], None] | None = None,
 ) -> Outcome:
-    """Run a job in a child. A run that fails is an outcome, and leaves no file behind."""
-    folder = private_folder(Path(order.folder).absolute())
-    for name in (OUTPUT_NAME, QUARANTINE_NAME):
-        if os.path.lexists(folder / name):
-            raise BadInput(f"{folder / name} exists, and labdeck never overwrites a result")
+    """Run a plan in a child. A run that fails is an outcome, and leaves no output."""
+    folder = Path(order.folder).absolute()
+    with scratch_for(folder / OUTPUT_NAME, folder / QUARANTINE_NAME) as scratch:
+        outcome = await run_worker(replace(order, folder=str(scratch)), on_start, on_pulse)
+        return _published(outcome, folder)
+
+
+@contextmanager
+def scratch_for(*results: Path) -> Iterator[Path]:
+    """A private folder for a worker, beside the new files that are to come of its work."""
+    for path in filter(os.path.lexists, results):
+        raise BadInput(f"{path} exists, and labdeck never overwrites a result")
+    folder = private_folder(results[0].absolute().parent)
     scratch = Path(tempfile.mkdtemp(prefix=".worker-", dir=folder))
     try:
-        request = _encoded(replace(order, folder=str(scratch)))
-        child = await spawn_child(
-            python_module("console.rules.engine.worker"),
-            stdin=PIPE,
-            stdout=PIPE,
-            stderr=PIPE,
-            env=worker_environment(order.limits) | {"POLARS_TEMP_DIR": str(scratch)},
-            limit=_MAX_EVENT_BYTES,
-        )
-        watch = _Watch(child, order.limits)
-        try:
-            if on_start:
-                on_start(child.pid)
-            outcome = await watch.run(request, on_pulse)
-        finally:
-            await watch.close()
-        return _published(outcome, folder)
+        yield scratch
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _encoded(order: WorkOrder) -> bytes:
+async def run_worker(
+    order: Order,
+    on_start: Callable[[int], None] | None = None,
+    on_pulse: Callable[[Pulse], None] | None = None,
+) -> Outcome:
+    """The order's folder is from `scratch_for`: a worker that loses its parent removes it."""
+    request = _encoded(order)
+    child = await spawn_child(
+        python_module("console.rules.engine.worker"),
+        stdin=PIPE,
+        stdout=PIPE,
+        stderr=PIPE,
+        env=worker_environment(order.limits) | {"POLARS_TEMP_DIR": order.folder},
+        limit=_MAX_EVENT_BYTES,
+    )
+    watch = _Watch(child, order.limits)
+    try:
+        if on_start:
+            on_start(child.pid)
+        return await watch.run(request, on_pulse)
+    finally:
+        await watch.close()
+
+
+def raise_if_failed(outcome: Outcome) -> None:
+    """For work that has no verdict."""
+    if outcome.failure:
+        kind = {"input": BadInput, "source": Unknown}.get(outcome.failure, LabError)
+        raise kind(outcome.findings[0])
+
+
+def _encoded(order: Order) -> bytes:
     try:
         return msgspec.json.encode(order) + b"\n"
     except UnicodeEncodeError as error:
@@ -106,10 +131,9 @@ def _encoded(order: WorkOrder) -> bytes:
 
 
 def _published(outcome: Outcome, folder: Path) -> Outcome:
-    if not (outcome.output and outcome.quarantine):
-        return outcome
-
-    def linked(file: ResultFile) -> ResultFile:
+    def linked(file: ResultFile | None) -> ResultFile | None:
+        if file is None:
+            return None
         path = folder / Path(file.path).name
         os.link(file.path, path)
         return replace(file, path=str(path))

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from console.rules.engine.casts import cast_column, polars_type
+from console.rules.engine.values.casts import cast_column, polars_type
+from console.rules.engine.values.spellings import mending
 from console.rules.plans.compiled import ROW, Stage
 from console.rules.plans.format import Lookup
 from console.rules.plans.row_fates import Keep
@@ -62,15 +63,18 @@ def lookup_table(stage: Stage, step: Lookup, rows: Rows, names: dict[str, str]) 
         values = raw.select(cast.alias(names[name])).to_series()
         unfit = values.null_count() - (original.null_count() if column.nullable else 0)
         if unfit:
-            raise unfit_lookup_values(stage.label, name, column, unfit)
+            texts = original.filter(values.is_null())
+            mend = None if name in rows.typed else mending(texts, column, step.null_words)
+            raise unfit_lookup_values(stage.label, name, column, unfit, mend)
         columns.append(values)
-    keys = [names[key] for key in step.on]
+    keys = [names[key] for key in step.their_keys]
     table = pl.DataFrame(columns).drop_nulls(keys)
     if repeats := table.height - table.n_unique(keys):
         raise repeated_lookup_keys(stage.label, repeats)
     # A key that the main input's type cannot hold can match nothing.
     comparable = (
-        pl.col(names[key]).cast(polars_type(stage.before[key]), strict=False) for key in step.on
+        pl.col(theirs).cast(polars_type(stage.before[ours]), strict=False)
+        for ours, theirs in zip(step.our_keys, keys, strict=True)
     )
     return table.with_columns(comparable).drop_nulls(keys)
 

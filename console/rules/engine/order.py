@@ -3,21 +3,22 @@
 from typing import Literal
 
 from console.rules.limits import Limits
-from console.rules.plans.format import Plan
+from console.rules.plans.format import Column, Plan, Quoting
 from console.rules.plans.tally import Failure, Tally
 from console.rules.sources.datasets import Dataset
 from probes.records import Record
 
 OUTPUT_NAME, QUARANTINE_NAME = "output.parquet", "quarantine.parquet"
+PLAN_NAME, EXAMPLES_NAME, COPY_NAME = "draft.json", "draft.examples.json", "copy"
 
 Phase = Literal["starting", "reading", "checking keys", "running", "hashing"]
 
 
-class WorkOrder(Record):
+class WorkOrder(Record, tag=True):
     plan: Plan
     datasets: dict[str, Dataset]
     folder: str
-    """Where the two result files appear, and only on success."""
+    """Where the results appear. A failed run leaves at most its offending rows."""
     limits: Limits = Limits()
     mask_key: str | None = None
     expected: str | None = None
@@ -25,6 +26,28 @@ class WorkOrder(Record):
 
     def __repr__(self) -> str:
         return f"WorkOrder({self.plan.name})"
+
+
+class DraftOrder(Record, tag=True):
+    name: str
+    dataset: Dataset
+    folder: str
+    limits: Limits
+    quoting: Quoting | None = None
+    encoding: str | None = None
+
+
+class CopyOrder(Record, tag=True):
+    dataset: Dataset
+    """An artifact whose digest has been checked."""
+    folder: str
+    limits: Limits
+    columns: dict[str, Column]
+    """Of an output."""
+    as_csv: bool
+
+
+Order = WorkOrder | DraftOrder | CopyOrder
 
 
 class Pulse(Record):
@@ -59,6 +82,8 @@ class Outcome(Record):
     """Without the start of the process."""
     differences: tuple[str, ...] = ()
     """Between the output and the job's expected rows."""
+    rows: int = 0
+    """That a draft has read."""
 
 
 class Entered(Record, tag=True):

@@ -1,17 +1,20 @@
 """A plan as one lazy frame, and the outputs that draw on it."""
 
+from collections.abc import Collection
+
 import polars as pl
 
-from console.rules.engine.casts import cast_column
 from console.rules.engine.keys import indexed_columns, lookup_table, repeated_rows, suspect_rows
-from console.rules.engine.predicates import predicate
-from console.rules.engine.texts import masked_column, normalized
+from console.rules.engine.values.casts import cast_column
+from console.rules.engine.values.predicates import calculated, calculated_type, predicate
+from console.rules.engine.values.texts import masked_column, normalized
 from console.rules.plans.compiled import ROW, RULES, CompiledPlan, Stage
 from console.rules.plans.conditions import Test
-from console.rules.plans.format import Lookup, Mask, Normalize
+from console.rules.plans.format import Column, Lookup, Mask, Normalize
+from console.rules.plans.formulas import Calculation
 from console.rules.plans.row_fates import Keep, RowFates, any_of
 from console.rules.plans.tally import MAX_SAMPLE_ROWS
-from console.rules.plans.types import Schema
+from console.rules.plans.types import Schema, Type
 from console.rules.sources.rows import Rows, raw_name
 
 
@@ -62,7 +65,10 @@ class Pipeline(RowFates[pl.Expr]):
     def _joined(self, stage: Stage, step: Lookup) -> dict[str, pl.Expr]:
         names = {name: self._fresh_name() for name in step.columns}
         table = lookup_table(stage, step, self._lookups[stage.number], names)
-        ours, theirs = [self.columns[key] for key in step.on], [names[key] for key in step.on]
+        ours, theirs = (
+            [self.columns[key] for key in step.our_keys],
+            [names[key] for key in step.their_keys],
+        )
         if len(ours) == 1 and (indexed := indexed_columns(table, theirs[0], ours[0])):
             self._add_columns(indexed)
         else:
@@ -70,7 +76,13 @@ class Pipeline(RowFates[pl.Expr]):
             self._frame = self._frame.join(
                 table.lazy(), how="left", left_on=ours, right_on=theirs, maintain_order="left"
             )
-        return {name: pl.col(names[name]) for name in names if name not in step.on}
+        return {name: pl.col(names[name]) for name in names if name not in step.their_keys}
+
+    def _calculated(self, formula: Calculation) -> pl.Expr:
+        return calculated(formula, self.columns)
+
+    def _fitted(self, value: pl.Expr, exact: Type, column: Column) -> pl.Expr:
+        return cast_column(value, calculated_type(exact), column, typed=True)
 
     def kept(self) -> pl.LazyFrame:
         return self._frame if (alive := self.alive) is None else self._frame.filter(alive)
@@ -83,8 +95,9 @@ class Pipeline(RowFates[pl.Expr]):
             rows = rows.with_columns(copies)
         return rows.select(column.alias(name) for name, column in self.columns.items())
 
-    def quarantined(self) -> pl.LazyFrame:
-        rows = self._frame.clear() if self.aside is None else self._frame.filter(self.aside)
+    def quarantined(self, fatal: Collection[str] = ()) -> pl.LazyFrame:
+        aside = self.set_aside(fatal)
+        rows = self._frame.clear() if aside is None else self._frame.filter(aside)
         originals = (column.alias(name) for name, column in self.originals.items())
         rows = rows.with_columns(_copied(pl.col(pl.String)))
         return rows.select(*originals, pl.col(ROW).cast(pl.Int64), self._broken_rules())

@@ -10,34 +10,39 @@ import polars as pl
 from msgspec.structs import replace
 
 from console.base.errors import BadInput, as_lab_error
-from console.base.hashing import sha256_bytes, sha256_file
 from console.rules.engine import aggregates
 from console.rules.engine.comparison import differences
+from console.rules.engine.copying import copy
+from console.rules.engine.drafting import draft
 from console.rules.engine.order import (
     OUTPUT_NAME,
     QUARANTINE_NAME,
+    CopyOrder,
+    Order,
     Outcome,
     Phase,
-    ResultFile,
     WorkOrder,
 )
 from console.rules.engine.pipeline import Pipeline
-from console.rules.engine.texts import masked_column
-from console.rules.plans.compiled import CompiledPlan, Stage, compile_plan, schema_hash
-from console.rules.plans.format import Lookup, Mask
-from console.rules.plans.tally import RulesBroken, Tally, faults, notes
+from console.rules.engine.values.spellings import SAMPLE_VALUES, mending
+from console.rules.engine.values.texts import masked_column
+from console.rules.engine.writing import described, rows_in, sink
+from console.rules.plans.compiled import RULES, CompiledPlan, Stage, compile_plan, schema_hash
+from console.rules.plans.format import Input, Lookup, Mask, Reader
+from console.rules.plans.tally import RulesBroken, Tally, fatal_rules, faults, notes, type_rule
 from console.rules.sources.opening import open_dataset
 from console.rules.sources.rows import Rows, Wanted, scan_file
 from probes.records import ProbeError
 
-# Fixed, because the file's digest must not depend on how the stream happened to be cut.
-ROW_GROUP_ROWS, ROW_GROUP_CELLS = 50_000, 2_000_000
-ZSTD_LEVEL = 1  # The default, 3, slows a whole run by a sixth to save a twentieth of the size.
+MAX_MENDS = 20
 
 
-def work(order: WorkOrder, enter: Callable[[Phase], None]) -> Outcome:
+def work(order: Order, enter: Callable[[Phase], None]) -> Outcome:
     try:
-        return _work(order, enter)
+        if isinstance(order, WorkOrder):
+            return _work(order, enter)
+        enter("reading")
+        return copy(order) if isinstance(order, CopyOrder) else draft(order)
     except RulesBroken as error:
         return Outcome("rules", (str(error),))
     except BadInput as error:
@@ -80,12 +85,17 @@ def _work(order: WorkOrder, enter: Callable[[Phase], None]) -> Outcome:
     enter("running")
     tally = _run(pipeline, compiled.closing_stages, order)
     remarks = [note for read in (rows, *lookups.values()) for note in read.notes]
-    remarks += notes(order.plan, tally)
-    if broken := faults(order.plan, tally):
-        return Outcome("rules", (*broken, *remarks), tally)
+    aside = folder / QUARANTINE_NAME
+    remarks += notes(order.plan, tally, _mends(order.plan.input, rows, tally, aside))
+    if broken := faults(order.plan, tally, rows_in(folder / OUTPUT_NAME)):
+        fatal = fatal_rules(order.plan, tally)
+        if any(it.name in fatal and it.on_fail != "quarantine" for it in tally.rules):
+            sink(pipeline.quarantined(fatal), aside).collect(engine="streaming")
+        offending = described(aside) if rows_in(aside) else None
+        return Outcome("rules", (*broken, *remarks), tally, quarantine=offending)
     enter("hashing")
-    output = _described(folder / OUTPUT_NAME, schema_hash(compiled.output))
-    quarantine = _described(folder / QUARANTINE_NAME)
+    output = described(folder / OUTPUT_NAME, schema_hash(compiled.output))
+    quarantine = described(aside)
     counts = tally.counts
     assert counts.input == rows.count and counts.quarantined == quarantine.rows
     assert compiled.closing_stages or counts.output == output.rows
@@ -100,21 +110,32 @@ def _read(order: WorkOrder, compiled: CompiledPlan) -> tuple[Rows, dict[int, Row
     if unbound := [name for name in compiled.datasets if name not in order.datasets]:
         raise BadInput(f"the dataset {unbound[0]!r} is not bound to any data")
 
-    def read(name: str, wanted: Wanted) -> Rows:
-        return open_dataset(name, order.datasets[name], wanted)
+    def read(reader: Reader, scratch: str) -> Rows:
+        place, is_main = Path(order.folder) / scratch, isinstance(reader, Input)
+        spelling = reader.null_words, reader.quoting, reader.encoding
+        wanted = Wanted(reader.columns, order.limits, place, is_main, *spelling)
+        return open_dataset(reader.dataset, order.datasets[reader.dataset], wanted)
 
-    folder, main = Path(order.folder), order.plan.input
     lookups = {
-        stage.number: read(
-            stage.step.dataset,
-            Wanted(
-                stage.step.columns, order.limits, folder / f"step-{stage.number}", ordered=False
-            ),
-        )
+        stage.number: read(stage.step, f"step-{stage.number}")
         for stage in compiled.stages
         if isinstance(stage.step, Lookup)
     }
-    return read(main.dataset, Wanted(main.columns, order.limits, folder / "input")), lookups
+    return read(order.plan.input, "input"), lookups
+
+
+def _mends(main: Input, rows: Rows, tally: Tally, quarantine: Path) -> dict[str, str]:
+    """For the columns of text with the most unfit values, the options that would read them."""
+    failed = {rule.name: rule.failed for rule in tally.rules}
+    names = [it for it in main.columns if type_rule(it) in failed and it not in rows.typed]
+    mends = {}
+    for name in sorted(names, key=lambda it: -failed[type_rule(it)])[:MAX_MENDS]:
+        unfit = scan_file(quarantine).filter(pl.col(RULES).list.contains(type_rule(name)))
+        values = unfit.select(pl.nth(list(main.columns).index(name))).head(SAMPLE_VALUES)
+        texts = values.collect(engine="streaming").to_series()
+        if mend := mending(texts, main.columns[name], main.null_words):
+            mends[name] = mend
+    return mends
 
 
 def _run(pipeline: Pipeline, closing: tuple[Stage, ...], order: WorkOrder) -> Tally:
@@ -123,8 +144,8 @@ def _run(pipeline: Pipeline, closing: tuple[Stage, ...], order: WorkOrder) -> Ta
     if closing:
         result = aggregates.grouped(pipeline.kept(), closing[0], pipeline.columns)
     else:
-        result = _sink(pipeline.output(), folder / OUTPUT_NAME)
-    quarantine = _sink(pipeline.quarantined(), folder / QUARANTINE_NAME)
+        result = sink(pipeline.output(), folder / OUTPUT_NAME)
+    quarantine = sink(pipeline.quarantined(), folder / QUARANTINE_NAME)
     groups, _, totals, sample = pl.collect_all(
         [result, quarantine, pipeline.totals(), pipeline.sample()], engine="streaming"
     )
@@ -134,21 +155,5 @@ def _run(pipeline: Pipeline, closing: tuple[Stage, ...], order: WorkOrder) -> Ta
             column = columns[step.column].to_frame("it").lazy()
             hidden = column.select(masked_column(pl.col("it"), step, order.mask_key))
             columns[step.column] = hidden.collect().to_series()
-        _sink(pl.LazyFrame(columns), folder / OUTPUT_NAME).collect(engine="streaming")
+        sink(pl.LazyFrame(columns), folder / OUTPUT_NAME).collect(engine="streaming")
     return pipeline.tally(totals.row(0), sample.rows())
-
-
-def _sink(frame: pl.LazyFrame, path: Path) -> pl.LazyFrame:
-    rows = min(ROW_GROUP_ROWS, ROW_GROUP_CELLS // len(frame.collect_schema()))
-    return frame.sink_parquet(path, compression_level=ZSTD_LEVEL, row_group_size=rows, lazy=True)
-
-
-def _described(path: Path, schema: str | None = None) -> ResultFile:
-    frame = scan_file(path)
-    return ResultFile(
-        path=str(path),
-        sha256=sha256_file(path),
-        size=path.stat().st_size,
-        rows=frame.select(pl.len()).collect().item(),
-        schema_hash=schema or sha256_bytes(repr(list(frame.collect_schema().items())).encode()),
-    )

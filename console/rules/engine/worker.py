@@ -15,7 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from console.rules.engine.memory import own_peak_rss
-from console.rules.engine.order import Crashed, Entered, Event, Finished, WorkOrder
+from console.rules.engine.order import Crashed, Entered, Event, Finished, Order
 from console.rules.limits import Limits
 
 
@@ -29,7 +29,7 @@ def main() -> None:
         events.write(msgspec.json.encode(event) + b"\n")
         events.flush()
 
-    order = msgspec.json.decode(sys.stdin.buffer.readline(), type=WorkOrder)
+    order: Order = msgspec.json.decode(sys.stdin.buffer.readline(), type=Order)
     threading.Thread(target=_end_with_parent, args=(order.folder,), daemon=True).start()
     _confine(order.limits)
     try:

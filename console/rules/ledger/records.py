@@ -93,12 +93,20 @@ class RuleRun(Task):
     evidence_digest: str | None
     sample: tuple[Violation, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
+    rows_written: int | None = None
+    """After any aggregate."""
+    rows_quarantined: int | None = None
 
     @property
     def ending(self) -> str:
         """Its state in words, with the cause of any failure."""
         state = "abandoned" if self.abandoned else self.state.replace("_", " ")
         return f"{state}: {self.message}" if self.message and self.state != "cancelled" else state
+
+    @property
+    def cause(self) -> str:
+        """Its ending, for a sentence that already says that it failed."""
+        return self.message if self.state == "failed" and self.message else self.ending
 
     @property
     def results(self) -> tuple[Artifact, ...]:

@@ -31,9 +31,12 @@ _COLUMNS = f"""
     plan_digest, input, binding_hash, requested_by, state, final, attempt, cancel_requested, host,
     pid, phase, rss, peak_rss, memory_limit, failure, message, report, evidence_digest,
     state = 'running' AND lease_until < now() AS abandoned,
-    {nanoseconds("started_at")} AS started_ns, {nanoseconds("finished_at")} AS finished_ns
+    {nanoseconds("started_at")} AS started_ns, {nanoseconds("finished_at")} AS finished_ns,
+    (SELECT max(rows) FROM labdeck.artifacts a WHERE a.run = r.id AND a.attempt = r.attempt
+        AND a.kind = 'output' AND r.state = 'succeeded') AS rows_written,
+    (report->'counts'->>'quarantined')::bigint AS rows_quarantined
 """
-_BRIEF = f"SELECT {_COLUMNS} FROM labdeck.rule_runs"
+_BRIEF = f"SELECT {_COLUMNS} FROM labdeck.rule_runs r"
 _WHOLE = f"""
     SELECT {_COLUMNS},
         coalesce(CASE WHEN sample_expires_at > now() THEN sample END, '[]') AS sample,
@@ -63,6 +66,12 @@ async def page(ledger: Ledger, scope: Scope, before: int | None, limit: int) -> 
     where = f"{_IN_SCOPE} AND number < coalesce($3::bigint, number + 1)"
     select = f"{_BRIEF} WHERE {where} ORDER BY number DESC LIMIT $4"
     return await ledger.records(RuleRun, select, *scope, before, limit)
+
+
+async def latest(ledger: Ledger, scope: Scope, flow: str, node: str) -> RuleRun | None:
+    select = f"{_WHOLE} WHERE {_IN_SCOPE} AND flow = $3 AND node = $4 ORDER BY number DESC LIMIT 1"
+    names = safe_text(flow), safe_text(node)
+    return next(iter(await ledger.records(RuleRun, select, *scope, *names)), None)
 
 
 async def running(connection: Connection, scope: Scope, limit: int) -> list[RuleRun]:
@@ -204,10 +213,11 @@ async def end(
     # An object may yet land, and the next attempt can use it. A table that rolled back cannot.
     await connection.execute(
         """
-        UPDATE labdeck.artifacts SET state = CASE WHEN $2 THEN 'ready' ELSE 'failed' END
+        UPDATE labdeck.artifacts
+        SET state = CASE WHEN $2 AND attempt = $5 THEN 'ready' ELSE 'failed' END
         WHERE run = $1 AND state = 'pending' AND ($3 OR $4 AND medium = 'table')
         """,
-        *(run.id, state == "succeeded", final, may_retry),
+        *(run.id, state == "succeeded" or failure == "rules", final, may_retry, run.attempt),
     )
     message = message and safe_text(SECRETS.text(message))
     ended = msgspec.structs.replace(current, state=state, failure=failure, message=message)

@@ -38,15 +38,15 @@ async def produce(
     source: Artifact | None,
     on_worker: OnWorker | None,
 ) -> None:
-    """Return once every result is written. Raises Failed or StoreTrouble."""
+    """Return once every result is written. Raises Failed, after any offending rows are."""
     storage = attempt.storage
     with draft_folder(private_folder(storage.config.work)) as folder:
         datasets = {name: bindings.dataset(storage.config, name) for name in plan.lookups}
         if source:
             attempt.vitals.phase = "fetching"
-            datasets[plan.datasets[0]] = await _fetched(storage, source, folder)
+            datasets[plan.datasets[0]] = await fetched(storage, source, folder)
         elif node.input.dataset:
-            datasets[plan.datasets[0]] = bindings.main_dataset(storage.config, node.input.dataset)
+            datasets[plan.datasets[0]] = bindings.dataset(storage.config, node.input.dataset)
         why_not_sql = None
         if node.output == "table":
             try:
@@ -61,7 +61,7 @@ async def produce(
         await _in_polars(attempt, order, why_not_sql, on_worker)
 
 
-async def _fetched(storage: Storage, source: Artifact, folder: Path) -> Dataset:
+async def fetched(storage: Storage, source: Artifact, folder: Path) -> Dataset:
     if source.medium == "object":
         path = folder / "input.parquet"
         if await storage.objects.get(source.key, path, source.bytes):
@@ -86,7 +86,7 @@ async def _in_polars(
     vitals.memory_limit = order.limits.memory_bytes
     outcome = await execute(order, on_start=on_worker, on_pulse=note)
     vitals.phase, vitals.rss, vitals.peak_rss = "publishing", None, outcome.peak_rss
-    report, sample = await _reported(attempt, "polars", outcome, outcome.seconds, why_not_sql)
+    report, sample = _reported("polars", outcome, outcome.seconds, why_not_sql)
     results = _files(outcome)
     handoffs = []
     for kind, file in results.items():
@@ -97,6 +97,7 @@ async def _in_polars(
         written = await storage.objects.put(it.key, Path(results[it.kind].path), it.digest)
         if not written and await storage.objects.digest_of(it.key) != it.digest:
             raise Failed("conflict", "its result's key is taken by a different object")
+    _raise_if_failed(outcome)
 
 
 async def _in_sql(attempt: Attempt, plan: CompiledPlan, datasets: dict[str, Dataset]) -> None:
@@ -119,13 +120,13 @@ async def _in_sql(attempt: Attempt, plan: CompiledPlan, datasets: dict[str, Data
         except TimeoutError as error:
             raise Failed("timeout", f"it ran past its {format_duration(timeout)}") from error
         seconds = {"running": round(time.monotonic() - began, 3)}
-        report, sample = await _reported(attempt, "sql", outcome, seconds)
+        report, sample = _reported("sql", outcome, seconds)
         attempt.vitals.phase = "publishing"
         rows = {"output": outcome.output_rows, "quarantine": outcome.quarantine_rows}
         schemas = {"output": schema_hash(plan.output), "quarantine": digest_of(*plan.input)}
         handoffs = []
         for kind, key in keys.items():
-            if kind == "quarantine" and not rows[kind]:
+            if not rows[kind] and (kind == "quarantine" or outcome.failure):
                 await staging.discard(connection, key)
                 continue
             digest, size = await staging.measure(connection, key)
@@ -133,23 +134,23 @@ async def _in_sql(attempt: Attempt, plan: CompiledPlan, datasets: dict[str, Data
             handoffs.append(Handoff(ids[kind], kind, "table", staging.location, key, *described))
         await attempt.record(report, sample, handoffs)
         await connection.execute("COMMIT")
+    _raise_if_failed(outcome)
 
 
-async def _reported(
-    attempt: Attempt,
+def _reported(
     backend: Backend,
     outcome: Outcome | SqlOutcome,
     seconds: dict[str, float],
     why_not_sql: str | None = None,
 ) -> tuple[Report, tuple[Violation, ...]]:
-    """The report and sample of a success. Those of a failure are recorded, and it is raised."""
     tally = outcome.tally
     counts, rules, sample = (tally.counts, tally.rules, tally.sample) if tally else (None, (), ())
-    report = Report(backend, counts, rules, outcome.findings, seconds, why_not_sql)
+    return Report(backend, counts, rules, outcome.findings, seconds, why_not_sql), sample
+
+
+def _raise_if_failed(outcome: Outcome | SqlOutcome) -> None:
     if outcome.failure:
-        await attempt.record(report, sample)
         raise Failed(outcome.failure, next(iter(outcome.findings), outcome.failure))
-    return report, sample
 
 
 def _staged_inputs(
@@ -166,8 +167,7 @@ def _staged_inputs(
 
 
 def _files(outcome: Outcome) -> dict[Kind, ResultFile]:
-    assert outcome.output
-    results: dict[Kind, ResultFile] = {"output": outcome.output}
+    results: dict[Kind, ResultFile] = {"output": outcome.output} if outcome.output else {}
     if outcome.quarantine and outcome.quarantine.rows:
         results["quarantine"] = outcome.quarantine
     return results

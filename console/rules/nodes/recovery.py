@@ -7,7 +7,7 @@ from console.rules.stores.base import StoreTrouble
 
 
 async def recover(storage: Storage, run: RuleRun) -> bool:
-    """It succeeded if all its results were written; otherwise it may be attempted again.
+    """It has its verdict if all its results were written; otherwise it may be attempted again.
 
     False if its runner came back, or somebody else recovered it first.
     """
@@ -16,8 +16,10 @@ async def recover(storage: Storage, run: RuleRun) -> bool:
     async with storage.ledger.transaction() as connection:
         if not await runs.hold(connection, run, recovering=True):
             return False
-        if written:
+        if written and any(artifact.kind == "output" for artifact in pending):
             await runs.end(connection, run, "succeeded")
+        elif written and run.report:  # Only a run that its rules failed leaves just these rows.
+            await runs.end(connection, run, "failed", "rules", run.report.findings[0])
         else:
             cause = run.message or f"its runner on {run.host} went silent"
             message = f"no result was written: {cause}"

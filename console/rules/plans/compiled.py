@@ -16,21 +16,25 @@ import msgspec
 from console.base.documents import convert, parse_json, read_text
 from console.base.errors import BadInput
 from console.base.hashing import sha256_bytes
-from console.rules.plans.conditions import Test, column_type, operator_of, resolve
+from console.rules.plans.conditions import Test, column_type, operator_of, recent, resolve
 from console.rules.plans.format import (
     Aggregate,
     Assert,
     Column,
     Deduplicate,
+    Derive,
+    Drop,
     Filter,
     Function,
-    Input,
     Lookup,
     Mask,
     Normalize,
     Plan,
+    Reader,
+    Rename,
     Step,
 )
+from console.rules.plans.formulas import calculation
 from console.rules.plans.tally import null_rule, type_rule
 from console.rules.plans.types import MAX_PRECISION, Schema, Type, type_named, type_of
 
@@ -82,7 +86,7 @@ class CompiledPlan:
         return sha256_bytes(msgspec.json.encode(self.plan))
 
     @property
-    def readers(self) -> tuple[Input | Lookup, ...]:
+    def readers(self) -> tuple[Reader, ...]:
         """The parts that read a dataset, the main input first."""
         return (self.plan.input, *(step for step in self.plan.steps if isinstance(step, Lookup)))
 
@@ -125,18 +129,34 @@ def parse_plan(text: str, source: str) -> CompiledPlan:
 
 
 def compile_plan(plan: Plan) -> CompiledPlan:
-    _check_name(plan.name)
+    check_name(plan.name)
     with _within("input"):
-        _check_name(plan.input.dataset)
-        schema = first = declared(plan.input.columns)
+        schema = first = _read_by(plan.input)
+    if plan.require.fresh:
+        with _within("require: fresh"):
+            recent(plan.require.fresh, first)
     stages: list[Stage] = []
+    never_null = {name for name, it in plan.input.columns.items() if not it.nullable}
     for number, step in enumerate(plan.steps, 1):
         with _within(_label(number, step)):
             _check_place(step, plan.steps[: number - 1])
-            _check_nullability(step, plan.input)
+            never_null = _never_null(step, never_null)
             test = _test(step, schema)
             stages.append(Stage(number, step, schema, schema := _after(step, schema), test))
     return CompiledPlan(plan, first, tuple(stages))
+
+
+def check_encoding(name: str | None) -> None:
+    try:
+        "a".encode(name or "utf-8")
+    except (LookupError, ValueError) as error:
+        raise BadInput(f"{name!r} is not an encoding; name one like cp1252 or utf-16") from error
+
+
+def _read_by(reader: Reader) -> Schema:
+    check_name(reader.dataset)
+    check_encoding(reader.encoding)
+    return declared(reader.columns)
 
 
 def declared(columns: dict[str, Column]) -> Schema:
@@ -180,7 +200,7 @@ def _label(number: int, step: Step) -> str:
     return f"step {number} ({f'{step.__struct_config__.tag} {subject}'.strip()})"
 
 
-def _check_name(name: str) -> None:
+def check_name(name: str) -> None:
     """Plans and datasets are named in keys, folders and `--data NAME=FILE`."""
     plain = all(category(it)[0] in "LMN" or it in "_-. " for it in name)
     if not plain or name[0] in "-. " or name[-1] == " ":
@@ -196,14 +216,19 @@ def _check_place(step: Step, earlier: tuple[Step, ...]) -> None:
         if any(isinstance(other, Assert) and other.name == step.name for other in earlier):
             raise BadInput("an earlier assert has the same name")
         if step.on_fail == "fail" and step.fail_above_percent is not None:
-            raise BadInput("fail_above_percent needs on_fail to be reject or quarantine")
+            raise BadInput("fail_above_percent needs on_fail to be reject, quarantine or warn")
 
 
-def _check_nullability(step: Step, main: Input) -> None:
-    if isinstance(step, Normalize) and "empty_to_null" in step.apply:
-        column = main.columns.get(step.column)
-        if column and not column.nullable:
-            raise BadInput(f"{step.column!r} is not nullable; assert that it is not empty instead")
+def _never_null(step: Step, before: set[str]) -> set[str]:
+    """The columns declared not nullable, under their names after this step."""
+    match step:
+        case Normalize(column=name) if name in before and "empty_to_null" in step.apply:
+            raise BadInput(f"{name!r} is not nullable; assert that it is not empty instead")
+        case Rename():
+            return {step.columns.get(name, name) for name in before}
+        case Drop():
+            return before - set(step.columns)
+    return before
 
 
 def _test(step: Step, schema: Schema) -> Test | None:
@@ -223,39 +248,63 @@ def _after(step: Step, schema: Schema) -> Schema:
         case Assert() if step.check.unique:
             _key_types(step.check.unique, schema)
         case Lookup():
-            _check_name(step.dataset)
             return schema | _looked_up(step, schema)
         case Mask():
             _check_mask(step, column_type(step.column, schema))
             return schema | {step.column: type_named("text")}
         case Aggregate():
             return _aggregated(step, schema)
+        case Rename():
+            return _renamed(step, schema)
+        case Drop():
+            return _without(step, schema)
+        case Derive():
+            _check_new(step.column, {})
+            return schema | {step.column: calculation(step, schema).type}
     return schema
 
 
-def _check_new(name: str, schema: Schema) -> None:
+def _renamed(step: Rename, schema: Schema) -> Schema:
+    _key_types(tuple(step.columns), schema)
+    result: Schema = {}
+    for name, kind in schema.items():
+        _check_new(new := step.columns.get(name, name), result)
+        result[new] = kind
+    return result
+
+
+def _without(step: Drop, schema: Schema) -> Schema:
+    if len(_key_types(step.columns, schema)) == len(schema):
+        raise BadInput("no column would be left")
+    return {name: kind for name, kind in schema.items() if name not in step.columns}
+
+
+def _check_new(name: str, schema: Schema, advice: str = "") -> None:
     if name in (ROW, RULES, EVERY_ROW) or "\0" in name:
         raise BadInput(f"the column name {name!r} is reserved")
     if name in schema:
-        raise BadInput(f"there is already a column {name!r}")
+        raise BadInput(f"there is already a column {name!r}{advice}")
 
 
 def _key_types(keys: tuple[str, ...], schema: Schema) -> Schema:
     if len(set(keys)) < len(keys):
-        raise BadInput("a key column is named twice")
+        raise BadInput("a column is named twice")
     return {key: column_type(key, schema) for key in keys}
 
 
 def _looked_up(step: Lookup, schema: Schema) -> Schema:
-    added = declared(step.columns)
-    for key, ours in _key_types(step.on, schema).items():
+    added = _read_by(step)
+    for key, ours in zip(step.their_keys, _key_types(step.our_keys, schema).values(), strict=True):
         theirs = added.pop(key, None)
         if theirs is None:
-            raise BadInput(f"the key {key!r} is missing from the lookup's columns")
+            raise BadInput(
+                f"the key {key!r} is missing from the lookup's columns, or used twice; where its "
+                'name differs there, write "on": {"NAME HERE": "NAME THERE"}'
+            )
         if (ours.family, ours.scale) != (theirs.family, theirs.scale):
             raise BadInput(f"the key {key!r} is {ours.name} here and {theirs.name} in the lookup")
     for name in added:
-        _check_new(name, schema)
+        _check_new(name, schema, f'; declare it under another name, with "source": "{name}"')
     return added
 
 

@@ -4,7 +4,7 @@ import difflib
 import math
 import re
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import ROUND_FLOOR, Decimal
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -12,7 +12,8 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from console.base.errors import BadInput
-from console.rules.plans.format import Condition, Constant, Operand, Ref
+from console.base.text import parse_duration
+from console.rules.plans.format import Condition, Constant, Formula, Fresh, Operand, Ref
 from console.rules.plans.patterns import portable_pattern
 from console.rules.plans.types import MAX_PRECISION, NUMBER, WIDE, Schema, Type
 
@@ -72,6 +73,31 @@ class Not:
 Test = Compare | CompareColumns | OneOf | Matches | IsNull | Junction | Not
 
 
+def columns_of(test: Test) -> list[str]:
+    match test:
+        case Junction(_, parts):
+            return [name for part in parts for name in columns_of(part)]
+        case Not(part):
+            return columns_of(part)
+        case CompareColumns(_, left, right):
+            return [left, right]
+    return [test.column]
+
+
+def recent(fresh: Fresh, schema: Schema) -> Test:
+    """A value more than a day ahead is a stand-in for "never", and shows nothing to be fresh."""
+    kind, now = column_type(fresh.column, schema), datetime.now(UTC)
+    if kind.family not in ("date", "timestamp", "timestamptz"):
+        raise BadInput(f"it needs a date or a timestamp, and {fresh.column!r} is {kind.name}")
+
+    def end(operator: Operator, moment: datetime) -> Compare:
+        plain = moment.date() if kind.family == "date" else moment.replace(tzinfo=None)
+        return Compare(operator, fresh.column, moment if kind.family == "timestamptz" else plain)
+
+    since = now - timedelta(seconds=parse_duration(fresh.within))
+    return Junction("and", (end("ge", since), end("le", now + timedelta(days=1))))
+
+
 def column_type(name: str, schema: Schema) -> Type:
     if name not in schema:
         lowered = {known.lower(): known for known in schema}
@@ -81,11 +107,15 @@ def column_type(name: str, schema: Schema) -> Type:
     return schema[name]
 
 
-def operator_of(condition: Condition) -> str:
+def operator_of(
+    condition: Condition | Formula,
+    rule: str = "a condition has one operator",
+    advice: str = "join them with and or or",
+) -> str:
     fields = msgspec.structs.fields(condition)
     given = [field.encode_name for field in fields if getattr(condition, field.name) is not None]
     if len(given) != 1:
-        raise BadInput(f"a condition has one operator, not {len(given)}; join them with and or or")
+        raise BadInput(f"{rule}, not {len(given)}; {advice}")
     return given[0]
 
 
@@ -173,6 +203,14 @@ def _one_of(column: str, constants: tuple[Constant, ...], kind: Type) -> OneOf:
     values = (_value(constant, column, kind) for constant in constants)
     held = (_held(value, kind) if isinstance(value, Decimal) else value for value in values)
     return OneOf(column, tuple(value for value in held if value is not None))
+
+
+def held_value(constant: Constant, column: str, kind: Type) -> Value:
+    value = _value(constant, column, kind)
+    held = _held(value, kind) if isinstance(value, Decimal) else value
+    if held is None:
+        raise BadInput(f"{column!r} is {kind.name}, which cannot hold {str(constant)[:80]}")
+    return held
 
 
 def _value(constant: Constant, column: str, kind: Type) -> Value:

@@ -1,4 +1,7 @@
-"""A plan as it is written. These closed types also make the format's JSON Schema."""
+"""A plan as it is written. These closed types also make the format's JSON Schema.
+
+A digest covers the fields that differ from their defaults, in order, so a new one needs a default.
+"""
 
 from typing import Annotated, Literal, dataclass_transform
 
@@ -13,7 +16,11 @@ ColumnName = Annotated[str, Meta(min_length=1, max_length=200)]
 Keys = Annotated[tuple[ColumnName, ...], Meta(min_length=1)]
 Normalizer = Literal["trim", "lower", "upper", "collapse_spaces", "nfc", "empty_to_null"]
 Rounding = Literal["half_away_from_zero", "half_even", "toward_zero"]
-OnFail = Literal["fail", "reject", "quarantine"]
+OnFail = Literal["fail", "reject", "quarantine", "warn"]
+Percent = Annotated[float, Meta(ge=0, le=100)]
+NullWords = Annotated[tuple[Name, ...], Meta(max_length=100)]
+Quoting = Literal["double", "single", "none"]
+GroupingMark = Literal[",", ".", " ", "'"]
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
@@ -30,6 +37,11 @@ class Column(Closed):
     round: Rounding | None = None
     format: str | None = None
     decimal_mark: Literal[".", ","] | None = None
+    grouping_mark: GroupingMark | None = None
+    null_words: NullWords | None = None
+    """In place of its dataset's."""
+    source: Annotated[str, Meta(min_length=1, max_length=10_000)] | None = None
+    """Its name in the source, where that is another."""
 
 
 Columns = Annotated[dict[ColumnName, Column], Meta(min_length=1, max_length=MAX_COLUMNS)]
@@ -82,8 +94,19 @@ class Lookup(Closed, tag_field="op", tag="lookup"):
     """Add columns from another dataset, whose keys must be unique."""
 
     dataset: Name
-    on: Keys
+    on: Keys | Annotated[dict[ColumnName, ColumnName], Meta(min_length=1)]
     columns: Columns
+    null_words: NullWords = ()
+    quoting: Quoting | None = None
+    encoding: Name | None = None
+
+    @property
+    def our_keys(self) -> tuple[str, ...]:
+        return tuple(self.on)
+
+    @property
+    def their_keys(self) -> tuple[str, ...]:
+        return tuple(self.on.values() if isinstance(self.on, dict) else self.on)
 
 
 class Assert(Closed, tag_field="op", tag="assert"):
@@ -92,7 +115,7 @@ class Assert(Closed, tag_field="op", tag="assert"):
     name: Name
     check: Condition
     on_fail: OnFail = "fail"
-    fail_above_percent: Annotated[float, Meta(ge=0, le=100)] | None = None
+    fail_above_percent: Percent | None = None
 
 
 class Deduplicate(Closed, tag_field="op", tag="deduplicate"):
@@ -121,13 +144,72 @@ class Aggregate(Closed, tag_field="op", tag="aggregate"):
     values: Annotated[dict[ColumnName, Measure], Meta(min_length=1, max_length=MAX_COLUMNS)]
 
 
-Step = Normalize | Filter | Lookup | Assert | Deduplicate | Mask | Aggregate
+class Rename(Closed, tag_field="op", tag="rename"):
+    """Give columns new names. They keep their places."""
+
+    columns: Annotated[dict[ColumnName, ColumnName], Meta(min_length=1)]
+
+
+class Drop(Closed, tag_field="op", tag="drop"):
+    """Leave columns out from here on."""
+
+    columns: Keys
+
+
+class Formula(Closed):
+    """Exactly one function."""
+
+    add: Pair | None = None
+    subtract: Pair | None = None
+    multiply: Pair | None = None
+    length: Ref | None = None
+    default: tuple[Ref, Operand] | None = None
+    date: Ref | None = None
+
+
+class Derive(Closed, tag_field="op", tag="derive"):
+    """Add a column, or replace one."""
+
+    column: ColumnName
+    value: Formula
+    type: str | None = None
+    round: Rounding | None = None
+
+
+Step = (
+    Normalize | Filter | Lookup | Assert | Deduplicate | Mask | Aggregate | Rename | Drop | Derive
+)
 
 
 class Input(Closed):
     dataset: Name
     columns: Columns
     min_rows: Annotated[int, Meta(ge=0)] = 0
+    null_words: NullWords = ()
+    quoting: Quoting | None = None
+    encoding: Name | None = None
+
+
+Reader = Input | Lookup
+
+
+class Fresh(Closed):
+    """Some kept row has a recent value in this column of the input."""
+
+    column: ColumnName
+    within: str
+
+
+class Require(Closed):
+    """What a run as a whole must meet. Examples need not."""
+
+    max_unfit_percent: Percent = 50.0
+    max_quarantined_percent: Percent | None = None
+    min_output_rows: Annotated[int, Meta(ge=0)] = 0
+    fresh: Fresh | None = None
+
+
+NO_REQUIREMENTS = Require(max_unfit_percent=100.0)
 
 
 class Plan(Closed):
@@ -137,3 +219,4 @@ class Plan(Closed):
     name: Name
     input: Input
     steps: Annotated[tuple[Step, ...], Meta(max_length=MAX_STEPS)]
+    require: Require = Require()

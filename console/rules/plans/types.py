@@ -21,7 +21,9 @@ NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?"
 _PLAIN = ("float64", "bool", "text", "date", "timestamp", "timestamptz")
 _INTEGER = re.compile(r"(u?)int(8|16|32|64)")
 _DECIMAL = re.compile(r"decimal\( *([0-9]{1,3}) *, *([0-9]{1,3}) *\)")
-_DATE_FORMAT = re.compile(r"(?:[^%]|%[YmdbBHIMSp]|%\.f)+")
+_DATE_FORMAT = re.compile(r"(?:[^%]|%[YymdbBaAHIMSpz]|%\.f)+")
+EPOCH_DIGITS = {"epoch_seconds": 6, "epoch_millis": 3, "epoch_micros": 0}
+"""The formats that count from 1970 in UTC, each with its decimal places down to a microsecond."""
 
 
 class Type(Record):
@@ -79,6 +81,7 @@ def type_of(column: Column) -> Type:
         ("round", column.round is not None, ("integer", "decimal")),
         ("format", column.format is not None, ("date", "timestamp", "timestamptz")),
         ("decimal_mark", column.decimal_mark is not None, ("integer", "decimal", "float64")),
+        ("grouping_mark", column.grouping_mark is not None, ("integer", "decimal", "float64")),
     )
     for option, given, families in options:
         if given and kind.family not in families:
@@ -86,7 +89,9 @@ def type_of(column: Column) -> Type:
     if column.zone is not None and column.zone not in _zones():
         raise BadInput(f"{column.zone!r} is not a time zone; name one like Europe/Paris")
     if column.format is not None:
-        _check_format(column.format)
+        _check_format(column.format, kind)
+    if column.grouping_mark == (column.decimal_mark or "."):
+        raise BadInput("grouping_mark is the same as decimal_mark, which is '.' unless given")
     return kind
 
 
@@ -95,13 +100,18 @@ def _zones() -> set[str]:
     return available_timezones() - {"localtime", "Factory"}  # Polars knows neither.
 
 
-def _check_format(spelling: str) -> None:
+def _check_format(spelling: str, kind: Type) -> None:
+    if spelling in EPOCH_DIGITS:
+        return
     used = set(re.findall(r"%(\w)", spelling))
-    whole_date = {"Y", "d"} <= used and used & {"m", "b", "B"}
     clock = used & set("HIMSp")
-    whole_clock = not clock or clock - {"S"} in ({"H", "M"}, {"I", "M", "p"})
-    if not (_DATE_FORMAT.fullmatch(spelling) and whole_date and whole_clock):
+    has_month = len(used & set("Yy")) == 1 and used & set("mbB")
+    whole_clock = clock - set("MS") in ({"H"}, {"I", "p"}) and ("M" in clock or "S" not in clock)
+    sound_clock = whole_clock and "d" in used if clock else "z" not in used
+    if not (_DATE_FORMAT.fullmatch(spelling) and has_month and sound_clock):
         raise BadInput(
-            f"the format {spelling!r} needs %Y, %d and one of %m %b %B, and may add a time as "
-            "%H %M or %I %M %p, with %S and %.f"
+            f"the format {spelling!r} needs %Y or %y and one of %m %b %B, and may add %d, then %H "
+            f"or %I with %p, then %M, %S, %.f and %z; or it is one of {', '.join(EPOCH_DIGITS)}"
         )
+    if "z" in used and kind.family != "timestamptz":
+        raise BadInput(f"%z is for timestamptz columns, not {kind.name}")

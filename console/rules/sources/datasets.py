@@ -12,12 +12,14 @@ class Table(Record, tag="table"):
     address: Address
     table: str
     order_by: tuple[str, ...] = ()
-    """Columns that are unique together and give the rows their order. A lookup needs none."""
+    """Gives the rows their order. Rows that tie go by the values that are read."""
     schema: str | None = None
+    accept_row_security: bool = False
+    """Whether to read a table of which policies may hide rows."""
 
 
 class LocalFile(Record, tag="file"):
-    """Parquet or CSV."""
+    """Parquet or CSV: a file, a glob, or a folder of Parquet."""
 
     path: str
     sha256: str | None = None

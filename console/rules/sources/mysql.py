@@ -1,5 +1,8 @@
 """MySQL and MariaDB tables, streamed as text in one snapshot. No driver gets to convert a value."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import polars as pl
 from asyncmy.connection import Connection
 from asyncmy.cursors import SSCursor
@@ -8,14 +11,15 @@ from asyncmy.errors import MySQLError
 from console.base.errors import BadInput, Unknown
 from console.databases.mysql import mysql_client
 from console.rules.sources.datasets import Table
-from console.rules.sources.matching import Stored, check_order, order_not_unique, typed_columns
-from console.rules.sources.rows import BATCH_BYTES, Rows, Spool, Wanted
+from console.rules.sources.matching import Stored, check_order, match, tie_notes
+from console.rules.sources.rows import BATCH_BYTES, Rows, Spool, Wanted, raw_name
 from probes.mysql import connection as mysql
 from probes.records import ProbeError
 
 _FETCH_ROWS = 500
 _NO_SUCH_TABLE = (1046, 1049, 1146)
 _SETTINGS = (
+    "SET NAMES utf8mb4",  # A server's init_connect can undo what the handshake chose.
     # A server's own sql_select_limit would drop rows, and its max_sort_length would leave ties.
     "SET time_zone = '+00:00', sql_mode = '', sql_select_limit = 18446744073709551615,"
     " max_sort_length = 16384, sort_buffer_size = 4194304, net_write_timeout = 600",
@@ -77,18 +81,20 @@ async def _stream(connection: Connection, table: Table, wanted: Wanted) -> Rows:
     name = _quoted(table.schema, table.table)
     types = await _types(connection, name)
     stored = {column: (_KIND_OF.get(kind, "other"), kind) for column, kind in types.items()}
-    typed = typed_columns(wanted.columns, stored)
-    spelled = (_SPELLED.get(types[it], "{}").format(_quoted(it)) for it in wanted.columns)
+    found = match(wanted.columns, stored)
+    wanted, read, notes = replace(wanted, columns=found.columns), found.names.values(), found.notes
+    spelled = (_SPELLED.get(types[it], "{}").format(_quoted(it)) for it in read)
     columns = (f"CONVERT({column} USING utf8mb4)" for column in spelled)
     statement = f"SELECT {', '.join(columns)} FROM {name}"
     cursor = connection.cursor(SSCursor)
     if wanted.ordered:
         check_order(table.order_by, types)
-        order = ", ".join(map(_quoted, table.order_by))
-        await cursor.execute(f"SELECT 1 FROM {name} GROUP BY {order} HAVING COUNT(*) > 1 LIMIT 1")
-        if await cursor.fetchall():
-            raise order_not_unique(table.order_by)
-        statement += f" ORDER BY {order}"
+        order = list(map(_quoted, table.order_by))
+        tie = f"SELECT 1 FROM {name} GROUP BY {', '.join(order)} HAVING COUNT(*) > 1 LIMIT 1"
+        if not order or await mysql.rows(connection, tie):
+            order += (term for it in read for term in _by_value(_quoted(it), stored[it][0]))
+            notes += tie_notes(table.order_by)
+        statement += f" ORDER BY {', '.join(order)}"
     await cursor.execute(statement)
     spool = Spool(wanted)
     pending = pl.DataFrame(schema=spool.schema)
@@ -99,4 +105,18 @@ async def _stream(connection: Connection, table: Table, wanted: Wanted) -> Rows:
             spool.add(pending)
             pending = pending.clear()
     spool.add(pending)
-    return spool.rows(typed)
+    rows = spool.rows(found.typed, notes)
+    # As PostgreSQL and Parquet give it: the shortest spelling that is this FLOAT and no other.
+    floats = pl.col([raw_name(at) for at, it in enumerate(read) if types[it] == "float"])
+    shortest = floats.cast(pl.Float64).cast(pl.Float32).cast(pl.String)
+    return replace(rows, frame=rows.frame.with_columns(shortest))
+
+
+def _by_value(column: str, kind: Stored) -> Iterator[str]:
+    """Terms that order as PostgreSQL's do. A collation or a long common start would leave ties."""
+    yield f"{column} IS NULL"
+    if kind == "text":
+        yield f"CAST(CONVERT(LEFT({column}, 100) USING utf8mb4) AS BINARY)"
+        yield f"UNHEX(SHA2({column}, 256))"
+    else:
+        yield column

@@ -1,19 +1,17 @@
 """Opens a dataset of any kind. Each driver loads only when it is used."""
 
 import asyncio
-import stat
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import polars as pl
+
 from console.base.errors import BadInput
-from console.base.hashing import sha256_file
-from console.rules.sources.csv_files import read_csv
 from console.rules.sources.datasets import Dataset, LocalFile, S3Object, Table
-from console.rules.sources.parquet import MAGIC, read_parquet
+from console.rules.sources.files import read_file, read_files
 from console.rules.sources.rows import Rows, Wanted
 from probes.records import ProbeError
-
-_OTHER_FORMATS = {b"PK\x03\x04": "a workbook or a zip archive", b"\x1f\x8b": "gzip data"}
 
 
 def open_dataset(name: str, dataset: Dataset, wanted: Wanted) -> Rows:
@@ -24,7 +22,21 @@ def open_dataset(name: str, dataset: Dataset, wanted: Wanted) -> Rows:
         raise BadInput(f"{place}: {error}") from error
     except ProbeError as error:
         raise ProbeError(f"{place}: {error}") from error
-    return replace(rows, notes=tuple(f"dataset {name}: {note}" for note in rows.notes))
+    notes = tuple(f"dataset {name}: {note}" for note in rows.notes)
+    return replace(rows, frame=rows.frame.with_columns(_nulled(rows, wanted)), notes=notes)
+
+
+def without_words(text: pl.Expr, null_words: Collection[str]) -> pl.Expr:
+    bare = [word.strip() for word in null_words]
+    return pl.when(~text.str.strip_chars().is_in(bare)).then(text)
+
+
+def _nulled(rows: Rows, wanted: Wanted) -> Iterator[pl.Expr]:
+    schema = rows.frame.collect_schema()
+    for (raw, dtype), column in zip(schema.items(), rows.columns.values(), strict=True):
+        words = wanted.null_words if column.null_words is None else column.null_words
+        if words and isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
+            yield without_words(pl.col(raw).cast(pl.String), words).alias(raw)
 
 
 def _location(dataset: Dataset) -> str:
@@ -36,12 +48,12 @@ def _location(dataset: Dataset) -> str:
 def _open(dataset: Dataset, wanted: Wanted) -> Rows:
     match dataset:
         case LocalFile():
-            return _open_file(Path(dataset.path).absolute(), dataset.path, dataset.sha256, wanted)
+            return read_files(Path(dataset.path).absolute(), dataset.sha256, wanted)
         case S3Object():
             from console.rules.sources.s3 import download
 
             path = asyncio.run(download(dataset, wanted))
-            return _open_file(path, dataset.key, dataset.sha256, wanted)
+            return read_file(path, dataset.key, dataset.sha256, wanted)
         case Table(engine="postgresql"):
             from console.rules.sources.postgres import read_postgres
 
@@ -49,23 +61,3 @@ def _open(dataset: Dataset, wanted: Wanted) -> Rows:
     from console.rules.sources.mysql import read_mysql
 
     return asyncio.run(read_mysql(dataset, wanted))
-
-
-def _open_file(path: Path, name: str, sha256: str | None, wanted: Wanted) -> Rows:
-    try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise BadInput("not a regular file")
-        wanted.check_size(size=status.st_size)
-        with path.open("rb") as stream:
-            start = stream.read(len(MAGIC))
-    except OSError as error:
-        raise BadInput(error.strerror) from error
-    if sha256 and sha256_file(path) != sha256:
-        raise BadInput("its content does not match the recorded digest")
-    if name.lower().endswith(".parquet") or (start == MAGIC and not name.lower().endswith(".csv")):
-        return read_parquet(path, wanted)
-    for magic, what in _OTHER_FORMATS.items():
-        if start.startswith(magic):
-            raise BadInput(f"this is {what}; labdeck reads Parquet and plain CSV")
-    return read_csv(path, wanted)

@@ -1,11 +1,13 @@
 """PostgreSQL tables, copied out as text in one snapshot. No driver gets to convert a value."""
 
+from dataclasses import replace
+
 import asyncpg
 import polars as pl
 
 from console.rules.sources.datasets import Table
-from console.rules.sources.matching import typed_columns
-from console.rules.sources.postgres_tables import checked_order, describe, quoted, without_values
+from console.rules.sources.matching import match
+from console.rules.sources.postgres_tables import describe, order_of, quoted, without_values
 from console.rules.sources.rows import BATCH_BYTES, Rows, Spool, Wanted
 from probes import postgres
 from probes.records import ProbeError
@@ -13,7 +15,7 @@ from probes.records import ProbeError
 _SETTINGS = """
     SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL extra_float_digits = 3
 """
-_WIDENED = {"money": "::numeric"}
+_WIDENED = {"money": "::numeric", "bpchar": "::text"}  # That drops the padding of a char(n).
 
 
 async def read_postgres(table: Table, wanted: Wanted) -> Rows:
@@ -34,12 +36,14 @@ async def read_postgres(table: Table, wanted: Wanted) -> Rows:
 async def _copy(connection: postgres.Connection, table: Table, wanted: Wanted) -> Rows:
     await connection.execute(_SETTINGS)
     described = await describe(connection, table)
-    typed = typed_columns(wanted.columns, described.columns)
-    columns = (quoted(it) + _WIDENED.get(described.columns[it][1], "") for it in wanted.columns)
+    found = match(wanted.columns, described.columns)
+    wanted, read, notes = replace(wanted, columns=found.columns), found.names.values(), found.notes
+    columns = (quoted(it) + _WIDENED.get(described.columns[it][1], "") for it in read)
     # The leading 0 keeps a row of one NULL from being a blank line.
     statement = f"SELECT 0, {', '.join(columns)} FROM {described.name} AS source"
     if wanted.ordered:
-        statement += f" ORDER BY {await checked_order(connection, table, described)}"
+        order, ties = await order_of(connection, table, described, read)
+        statement, notes = f"{statement} ORDER BY {order}", notes + ties
     spool, pending = Spool(wanted), bytearray()
 
     def flush() -> None:
@@ -56,4 +60,4 @@ async def _copy(connection: postgres.Connection, table: Table, wanted: Wanted) -
     if pending:
         flush()
     assert status == f"COPY {spool.count}"
-    return spool.rows(typed)
+    return spool.rows(found.typed, notes)

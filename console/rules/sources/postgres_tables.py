@@ -1,10 +1,12 @@
 """What the worker and the SQL back end both need to know of a PostgreSQL table."""
 
+from collections.abc import Iterable
+
 import asyncpg
 
 from console.base.errors import BadInput
 from console.rules.sources.datasets import Table
-from console.rules.sources.matching import Stored, check_order, order_not_unique
+from console.rules.sources.matching import Stored, check_order, tie_notes
 from probes.postgres import Connection
 from probes.records import Record
 
@@ -22,14 +24,24 @@ _KINDS: dict[str, Stored] = {
     "timestamptz": "instant",
 }
 _COLUMNS = """
-    WITH RECURSIVE listed(name, type) AS (
-        SELECT attname, atttypid FROM pg_attribute
+    WITH RECURSIVE listed(name, type, place) AS (
+        SELECT attname, atttypid, attnum FROM pg_attribute
         WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped
         UNION ALL
-        SELECT name, typbasetype FROM listed JOIN pg_type ON pg_type.oid = type WHERE typtype = 'd'
+        SELECT name, typbasetype, place
+        FROM listed JOIN pg_type ON pg_type.oid = type WHERE typtype = 'd'
     )
     SELECT name, typname FROM listed JOIN pg_type ON pg_type.oid = type WHERE typtype <> 'd'
+    ORDER BY place
 """
+
+
+class RowsHidden(BadInput):
+    def __init__(self) -> None:
+        super().__init__(
+            "row-level security may hide some of its rows from this account; to check only those "
+            "that it sees, add accept_row_security = true to the dataset's binding"
+        )
 
 
 class Described(Record):
@@ -48,19 +60,34 @@ async def describe(connection: Connection, table: Table) -> Described:
     listed = await connection.fetch(_COLUMNS, name)
     if not listed:
         raise BadInput(f"there is no table {name}")
+    if not table.accept_row_security:
+        try:  # With this off, the server refuses what a policy would filter, even under a view.
+            await connection.execute(f"SET LOCAL row_security = off; SELECT FROM {name} LIMIT 0")
+        except asyncpg.InsufficientPrivilegeError as error:
+            if getattr(error, "server_source_function", None) == "check_enable_rls":
+                raise RowsHidden from error
+            raise
     return Described(name, {it: (_KINDS.get(kind, "text"), kind) for it, kind in listed})
 
 
-async def checked_order(connection: Connection, table: Table, described: Described) -> str:
-    """The list for ORDER BY, once it is known to leave no tie."""
+async def order_of(
+    connection: Connection, table: Table, described: Described, read: Iterable[str]
+) -> tuple[str, tuple[str, ...]]:
+    """A list for ORDER BY under which only rows that are read alike tie, and any finding."""
     check_order(table.order_by, described.columns)
-    order = ", ".join(f"source.{quoted(column)}" for column in table.order_by)
+    terms = [f"source.{quoted(column)}" for column in table.order_by]
+    order = ", ".join(terms)
     tie = (
         f"SELECT true FROM {described.name} AS source GROUP BY {order} HAVING count(*) > 1 LIMIT 1"
     )
-    if await connection.fetchval(tie):
-        raise order_not_unique(table.order_by)
-    return order
+    if terms and not await connection.fetchval(tie):
+        return order, ()
+    for name in read:
+        kind, column = described.columns[name][0], f"source.{quoted(name)}"
+        terms += [] if kind == "text" else [column]
+        if kind in ("text", "decimal", "float"):  # 1.0 and 1.00 are equal, and so are 0 and -0.
+            terms.append(f'{column}::text COLLATE "C"')
+    return ", ".join(terms), tie_notes(table.order_by)
 
 
 def without_values(error: asyncpg.PostgresError) -> str:

@@ -1,6 +1,6 @@
 """What every source is asked for and gives back, and the spool for those that arrive as text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
@@ -8,7 +8,7 @@ import polars as pl
 from console.base.errors import BadInput
 from console.base.files import private_folder
 from console.rules.limits import MIB, Limits
-from console.rules.plans.format import Column
+from console.rules.plans.format import Column, Quoting
 
 BATCH_BYTES = 4 * MIB
 
@@ -16,9 +16,13 @@ BATCH_BYTES = 4 * MIB
 @dataclass(frozen=True)
 class Wanted:
     columns: dict[str, Column]
+    """With none, every column that a plan could read."""
     limits: Limits
     scratch: Path
     ordered: bool = True
+    null_words: tuple[str, ...] = ()
+    quoting: Quoting | None = None
+    encoding: str | None = None
 
     def check_size(self, *, rows: int = 0, size: int = 0) -> None:
         if rows > self.limits.max_rows:
@@ -36,6 +40,10 @@ class Rows:
     typed: frozenset[str] = frozenset()
     """Columns that have a type other than text in the source."""
     notes: tuple[str, ...] = ()
+    columns: dict[str, Column] = field(default_factory=dict)
+    """Those wanted; else all, each with the type nearest to its stored one."""
+    delimiter: str | None = None
+    """Of a CSV file."""
 
 
 def raw_name(position: int) -> str:
@@ -63,6 +71,6 @@ class Spool:
         self._parts.append(private_folder(self._wanted.scratch) / f"{len(self._parts)}.parquet")
         batch.write_parquet(self._parts[-1], compression="lz4", statistics=False)
 
-    def rows(self, typed: frozenset[str] = frozenset()) -> Rows:
+    def rows(self, typed: frozenset[str] = frozenset(), notes: tuple[str, ...] = ()) -> Rows:
         frame = scan_file(self._parts) if self._parts else pl.LazyFrame(schema=self.schema)
-        return Rows(frame, self.count, typed)
+        return Rows(frame, self.count, typed, notes, self._wanted.columns)

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from typing import Literal
 
 import asyncpg
+from msgspec.structs import replace
 
 from console.base.errors import BadInput
 from console.rules.plans.compiled import CompiledPlan
 from console.rules.plans.tally import (
     RulesBroken,
     Tally,
+    fatal_rules,
     faults,
     notes,
     repeated_lookup_keys,
@@ -17,8 +19,8 @@ from console.rules.plans.tally import (
     unfit_lookup_values,
 )
 from console.rules.sources.datasets import Table
-from console.rules.sources.matching import typed_columns
-from console.rules.sources.postgres_tables import Described, checked_order, describe, quoted
+from console.rules.sources.matching import match
+from console.rules.sources.postgres_tables import Described, RowsHidden, describe, order_of, quoted
 from console.rules.sql.statements import Statements
 from console.rules.sql.terms import Inexact
 from probes.postgres import Connection
@@ -46,7 +48,8 @@ async def run_in_sql(
     output: tuple[str, str],
     quarantine: tuple[str, str],
 ) -> SqlOutcome:
-    """Create the two tables, each named by schema and name, or leave nothing behind.
+    """Create the two tables, each named by schema and name, or, if the run fails, at most the one
+    with its offending rows.
 
     The transaction must be REPEATABLE READ, so that the checks hold for the rows that are used.
     Raises `Inexact` where only the worker gives the right result.
@@ -65,7 +68,8 @@ async def run_in_sql(
         if isinstance(error, Inexact):
             raise
         raise Inexact("the plan is past a limit of PostgreSQL's") from error
-    await connection.execute(f"{'ROLLBACK TO' if outcome.failure else 'RELEASE'} labdeck_plan")
+    undone = outcome.failure and not outcome.quarantine_rows
+    await connection.execute(f"{'ROLLBACK TO' if undone else 'RELEASE'} labdeck_plan")
     return outcome
 
 
@@ -78,7 +82,7 @@ async def _run(
 ) -> SqlOutcome:
     if connection.get_settings().server_encoding != "UTF8":
         raise Inexact("the database's encoding is not UTF8")
-    statements = await _statements(connection, compiled, tables)
+    statements, remarks = await _statements(connection, compiled, tables)
     make_output = f"CREATE TABLE {output} AS {statements.output(_MARKED)}"
     await _check_lookups(connection, statements)
     await connection.execute("SET LOCAL jit = off")  # Compiling so many expressions never pays.
@@ -90,34 +94,44 @@ async def _run(
     (sizes,) = await connection.fetch(statements.totals(_MARKED))
     sample = await connection.fetch(statements.sample(_MARKED), names)
     tally = statements.tally(tuple(sizes), map(tuple, sample))
-    remarks = tuple(notes(compiled.plan, tally))
-    if broken := faults(compiled.plan, tally):
-        return SqlOutcome("rules", (*broken, *remarks), tally)
+    remarks += tuple(notes(compiled.plan, tally, {}))
     try:
-        created = await connection.execute(make_output)
+        written = _rows_in(await connection.execute(make_output))
     except asyncpg.NumericValueOutOfRangeError as error:
         raise sum_overflow(compiled.closing_stages[0].label) from error
-    setting_aside = f"CREATE TABLE {quarantine} AS {statements.quarantined(_MARKED)}"
-    await connection.execute(setting_aside, names)
+    offending = statements.quarantined(_MARKED, fatal_rules(compiled.plan, tally))
+    aside = _rows_in(await connection.execute(f"CREATE TABLE {quarantine} AS {offending}", names))
     await connection.execute(f"DROP TABLE {_MARKED}")
-    return SqlOutcome(None, remarks, tally, int(created.split()[-1]), tally.counts.quarantined)
+    if broken := faults(compiled.plan, tally, written):
+        await connection.execute(f"DROP TABLE {output}")
+        return SqlOutcome("rules", (*broken, *remarks), tally, 0, aside)
+    return SqlOutcome(None, remarks, tally, written, aside)
+
+
+def _rows_in(status: str) -> int:
+    return int(status.split()[-1])
 
 
 async def _statements(
     connection: Connection, compiled: CompiledPlan, tables: Mapping[str, Table]
-) -> Statements:
+) -> tuple[Statements, tuple[str, ...]]:
     main = compiled.plan.input
     described: dict[str, Described] = {}
     for reader in compiled.readers:
         name = reader.dataset
         try:
-            described[name] = await describe(connection, tables[name])
-            typed_columns(reader.columns, described[name].columns)
+            # This session's account is not the dataset's, so a policy may show it other rows.
+            whole = replace(tables[name], accept_row_security=False)
+            described[name] = await describe(connection, whole)
+            stored = match(reader.columns, described[name].columns).names.values()
             if reader is main:
-                order = await checked_order(connection, tables[name], described[name])
+                order, remarks = await order_of(connection, whole, described[name], stored)
+        except RowsHidden as error:
+            raise Inexact(f"row-level security applies to the dataset {name!r}") from error
         except BadInput as error:
             raise BadInput(f"dataset {name} (table {tables[name].table}): {error}") from error
-    return Statements(compiled, described, order)
+    statements = Statements(compiled, described, order)
+    return statements, tuple(f"dataset {main.dataset}: {it}" for it in remarks)
 
 
 async def _check_lookups(connection: Connection, statements: Statements) -> None:

@@ -1,16 +1,27 @@
 """A plan as PostgreSQL statements: one that marks every row, and those that read the marks."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from console.rules.plans.compiled import EVERY_ROW, ROW, RULES, CompiledPlan, Stage
 from console.rules.plans.conditions import Test
-from console.rules.plans.format import Aggregate, Column, Lookup, Mask, Normalize
+from console.rules.plans.format import Aggregate, Column, Lookup, Mask, Normalize, Reader
+from console.rules.plans.formulas import Calculation
 from console.rules.plans.row_fates import Keep, RowFates, any_of
 from console.rules.plans.tally import MAX_SAMPLE_ROWS
-from console.rules.plans.types import Schema
+from console.rules.plans.types import Schema, Type
+from console.rules.sources.matching import match
 from console.rules.sources.postgres_tables import Described, quoted
-from console.rules.sql.terms import Arguments, Inexact, Sql, cast, condition, mask, measure
+from console.rules.sql.terms import (
+    Arguments,
+    Inexact,
+    Sql,
+    calculated,
+    cast,
+    condition,
+    mask,
+    measure,
+)
 
 MAX_NAME_BYTES = 63
 _MAX_DEPTH = 24  # Planning time grows with the cube of the layers between two stored ones.
@@ -40,14 +51,17 @@ class Statements(RowFates[Sql]):
         self.arguments = Arguments()
         self.lookup_checks: list[LookupCheck] = []
         self._beyond_ascii: list[Sql] = []
-        source, columns = tables[compiled.plan.input.dataset], compiled.plan.input.columns
-        originals = {name: Sql(f"r{at}") for at, name in enumerate(columns)}
-        listed = ", ".join(f"source.{quoted(name)} AS {it}" for name, it in originals.items())
+        main, source = compiled.plan.input, tables[compiled.plan.input.dataset]
+        stored = match(main.columns, source.columns).names
+        originals = {name: Sql(f"r{at}") for at, name in enumerate(stored)}
+        listed = ", ".join(
+            f"source.{quoted(stored[name])} AS {it}" for name, it in originals.items()
+        )
         self._layers = [
             f"SELECT row_number() OVER (ORDER BY {order}) AS {ROW}, {listed} "
             f"FROM {source.name} AS source"
         ]
-        super().__init__(compiled, originals, _casts(originals, source, columns))
+        super().__init__(compiled, originals, _casts(originals, source, main))
 
     @property
     def _last_layer(self) -> str:
@@ -87,25 +101,33 @@ class Statements(RowFates[Sql]):
 
     def _joined(self, stage: Stage, step: Lookup) -> dict[str, Sql]:
         table = self._tables[step.dataset]
-        raw = {name: Sql(quoted(name)) for name in step.columns}
-        values = _casts(raw, table, step.columns)
+        stored = match(step.columns, table.columns).names
+        raw = {name: Sql(quoted(it)) for name, it in stored.items()}
+        values = _casts(raw, table, step)
         unfit = (
             f"count({raw[name] if column.nullable else '*'}) - count({values[name]})"
             for name, column in step.columns.items()
         )
-        key = ", ".join(str(values[name]) for name in step.on)
+        key = ", ".join(str(values[name]) for name in step.their_keys)
         whole = f"FILTER (WHERE num_nulls({key}) = 0)"
         repeats = f"count(*) {whole} - count(DISTINCT ({key})) {whole}"
         check = f"SELECT {', '.join(unfit)}, {repeats} FROM {table.name}"
         self.lookup_checks.append(LookupCheck(stage, step, check))
         names = {name: self._fresh_name() for name in step.columns}
         listed = ", ".join(f"{values[name]} AS {names[name]}" for name in names)
-        equal = " AND ".join(f"{self.columns[name]} = {names[name]}" for name in step.on)
+        pairs = zip(step.our_keys, step.their_keys, strict=True)
+        equal = " AND ".join(f"{self.columns[ours]} = {names[theirs]}" for ours, theirs in pairs)
         self._layers.append(
             f"SELECT * FROM {self._last_layer} "
             f"LEFT JOIN (SELECT {listed} FROM {table.name} OFFSET 0) AS lookup ON {equal}"
         )
-        return {name: Sql(names[name]) for name in names if name not in step.on}
+        return {name: Sql(names[name]) for name in names if name not in step.their_keys}
+
+    def _calculated(self, formula: Calculation) -> Sql:
+        return calculated(formula, self.columns, self.arguments)
+
+    def _fitted(self, value: Sql, exact: Type, column: Column) -> Sql:
+        return cast(value, "derived", "numeric" if exact.is_exact_number else exact.name, column)
 
     def marked(self) -> str:
         """Every input row with all its marks. It takes `arguments`."""
@@ -134,9 +156,9 @@ class Statements(RowFates[Sql]):
             f"WHERE {any_of(marks) if marks else 'false'} ORDER BY {ROW} LIMIT {MAX_SAMPLE_ROWS}"
         )
 
-    def quarantined(self, marked: str) -> str:
+    def quarantined(self, marked: str, fatal: Collection[str]) -> str:
         listed = f"{_named(self.originals)}, {ROW}, {self._broken_rules()} AS {RULES}"
-        return f"SELECT {listed} FROM {marked} WHERE {self.aside or 'false'}"
+        return f"SELECT {listed} FROM {marked} WHERE {self.set_aside(fatal) or 'false'}"
 
     def _broken_rules(self) -> str:
         names = [
@@ -173,8 +195,13 @@ def _layer_name(number: int) -> str:
     return f"labdeck_layer_{number}"
 
 
-def _casts(raw: dict[str, Sql], table: Described, columns: dict[str, Column]) -> dict[str, Sql]:
-    return {it: cast(raw[it], it, table.columns[it][1], column) for it, column in columns.items()}
+def _casts(raw: dict[str, Sql], table: Described, reader: Reader) -> dict[str, Sql]:
+    if reader.null_words or any(column.null_words for column in reader.columns.values()):
+        raise Inexact("only the worker reads null_words")
+    return {
+        name: cast(raw[name], name, table.columns[stored][1], reader.columns[name])
+        for name, stored in match(reader.columns, table.columns).names.items()
+    }
 
 
 def _named(columns: dict[str, Sql]) -> str:

@@ -4,16 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from console.rules.plans import conditions
-from console.rules.plans.format import Column, Function, Mask
+from console.rules.plans.format import Column, Function, Mask, Ref
+from console.rules.plans.formulas import Calculation
 from console.rules.plans.row_fates import all_of, any_of
 from console.rules.plans.tally import MASKED
 from console.rules.plans.types import Schema, Type, type_of
 
 MAX_ARGUMENTS = 32_000
 _OPERATORS = {"eq": "=", "ne": "<>", "gt": ">", "ge": ">=", "lt": "<", "le": "<="}
+_SIGNS = {"add": "+", "subtract": "-", "multiply": "*"}
 _ROUNDINGS = {None: "round", "half_away_from_zero": "round", "toward_zero": "trunc"}
 _EXACT_NUMBERS = ("int2", "int4", "int8", "numeric")
-_SAME_AS = {"float64": ("float8",), "text": ("text", "varchar", "uuid")}
+_SAME_AS = {"float64": ("float8",), "text": ("text", "varchar", "bpchar", "uuid")}
 
 
 class Inexact(Exception):
@@ -112,6 +114,29 @@ def condition(
         case conditions.Junction(word, parts):
             join = all_of if word == "and" else any_of
             return join([condition(part, columns, schema, arguments) for part in parts])
+
+
+def calculated(formula: Calculation, columns: Mapping[str, Sql], arguments: Arguments) -> Sql:
+    first, *others = (
+        str(columns[it.value.column])
+        if isinstance(it.value, Ref)
+        else arguments.mark(str(it.value), sql_type(it.type))
+        for it in formula.terms
+    )
+    kind = formula.terms[0].type
+    match formula.function:
+        case "length":
+            return Sql(f"length({first})::int8")
+        case "default":
+            return Sql(f"coalesce({first}, {others[0]})")
+        case "date" if kind.zone not in (None, "UTC"):
+            raise Inexact(f"the server's rules for {kind.zone} may differ from the worker's")
+        case "date" if kind.family == "timestamptz":
+            return Sql(f"({first} AT TIME ZONE 'UTC')::date")
+        case "date":
+            return Sql(f"{first}::date")
+    sign = _SIGNS[formula.function]
+    return Sql(f"({first}::numeric {sign} {others[0]}::numeric)::{sql_type(formula.exact)}")
 
 
 def mask(column: Sql, step: Mask) -> Sql:

@@ -5,18 +5,24 @@ import base64
 import hashlib
 import time
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from console.base.files import CHUNK_BYTES
+from console.base.waiting import Tries
 from console.rules.stores.base import PREFIX, ObjectStore, StoreTrouble
 from probes import s3
 from probes.records import ProbeError
 
 PART_BYTES = 8 << 20
 MAX_PARTS = 10_000
-NOT_FOUND, KEY_TAKEN = 404, 412
+NOT_FOUND, CONTENDED, KEY_TAKEN = 404, 409, 412
+CONTENTION_SECONDS = 30
+
+
+class _Contended(Exception):
+    pass
 
 
 class BucketStore(ObjectStore):
@@ -37,6 +43,13 @@ class BucketStore(ObjectStore):
             await s3.check_health(client, self._bucket)
 
     async def put(self, key: str, path: Path, sha256: str) -> bool:
+        """S3 answers 409 while another request is at the key. A whole new upload may follow."""
+        async for _ in Tries(CONTENTION_SECONDS, every=0.5):
+            with suppress(_Contended):
+                return await self._put(key, path, sha256)
+        raise StoreTrouble(f"the artifact store {self.location}: other requests keep at the key")
+
+    async def _put(self, key: str, path: Path, sha256: str) -> bool:
         size = path.stat().st_size
         metadata = {"sha256": sha256}
         with path.open("rb") as stream:
@@ -53,8 +66,12 @@ class BucketStore(ObjectStore):
                 sent = await self._call("upload_part", PartNumber=number, **upload, **body)
                 parts.append({"PartNumber": number, "ETag": sent["ETag"]})
         ending = {"MultipartUpload": {"Parts": parts}, "IfNoneMatch": "*", **upload}
-        if await self._call("complete_multipart_upload", unless=KEY_TAKEN, **ending):
-            return True
+        try:
+            if await self._call("complete_multipart_upload", unless=KEY_TAKEN, **ending):
+                return True
+        except _Contended:
+            await self._call("abort_multipart_upload", unless=NOT_FOUND, **upload)
+            raise
         await self._call("abort_multipart_upload", unless=NOT_FOUND, **upload)
         return False
 
@@ -107,6 +124,8 @@ class BucketStore(ObjectStore):
                 with s3.translated(self._bucket):
                     return await getattr(client, operation)(Bucket=self._bucket.name, **request)
             except s3.StoreError as error:
+                if error.status == CONTENDED and "IfNoneMatch" in request:
+                    raise _Contended from error
                 if error.status != unless:
                     raise
                 return None

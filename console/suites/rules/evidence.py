@@ -68,7 +68,10 @@ def _judged(run: RuleRun, contradiction: str | None) -> tuple[Verdict, tuple[str
     if run.state == "succeeded":
         return "pass", remarks
     is_judged = run.state == "failed" and run.failure not in PASSING_FAILURES
-    return "fail" if is_judged else "evidence_incomplete", (run.ending, *remarks)
+    return "fail" if is_judged else "evidence_incomplete", (
+        run.cause if is_judged else run.ending,
+        *remarks,
+    )
 
 
 def _contradiction(

@@ -10,6 +10,8 @@ from msgspec import Meta, to_builtins
 
 from console.base.documents import convert
 from console.base.errors import BadInput, LabError
+from console.base.files import private_folder
+from console.base.locks import sharing
 from console.base.text import counted
 from console.config import Settings
 from console.evidence.verdict import Judgement
@@ -109,12 +111,14 @@ class RulesSuite(Suite[RulesOptions]):
         answer = await execute_node(storage, self._task(case.name), reference, caller)
         self._runs[case.name] = ended = answer.run
         case.passed = ended.state == "succeeded"
-        if not (ended.output and ended.report):
-            case.detail(ended.ending)
-            return
-        case.detail(f"{counted(ended.output.rows, 'row')} out. {ended.report.summary}")
-        for artifact in ended.results:
-            case.run.log(f"{case.name}: {artifact.kind} in {artifact.location}/{artifact.key}")
+        if ended.output and ended.report:
+            case.detail(f"{counted(ended.output.rows, 'row')} out. {ended.report.summary}")
+        else:
+            case.detail(ended.cause)
+        for it in (it for it in ended.results if it.state == "ready"):
+            flag = " --quarantine" if it.kind == "quarantine" else ""
+            command = f"labdeck rules results {ended.id}{flag} --output FILE"
+            case.run.log(f"{case.name}: {counted(it.rows, 'row')} of {it.kind}: {command}")
 
     def case_files(self, case: CaseRun, digests: Mapping[str, str]) -> Mapping[str, object]:
         executed = case.name in self._executed
@@ -160,7 +164,11 @@ class RulesSuite(Suite[RulesOptions]):
     async def _opened(self, run: Run) -> "Storage":
         from console.rules.storage import open_storage
 
-        self._storage = self._storage or await self._held.enter_async_context(open_storage(run.lab))
+        if self._storage is None:
+            config = RulesConfig(run.lab)
+            private_folder(config.state)
+            self._held.enter_context(sharing(config.flows_lock))  # The ledger is not stopped now.
+            self._storage = await self._held.enter_async_context(open_storage(run.lab))
         return self._storage
 
 

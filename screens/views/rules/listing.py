@@ -44,9 +44,10 @@ class RulesView(View):
             Column("Flow", attrgetter("flow"), most=20),
             Column("Node", attrgetter("node"), most=20),
             Column("State", outcome),
-            number("In", lambda run: _count(run, "input"), "{:,}".format),
-            number("Out", lambda run: _count(run, "output"), "{:,}".format),
-            number("Peak", attrgetter("peak_rss"), format_bytes, spare=2),
+            number("In", _rows_in, "{:,}".format, spare=2),
+            number("Written", attrgetter("rows_written"), "{:,}".format),
+            number("Quarantined", attrgetter("rows_quarantined"), "{:,}".format),
+            number("Peak", attrgetter("peak_rss"), format_bytes, spare=3),
             number("Time", _seconds, format_duration, spare=3),
             Column("Host", attrgetter("host"), most=20, spare=4),
             Column("Correlation", attrgetter("correlation"), spare=5),
@@ -109,8 +110,8 @@ def _share(work: RuleWork) -> Cell:
     return f"{meter(work.rss, work.memory_limit, 10)} {share:.0%}", memory_tone(work)
 
 
-def _count(run: RuleRun, field: str) -> int | None:
-    return getattr(run.report.counts, field) if run.report and run.report.counts else None
+def _rows_in(run: RuleRun) -> int | None:
+    return run.report.counts.input if run.report and run.report.counts else None
 
 
 def _seconds(run: RuleRun) -> float | None:

@@ -106,7 +106,7 @@ def _since_1970(text: pl.Expr, places: int) -> pl.Expr:
 
 def _formatted(text: pl.Expr, spelling: str) -> pl.Expr:
     # Polars would read 24 as the year 24, carry second 60 over, and drop nanoseconds.
-    sound = pl.when(~text.str.contains(r":60|:[0-9]{2}\.[0-9]{6}0*[1-9]")).then(text)
+    sound: pl.Expr = pl.when(~text.str.contains(r":60|:[0-9]{2}\.[0-9]{6}0*[1-9]")).then(text)
     if "%d" not in spelling:
         sound, spelling = sound + " 1", spelling + " %d"
     if re.search("%[HI]", spelling) and "%M" not in spelling:

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from console.rules.engine.casts import cast_column
+from console.rules.engine.values.casts import cast_column
 from console.rules.plans.format import Column
 from tests.support import rule_reference
 from tests.support.rule_plans import comparable, plan_of
@@ -151,7 +151,7 @@ def test_a_moment_is_read_alike_alone_and_among_other_shapes(kind):
         ("timestamp", [utc(2024, 1, 1)], "declare it as timestamptz"),
         ("timestamptz", [datetime(2024, 1, 1)], "must give it a zone"),
         ("date", [20240101], "is Int64, not date"),
-        ("text", [[1]], "is List(Int64), not text"),
+        ("text", [[1]], "is nested, not text"),
     ],
 )
 def test_a_column_that_cannot_become_its_type_is_refused(bench, column, stored, cause):

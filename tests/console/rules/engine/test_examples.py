@@ -19,7 +19,7 @@ PLAN = compiled(
     )
 )
 DATA = {
-    "main": [{"id": 1, "amount": 2.5, "at": "2024-01-01 09:00"}, {"id": 2}, {"id": "x"}],
+    "main": [{"id": 1, "amount": 2.5, "at": "2024-01-01 09:00"}, {"id": 2}, {"id": 3, "at": "x"}],
     "names": [{"id": 1, "name": 'a "b",\nc'}, {"id": 2, "name": ""}],
 }
 OUTPUT = [
@@ -49,6 +49,13 @@ async def test_right_examples_pass(run):
     failing = case(DATA | {"main": [{"id": 0}]}, fails=True)
     result = await run(case(output=OUTPUT, counts={"input": 3, "quarantined": 1}), failing)
     assert (result.cases, result.failures) == (2, ())
+
+
+async def test_examples_need_not_meet_what_a_whole_run_must(tmp_path):
+    plan = plan_of({"n": "int64"}, require={"min_output_rows": 9}, encoding="utf-16")
+    cases = [case({"main": [{"n": "x"}, {"n": "y"}, {}]}, output=[{}], counts={"quarantined": 2})]
+    (tmp_path / "x.json").write_text(json.dumps({"version": 1, "cases": cases}))
+    assert (await run_examples(compiled(plan), tmp_path / "x.json")).failures == ()
 
 
 async def test_wrong_examples_say_what_differs(run):

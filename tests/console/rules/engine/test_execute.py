@@ -85,9 +85,10 @@ async def test_memory_is_measured_without_proc(bench, monkeypatch):
     assert 20 * MIB < present < 2 * own_peak_rss() < 100 * present
 
 
-async def test_a_failed_rule_leaves_nothing(bench):
+async def test_a_failed_rule_leaves_only_its_rows_and_privately(bench):
     order = bench.order(plan_of({"n": "int64"}, rule({"gt": [col("n"), 0]}, "fail")), {"n": [0]})
-    assert ((await execute(order)).failure, left_behind(order)) == ("rules", [])
+    assert ((await execute(order)).failure, left_behind(order)) == ("rules", ["quarantine.parquet"])
+    assert Path(order.folder, "quarantine.parquet").stat().st_mode & 0o777 == 0o600
 
 
 async def test_a_worker_is_seen_rising_and_dies_out_of_memory(greedy):

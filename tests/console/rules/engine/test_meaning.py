@@ -67,9 +67,11 @@ def test_a_failing_rule_fails_the_run_and_still_counts(bench):
     assert ran.findings == ("rule: 1 of 2 rows broke it (first at row 2), which fails the run",)
 
 
-def test_column_names_match_exactly(bench):
-    refusal = bench.run(plan_of({"id": "int64"}), {"ID": [1]}).refusal
-    assert "no column 'id' (it has 'ID'" in refusal
+def test_an_exact_name_wins_and_two_loose_ones_are_refused(bench):
+    plan = plan_of({"order_id": "int64"})
+    assert bench.run(plan, {"Order ID": [1]}).output.to_dicts() == [{"order_id": 1}]
+    assert bench.run(plan, {"Order ID": [1], "order_id": [2]}).output.rows() == [(2,)]
+    assert "both" in bench.run(plan, {"Order ID": [1], "ORDER_ID": [2]}).refusal
 
 
 def test_a_lookup_keeps_every_row_and_null_keys_match_nothing(bench):

@@ -96,7 +96,8 @@ def test_a_failure_of_the_rules_is_final_and_keeps_its_counts(rule_lab):
     failed = rule_lab.trust().run_node("clean")
     assert (failed.state, failed.failure, failed.final) == ("failed", "rules", True)
     assert {rule.name: rule.failed for rule in failed.report.rules}["qty-positive"] == 1
-    assert rule_lab.run_node("clean") == failed and rule_lab.stored() == []
+    assert rule_lab.run_node("clean") == failed
+    assert rule_lab.stored() == [it.key for it in failed.results if it.kind == "quarantine"]
 
 
 def test_a_correlation_id_belongs_to_one_version_of_a_flow(rule_lab):

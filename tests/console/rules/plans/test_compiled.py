@@ -58,7 +58,7 @@ COUNT = {"op": "aggregate", "by": ["t"], "values": {"rows": {"count": "*"}}}
         (rule({"matches": [col("t"), "(a"]}), "not valid"),
         (rule({"matches": [col("t"), "a{999}"]}), "limit of 255"),
         (FINE, "the same name"),
-        (rule({"is_null": col("n")}, "fail", fail_above_percent=1), "reject or quarantine"),
+        (rule({"is_null": col("n")}, "fail", fail_above_percent=1), "reject, quarantine or warn"),
         ({"op": "normalize", "column": "n", "apply": ["trim"]}, "needs text"),
         ({"op": "normalize", "column": "key", "apply": ["empty_to_null"]}, "is not nullable"),
         ({"op": "deduplicate", "keys": ["n", "n"]}, "named twice"),
@@ -84,7 +84,7 @@ def test_a_faulty_step_is_pointed_at(step, cause):
         ({"x": {"type": "timestamptz", "zone": "Mars/Olympus"}}, "not a time zone"),
         ({"x": {"type": "timestamptz", "zone": "posixrules"}}, "not a time zone"),
         ({"x": {"type": "timestamp", "zone": "UTC"}}, "zone is for timestamptz"),
-        ({"x": {"type": "date", "format": "%d/%m/%y"}}, "needs %Y"),
+        ({"x": {"type": "date", "format": "%d/%m"}}, "needs %Y"),
         ({"_row": "int64"}, "reserved"),
     ],
 )

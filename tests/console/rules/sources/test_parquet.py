@@ -63,7 +63,7 @@ def test_a_files_name_is_only_a_name(bench, saved, name):
 def test_what_is_not_a_whole_parquet_file(bench, saved, tmp_path):
     for content in (b"", b"n\n1\n", parquet()[:-1]):
         assert "cut short" in bench.run(PLAN, saved(content)).refusal
-    assert "not a regular file" in bench.run(PLAN, LocalFile(str(tmp_path))).refusal
+    assert "not a regular file" in bench.run(PLAN, LocalFile("/dev/null")).refusal
     assert "No such file" in bench.run(PLAN, LocalFile(str(tmp_path / "gone"))).refusal
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import polars as pl
 import pytest
 from msgspec.structs import replace
 
@@ -78,18 +79,78 @@ def test_many_batches(bench, server):
 
 def test_what_is_refused(bench, server):
     table, plan = server.table("n int", "(1, 5), (2, 5)"), plan_of({"n": "int64"})
-    assert "(n) is not unique" in bench.run(plan, replace(table, order_by=("n",))).refusal
-    assert "needs order_by" in bench.run(plan, replace(table, order_by=())).refusal
     assert (
         "order_by: there is no column" in bench.run(plan, replace(table, order_by=("x",))).refusal
     )
-    assert "it has 'n'" in bench.run(plan_of({"N": "int64"}), table).refusal
+    assert "no column 'm'" in bench.run(plan_of({"m": "int64"}), table).refusal
     assert "go`ne" in bench.run(plan, replace(table, table="go`ne")).refusal
     for address in (
         replace(table.address, password="wrong"),
         replace(table.address, port=free_port()),
     ):
         assert bench.run(plan, replace(table, address=address)).failure == "source"
+
+
+def test_a_table_with_no_unique_key_has_one_order(bench, server):
+    rows = "(2, 'a'), (10, 'b'), (NULL, 'a'), (2, NULL), (2, 'B'), (2, 'a'), (2, 'A')"
+    table, plan = server.table("t text", rows), plan_of({"ID": "int64", "t": "text"})
+    right = [(2, "A"), (2, "B"), (2, "a"), (2, "a"), (2, None), (10, "b"), (None, "a")]
+    ran = bench.run(plan, replace(table, order_by=()))
+    assert (ran.output.rows(), ran.findings) == (right, ())
+    ran = bench.run(plan, table)
+    assert set(ran.output.rows()) == set(right) and "(id) is not unique" in ran.findings[0]
+
+
+def test_short_floats_and_padded_text_read_as_from_parquet(bench, server):
+    short = "real" if server.engine == "postgresql" else "float"
+    table = server.table(f"f {short}, c char(5)", "(1, 19.99, 'EU'), (2, 0.1, 'ASIA')")
+    file = {"f": pl.Series([19.99, 0.1], dtype=pl.Float32), "c": ["EU", "ASIA"]}
+    plan = plan_of({"f": "float64", "d": {"type": "decimal(9,2)", "source": "f"}, "c": "text"})
+    right = [(19.99, Decimal("19.99"), "EU"), (0.1, Decimal("0.10"), "ASIA")]
+    assert [bench.run(plan, it).output.rows() for it in (table, file)] == [right, right]
+
+
+def test_a_draft_reads_a_table_whole(bench, server):
+    table = server.table(
+        "n decimal(7,2), d date, t text, f double precision", "(1, 1.50, '2024-01-31', '007', 0.5)"
+    )
+    plan, _ = bench.draft(table)
+    types = [it["type"] for it in plan["input"]["columns"].values()]
+    assert types == ["int64", "decimal(18,2)", "date", "text", "float64"]
+    assert bench.run(plan, table).output.rows() == [(1, 1.5, date(2024, 1, 31), "007", 0.5)]
+
+
+@MYSQLS
+def test_init_connect_cannot_narrow_the_character_set(bench, server):
+    table = server.table("t varchar(9) CHARACTER SET utf8mb4", "(1, '𠮷田'), (2, '𠀋田')")
+    user = "'narrow'@'127.0.0.1'"  # init_connect passes over administrators.
+    server.execute(f"CREATE USER {user} IDENTIFIED BY 'a-long-password'")
+    try:
+        server.execute(f"GRANT SELECT ON it TO {user}")
+        server.execute("SET GLOBAL init_connect = 'SET NAMES utf8'")
+        address = replace(server.address, user="narrow", password="a-long-password")
+        plan = plan_of({"t": "text"}, {"op": "deduplicate", "keys": ["t"]})
+        ran = bench.run(plan, replace(table, address=address))
+    finally:
+        server.execute("SET GLOBAL init_connect = ''")
+        server.execute(f"DROP USER {user}")
+    assert ran.output["t"].to_list() == ["𠮷田", "𠀋田"]
+
+
+@POSTGRES
+@pytest.mark.parametrize("name", ["it", "seen"])
+def test_row_level_security_is_refused_unless_accepted(bench, server, name):
+    table, role = server.table("n int", "(1, 1), (2, 2)"), f"of_{server.address.database}"
+    server.execute(
+        f"""CREATE ROLE {role} LOGIN PASSWORD 'a-long-password'; GRANT SELECT ON it TO {role};
+        ALTER TABLE it ENABLE ROW LEVEL SECURITY; CREATE POLICY one ON it USING (n = 1);
+        CREATE VIEW seen AS SELECT * FROM it; ALTER VIEW seen OWNER TO {role}"""
+    )
+    plan, address = plan_of({"n": "int64"}), replace(table.address, user=role)
+    partly = replace(table, table=name, address=replace(address, password="a-long-password"))
+    assert "accept_row_security = true" in bench.run(plan, partly).refusal
+    assert bench.run(plan, replace(partly, accept_row_security=True)).output.rows() == [(1,)]
+    assert bench.run(plan, table).counts["output"] == 2
 
 
 def test_a_lookup_needs_no_order(bench, server):

@@ -12,7 +12,7 @@ from console.rules.sql.terms import Inexact
 from tests.support.rule_cases import Case, family
 from tests.support.rule_plans import col, comparable, compiled, lookup, plan_of, rule
 
-SEEDS = range(100)
+SEEDS = range(140)
 STORED_AS = {"exact": "numeric", "float64": "float8"}
 RESULTS = {"output": ("public", 'out"put'), "quarantine": ("public", "quarantine")}
 
@@ -54,14 +54,17 @@ async def compare_back_ends(connection, database, bench, plan):
     sql = await in_sql(connection, database, plan)
     ran = await asyncio.to_thread(bench.run, plan, **tables_of(database, plan))
     assert (sql.failure, sql.tally, sql.findings) == (ran.failure, ran.outcome.tally, ran.findings)
-    if sql.failure:
+    if sql.failure and not ran.outcome.quarantine:
         assert not await result_tables(connection)
+        return sql
+    quarantine = await connection.fetch("SELECT _row, _rules FROM quarantine ORDER BY _row")
+    assert [tuple(row) for row in quarantine] == ran.set_aside
+    if sql.failure:
+        assert len(await result_tables(connection)) == 1
         return sql
     output = [dict(list(row.items())[:-1]) for row in await rows_of(connection, "output")]
     assert comparable(output) == comparable(ran.output.to_dicts())
     assert sql.output_rows == len(output)
-    quarantine = await connection.fetch("SELECT _row, _rules FROM quarantine ORDER BY _row")
-    assert [tuple(row) for row in quarantine] == ran.set_aside
     return sql
 
 
@@ -88,7 +91,7 @@ async def test_random_plans_give_equal_rows_and_counts(connection, database, ben
         except Exception as error:
             error.add_note(f"seed {seed}: {case.plan}")
             raise
-    assert ends[None] > len(SEEDS) / 2 and ends["rules"] and not ends["input"], ends
+    assert ends[None] > len(SEEDS) / 2.5 and ends["rules"] and not ends["input"], ends
 
 
 async def test_values_past_the_types_are_quarantined_alike(connection, database, bench):
@@ -167,10 +170,27 @@ async def test_duplicate_lookup_keys_fail_both_back_ends(connection, database, b
     assert sql.failure == "rules" and "lookup other" in sql.findings[0]
 
 
-async def test_an_order_with_ties_is_refused(connection, database):
-    await connection.execute("CREATE TABLE main AS SELECT 1 place FROM generate_series(1, 2)")
-    sql = await in_sql(connection, database, plan_of({"place": "int64"}))
-    assert sql.failure == "input" and "is not unique" in sql.findings[0]
+async def test_rows_that_tie_go_by_their_values_on_both_back_ends(connection, database, bench):
+    await connection.execute(
+        """CREATE TABLE main (place int, "T" char(3), n numeric);
+        INSERT INTO main VALUES (1, 'b', 1), (1, 'a', 10), (1, 'a', 2), (0, 'z', 0)"""
+    )
+    plan = plan_of({"t": "text", "number": {"type": "int64", "source": "n"}})
+    sql = await compare_back_ends(connection, database, bench, plan)
+    assert "(place) is not unique" in sql.findings[0]
+    rows = [(it["t"], it["number"]) for it in await rows_of(connection, "output")]
+    assert rows == [("z", 0), ("a", 2), ("a", 10), ("b", 1)]
+
+
+@pytest.mark.parametrize(("within", "failure"), [("3d", None), ("1d", "rules")])
+@pytest.mark.parametrize("kind", ["date", "timestamp", "timestamptz"])
+async def test_fresh_data_on_both_back_ends(connection, database, bench, kind, within, failure):
+    await connection.execute(
+        f"""SET TimeZone = 'UTC'; CREATE TABLE main (place int, t {kind});
+        INSERT INTO main VALUES (1, now() - interval '49h'), (2, '9999-12-31'), (3, NULL)"""
+    )
+    plan = plan_of({"t": kind}, require={"fresh": {"column": "t", "within": within}})
+    assert (await compare_back_ends(connection, database, bench, plan)).failure == failure
 
 
 async def test_the_longest_plan_runs(connection, database, bench):

@@ -1,12 +1,15 @@
 import asyncio
 import random
+import socket
 
 import pytest
+from aiohttp import web
 
 from console.base.hashing import sha256_bytes
 from console.rules.stores.base import StoreTrouble
 from console.rules.stores.bucket import PART_BYTES, BucketStore
 from console.rules.stores.folder import FolderStore
+from probes.s3 import Bucket
 
 KEY = "rules/c/a.parquet"
 
@@ -65,3 +68,52 @@ async def test_removing_a_key_ends_its_unfinished_upload(minio):
     await store.remove(KEY)
     await store.close()
     assert "Uploads" not in minio.call(bucket, "list_multipart_uploads", Prefix=KEY)
+
+
+@pytest.fixture
+async def scripted():
+    """A server that notes each request, and gives the listed statuses before it accepts any."""
+    requests, statuses = [], []
+
+    async def answer(request):
+        await request.read()
+        requests.append((request.method, request.host.split(":")[0], request.path))
+        return web.Response(status=statuses.pop(0) if statuses else 200)
+
+    runner = web.ServerRunner(web.Server(answer))
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    yield runner.addresses[0][1], requests, statuses
+    await runner.cleanup()
+
+
+async def test_a_loopback_store_is_not_reached_through_a_proxy(
+    minio, scripted, tmp_path, monkeypatch
+):
+    store, (port, requests, _) = BucketStore(minio.new_bucket()), scripted
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("http_proxy", "HTTP_PROXY"):
+        monkeypatch.setenv(name, f"http://127.0.0.1:{port}")
+    assert await put(store, tmp_path, KEY, b"rows") and requests == []
+    assert await store.holds(KEY)
+    await store.close()
+
+
+async def test_a_write_that_meets_another_is_tried_again(scripted, tmp_path):
+    port, requests, statuses = scripted
+    statuses += [409, 409]
+    store = BucketStore(Bucket(f"http://127.0.0.1:{port}", "rows", "key", "secret"))
+    assert await put(store, tmp_path, KEY, b"rows") and len(requests) == 3
+    await store.close()
+
+
+async def test_a_bucket_can_be_named_in_the_host(scripted, tmp_path, monkeypatch):
+    (port, requests, _), resolve = scripted, socket.getaddrinfo
+    monkeypatch.setattr(
+        socket, "getaddrinfo", lambda _, *it, **more: resolve("127.0.0.1", *it, **more)
+    )
+    store = BucketStore(Bucket(f"http://localhost:{port}", "rows", "k", "s", addressing="virtual"))
+    assert await put(store, tmp_path, KEY, b"rows")
+    await store.close()
+    assert requests == [("PUT", "rows.localhost", f"/{KEY}")]

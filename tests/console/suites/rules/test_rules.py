@@ -95,11 +95,27 @@ def test_with_no_servers_named_the_lab_keeps_its_own_ledger(tmp_path):
     assert judge_flow(bundle).verdict == "evidence_incomplete"
 
 
+def test_the_ledger_is_not_stopped_under_a_flow_or_a_node(tmp_path, postgres):
+    lab = RuleLab(tmp_path, None)
+    try:
+        stall_the_lookup(lab, postgres)
+        started = lab.cli("run", "rules", "nightly", "--detach", "--json")
+        wait_until(lab.runs, "the node to begin")
+        refused = lab.cli("rules", "ledger", "stop")
+        assert refused.returncode == 4 and "a flow is using" in refused.stderr
+        lab.cli("stop", started.json["run"])
+        with lab.serve() as service:
+            assert service.post(lab.tokens()["clean"], wait=0).status == 202
+            assert "a node is using" in lab.cli("rules", "ledger", "stop").stderr
+    finally:
+        finish(stop_ledger(lab.lab(), even_in_use=True))
+
+
 def test_a_worker_past_its_limit_fails_its_node_and_ends_the_flow(rule_lab):
     rule_lab.set(limits={"memory_mib": 64})
     done = rule_lab.cli("run", "rules", "nightly", "--json")
     assert (done.returncode, done.json["verdict"]) == (1, "fail")
-    assert done.json["findings"][0].startswith("clean: failed: out of memory")
+    assert done.json["findings"][0].startswith("clean: out of memory")
     (run,) = rule_lab.runs()
     assert (run.failure, run.memory_limit, rule_lab.stored()) == ("memory", 64 << 20, [])
 

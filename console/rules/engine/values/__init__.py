@@ -1,0 +1,1 @@
+"""Values as Polars expressions: casts, conditions, formulas, and the rewriting of text."""

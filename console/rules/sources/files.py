@@ -1,0 +1,138 @@
+"""Local files: one, those that a glob matches, or a folder of Parquet. CSV may be compressed."""
+
+import glob
+import gzip
+import os
+import stat
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, cast
+from urllib.parse import unquote
+
+import polars as pl
+
+from console.base.errors import BadInput
+from console.base.hashing import sha256_file
+from console.base.text import counted
+from console.rules.sources.csv_files import read_csv
+from console.rules.sources.parquet import read_parquet
+from console.rules.sources.parquet_footer import MAGIC
+from console.rules.sources.rows import Rows, Wanted
+
+MAX_FILES = 10_000
+MAX_NOTES = 10
+_GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def read_files(pattern: Path, sha256: str | None, wanted: Wanted) -> Rows:
+    if pattern.is_dir():
+        root, found = pattern, [it for it in pattern.rglob("*.parquet") if not it.is_dir()]
+    elif os.path.lexists(pattern) or not glob.has_magic(str(pattern)):
+        return read_file(pattern, pattern.name, sha256, wanted)
+    else:
+        root = next(folder for folder in pattern.parents if folder.is_dir())
+        matches = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+        found = [root / it for it in matches if not (root / it).is_dir()]
+    # Spark and its kin keep unfinished work under such names.
+    is_folder = root == pattern
+    parts = sorted(it.relative_to(root) for it in found)
+    parts = [it for it in parts if not (is_folder and any(map(_is_hidden, it.parts)))]
+    if not parts:
+        raise BadInput("the folder has no .parquet file" if is_folder else "no file matches it")
+    if len(parts) > MAX_FILES:
+        raise BadInput(f"more files than the limit of {MAX_FILES}")
+    return _read_parts(root, parts, wanted)
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+def _read_parts(root: Path, parts: list[Path], wanted: Wanted) -> Rows:
+    read: dict[Path, Rows] = {}
+    count = size = 0
+    for number, part in enumerate(parts):
+        pairs = (unquote(folder).partition("=") for folder in part.parent.parts)
+        partition = {key: None if it == _HIVE_NULL else it for key, sign, it in pairs if sign}
+        own = replace(wanted, scratch=wanted.scratch / str(number))
+        try:
+            read[part] = rows = read_file(root / part, part.name, None, own, partition)
+        except BadInput as error:
+            raise BadInput(f"{part}: {error}") from error
+        count, size = count + rows.count, size + (root / part).stat().st_size
+        wanted.check_size(rows=count, size=size)
+        wanted = replace(wanted, columns=rows.columns)
+    dtypes = _common_types(read, list(wanted.columns))
+    notes = [f"{part}: {note}" for part, rows in read.items() for note in rows.notes]
+    if more := len(notes[MAX_NOTES:]):
+        notes[MAX_NOTES:] = [f"and {counted(more, 'more such finding')}"]
+    frame = pl.concat([it.frame.cast(dtypes) for it in read.values()], parallel=False)
+    typed = frozenset().union(*(it.typed for it in read.values()))
+    delimiter = next((it.delimiter for it in read.values() if it.delimiter != ","), ",")
+    return Rows(frame, count, typed, tuple(notes), wanted.columns, delimiter)
+
+
+def _common_types(read: Mapping[Path, Rows], names: list[str]) -> pl.Schema:
+    """A wider type for all might change some file's values, so only NULLs may differ."""
+    common, first = pl.Schema(), {}
+    for part, rows in read.items():
+        for name, (raw, dtype) in zip(names, rows.frame.collect_schema().items(), strict=True):
+            if common.get(raw, pl.Null) == pl.Null:
+                common[raw], first[raw] = dtype, part
+            elif dtype not in (pl.Null, common[raw]):
+                raise BadInput(
+                    f"the column {name!r} is {common[raw]} in {first[raw]} and {dtype} in {part}"
+                )
+    return common
+
+
+def read_file(
+    path: Path,
+    name: str,
+    sha256: str | None,
+    wanted: Wanted,
+    partition: Mapping[str, str | None] | None = None,
+) -> Rows:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise BadInput("not a regular file")
+        wanted.check_size(size=status.st_size)
+        with path.open("rb") as stream:
+            start = stream.read(len(MAGIC))
+    except OSError as error:
+        raise BadInput(error.strerror) from error
+    if sha256 and sha256_file(path) != sha256:
+        raise BadInput("its content does not match the recorded digest")
+    if name.lower().endswith(".parquet") or (start == MAGIC and not name.lower().endswith(".csv")):
+        return read_parquet(path, wanted, partition or {})
+    try:
+        with _unpacked(path, start) as data:
+            return read_csv(data, wanted)
+    except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise BadInput("it is compressed, and damaged or cut short") from error
+
+
+@contextmanager
+def _unpacked(path: Path, start: bytes) -> Iterator[IO[bytes]]:
+    if start != _ZIP:
+        with gzip.open(path) if start.startswith(_GZIP) else path.open("rb") as data:
+            yield cast(IO[bytes], data)
+        return
+    with zipfile.ZipFile(path) as archive:
+        names = [it for it in archive.namelist() if not it.startswith("__MACOSX/")]
+        if len(names := [it for it in names if not it.endswith("/")]) != 1:
+            raise BadInput(
+                "this is a workbook, or a zip that has not just one file; save it as CSV"
+            )
+        try:
+            member = archive.open(names[0])
+        except RuntimeError as error:
+            raise BadInput("the zip needs a password or another program; unpack it") from error
+        with member:
+            yield member
