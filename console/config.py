@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, dataclass_transform
 from urllib.parse import unquote
@@ -129,7 +130,7 @@ class ConfigFile(msgspec.Struct, frozen=True):
 
 
 def find_config(given: Path | None) -> Path | None:
-    """`--config`, else LABDECK_CONFIG, else ./labdeck.toml, else the user's config folder."""
+    """`--config`, LABDECK_CONFIG, ./labdeck.toml, the user's own, or else their default lab's."""
     if named := given or os.environ.get("LABDECK_CONFIG"):
         path = Path(named).absolute()
         return path / CONFIG_NAME if path.is_dir() else path
@@ -138,7 +139,30 @@ def find_config(given: Path | None) -> Path | None:
     from platformdirs import user_config_path
 
     personal = user_config_path("labdeck") / CONFIG_NAME
-    return personal if personal.exists() else None
+    return personal if personal.exists() else default_lab()
+
+
+def _default_link() -> Path:
+    from platformdirs import user_config_path
+
+    return user_config_path("labdeck") / "default-lab"
+
+
+def default_lab() -> Path | None:
+    """The config of the lab that commands use from any folder, while it exists."""
+    link = _default_link()
+    return link.resolve() if os.access(link, os.F_OK) else None
+
+
+def offer_as_default(config: Path) -> bool:
+    """Whether it is the default lab now. One that still exists is never displaced."""
+    if default_lab() is None:
+        with suppress(OSError):  # A read-only home costs only the convenience.
+            link = _default_link()
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.unlink(missing_ok=True)
+            link.symlink_to(config)
+    return default_lab() == config.resolve()
 
 
 def load_config(path: Path) -> ConfigFile:

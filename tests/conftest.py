@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from platformdirs import user_config_path
 
 from console.base.redaction import SECRETS
 from console.system.cache import cache_folder
@@ -52,6 +53,12 @@ def private_environment(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(cache))
         patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_default_lab(private_environment):
+    """The lab that one test makes with `init` must not become the next one's."""
+    (user_config_path("labdeck") / "default-lab").unlink(missing_ok=True)
 
 
 @pytest.fixture(autouse=True)

@@ -32,10 +32,11 @@ _SERVER_ACTIONS: dict[str, Action[..., actions.ServerReport]] = {
 )
 def init(cli: Invocation, **options: Any) -> None:
     """Make a lab in DIR and start its servers. Safe to run again."""
-    made = cli.call(init_lab.request(**options))
+    made = cli.call(init_lab.request(as_default=True, **options))
     lines = [
         _outcomes(made.servers),
         f"The lab has {counted(len(made.slots), 'slot')}. Its config is {made.config}",
+        "It is your default lab, which commands use from any folder." * made.is_default,
     ]
     cli.show(made, "\n".join(filter(None, lines)))
 

@@ -3,11 +3,13 @@
 import asyncio
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from console.base.errors import BadInput
 from console.base.files import private_folder
 from console.base.locks import taking_turns
 from console.base.waiting import all_ended
-from console.config import CONFIG_NAME
+from console.config import CONFIG_NAME, default_lab, offer_as_default
 from console.lab.actions.registry import action
 from console.lab.candidates.candidate import check_runnable_folder
 from console.lab.context import Lab
@@ -34,6 +36,8 @@ class NewLab(Record):
     slots: tuple[str, ...]
     engine: ServerEngine | None
     servers: tuple[ServerOutcome, ...]
+    is_default: bool = False
+    """Commands use it where they find no other config."""
 
 
 @action
@@ -44,6 +48,7 @@ async def init(
     slots: int | None = None,
     first_port: int | None = None,
     engine: ServerEngine | None = None,
+    as_default: bool = False,
 ) -> NewLab:
     """Write labdeck.toml and pool.json, make and start the servers, and save their baselines.
 
@@ -51,7 +56,7 @@ async def init(
     """
     folder = checked_folder(folder)
     config, pool_file = folder / CONFIG_NAME, folder / POOL_NAME
-    settings = _settings_for(lab, config)
+    settings = await _settings_for(lab, config, engine)
     if config.exists():
         pool_file = settings.config.pool or pool_file
     ports: list[int] = []
@@ -90,7 +95,8 @@ async def init(
     room = asyncio.Semaphore(slots_at_once(made.pool))
     async with taking_turns(lock):
         await all_ended(_save_baseline(made, slot, room) for slot in made.pool.slots)
-    return NewLab(config, tuple(slot.id for slot in made.pool.slots), engine, report.servers)
+    ids = tuple(slot.id for slot in made.pool.slots)
+    return NewLab(config, ids, engine, report.servers, as_default and offer_as_default(config))
 
 
 def _baseline_is_due(pool: Pool, slot: Slot) -> Path:
@@ -119,13 +125,19 @@ def checked_folder(folder: Path) -> Path:
     return folder
 
 
-def _settings_for(lab: Lab, config: Path) -> Lab:
+async def _settings_for(lab: Lab, config: Path, engine: ServerEngine | None) -> Lab:
     """The new lab's own config, else the caller's, for its programs and protected ports."""
     settings = Lab(on_progress=lab.on_progress)
     # LABDECK_CONFIG may already name the file that is about to be written.
     settings.config_path = next(
         (it for it in (config, lab.config_path) if it and it.exists()), None
     )
+    if engine and settings.config_path != config and settings.config_path == default_lab():
+        # That lab is only the default, so its kind of server does not bind this one.
+        programs = settings.config.programs
+        if programs.mysqld and await engine_of(programs.mysqld) != engine:
+            others = replace(programs, mysqld=None, mysql=None)
+            settings.config = replace(settings.config, programs=others)
     return settings
 
 
