@@ -1,6 +1,7 @@
 """MySQL and MariaDB tables, streamed as text in one snapshot. No driver gets to convert a value."""
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import polars as pl
@@ -10,6 +11,7 @@ from asyncmy.errors import MySQLError
 
 from console.base.errors import BadInput, Unknown
 from console.databases.mysql import mysql_client
+from console.rules.plans.format import Column
 from console.rules.sources.datasets import Table
 from console.rules.sources.matching import Stored, check_order, match, tie_notes
 from console.rules.sources.rows import BATCH_BYTES, Rows, Spool, Wanted, raw_name
@@ -45,10 +47,34 @@ _SPELLED = {
 
 
 async def read_mysql(table: Table, wanted: Wanted) -> Rows:
+    async with _in_a_snapshot(table) as connection:
+        return await _stream(connection, table, wanted)
+
+
+async def column_kinds(table: Table) -> dict[str, Stored]:
+    async with _in_a_snapshot(table) as connection:
+        types = await _types(connection, _quoted(table.schema, table.table))
+    return {column: _KIND_OF.get(kind, "other") for column, kind in types.items()}
+
+
+async def read_verbatim(table: Table, columns: Sequence[str], wanted: Wanted) -> Spool:
+    """These columns whatever their types, in any order. Bytes come as `0x` and their digits."""
+    name = _quoted(table.schema, table.table)
+    async with _in_a_snapshot(table) as connection:
+        types = await _types(connection, name)
+        spool = Spool(replace(wanted, columns=dict.fromkeys(columns, Column("text"))))
+        await _fill(spool, connection, f"SELECT {_as_text(columns, types)} FROM {name}")
+    return spool
+
+
+@asynccontextmanager
+async def _in_a_snapshot(table: Table) -> AsyncIterator[Connection]:
     try:
         async with mysql_client("its server", table.address) as client:
             try:
-                return await _stream(client.connection, table, wanted)
+                for statement in _SETTINGS:
+                    await mysql.rows(client.connection, statement)
+                yield client.connection
             except BaseException:
                 client.connection.close()  # A goodbye would wait behind the rows still to come.
                 raise
@@ -76,17 +102,12 @@ async def _types(connection: Connection, name: str) -> dict[str, str]:
 
 
 async def _stream(connection: Connection, table: Table, wanted: Wanted) -> Rows:
-    for statement in _SETTINGS:
-        await mysql.rows(connection, statement)
     name = _quoted(table.schema, table.table)
     types = await _types(connection, name)
     stored = {column: (_KIND_OF.get(kind, "other"), kind) for column, kind in types.items()}
     found = match(wanted.columns, stored)
     wanted, read, notes = replace(wanted, columns=found.columns), found.names.values(), found.notes
-    spelled = (_SPELLED.get(types[it], "{}").format(_quoted(it)) for it in read)
-    columns = (f"CONVERT({column} USING utf8mb4)" for column in spelled)
-    statement = f"SELECT {', '.join(columns)} FROM {name}"
-    cursor = connection.cursor(SSCursor)
+    statement = f"SELECT {_as_text(read, types)} FROM {name}"
     if wanted.ordered:
         check_order(table.order_by, types)
         order = list(map(_quoted, table.order_by))
@@ -95,16 +116,8 @@ async def _stream(connection: Connection, table: Table, wanted: Wanted) -> Rows:
             order += (term for it in read for term in _by_value(_quoted(it), stored[it][0]))
             notes += tie_notes(table.order_by)
         statement += f" ORDER BY {', '.join(order)}"
-    await cursor.execute(statement)
     spool = Spool(wanted)
-    pending = pl.DataFrame(schema=spool.schema)
-    while fetched := await cursor.fetchmany(_FETCH_ROWS):
-        by_column = list(zip(*fetched, strict=True))
-        pending.vstack(pl.DataFrame(by_column, spool.schema, orient="col"), in_place=True)
-        if pending.estimated_size() >= BATCH_BYTES or pending.n_chunks() >= 100:
-            spool.add(pending)
-            pending = pending.clear()
-    spool.add(pending)
+    await _fill(spool, connection, statement)
     rows = spool.rows(found.typed, notes)
     # As PostgreSQL and Parquet give it: the shortest spelling that is this FLOAT and no other.
     floats = pl.col([raw_name(at) for at, it in enumerate(read) if types[it] == "float"])
@@ -120,3 +133,25 @@ def _by_value(column: str, kind: Stored) -> Iterator[str]:
         yield f"UNHEX(SHA2({column}, 256))"
     else:
         yield column
+
+
+def _as_text(columns: Iterable[str], types: Mapping[str, str]) -> str:
+    def spelled(name: str) -> str:
+        is_bytes = types[name] not in _KIND_OF
+        form = "CONCAT('0x', HEX({}))" if is_bytes else _SPELLED.get(types[name], "{}")
+        return f"CONVERT({form.format(_quoted(name))} USING utf8mb4)"
+
+    return ", ".join(map(spelled, columns))
+
+
+async def _fill(spool: Spool, connection: Connection, statement: str) -> None:
+    cursor = connection.cursor(SSCursor)
+    await cursor.execute(statement)
+    pending = pl.DataFrame(schema=spool.schema)
+    while fetched := await cursor.fetchmany(_FETCH_ROWS):
+        by_column = list(zip(*fetched, strict=True))
+        pending.vstack(pl.DataFrame(by_column, spool.schema, orient="col"), in_place=True)
+        if pending.estimated_size() >= BATCH_BYTES or pending.n_chunks() >= 100:
+            spool.add(pending)
+            pending = pending.clear()
+    spool.add(pending)

@@ -59,18 +59,18 @@ class Spool:
 
     def __init__(self, wanted: Wanted) -> None:
         self._wanted = wanted
-        self._parts: list[Path] = []
-        self._size = 0
+        self.parts: list[Path] = []
+        self.size = 0
         self.count = 0
         self.schema = {raw_name(at): pl.String for at in range(len(wanted.columns))}
 
     def add(self, batch: pl.DataFrame) -> None:
         self.count += batch.height
-        self._size += int(batch.estimated_size())
-        self._wanted.check_size(rows=self.count, size=self._size)
-        self._parts.append(private_folder(self._wanted.scratch) / f"{len(self._parts)}.parquet")
-        batch.write_parquet(self._parts[-1], compression="lz4", statistics=False)
+        self.size += int(batch.estimated_size())
+        self._wanted.check_size(rows=self.count, size=self.size)
+        self.parts.append(private_folder(self._wanted.scratch) / f"{len(self.parts)}.parquet")
+        batch.write_parquet(self.parts[-1], compression="lz4", statistics=False)
 
     def rows(self, typed: frozenset[str] = frozenset(), notes: tuple[str, ...] = ()) -> Rows:
-        frame = scan_file(self._parts) if self._parts else pl.LazyFrame(schema=self.schema)
+        frame = scan_file(self.parts) if self.parts else pl.LazyFrame(schema=self.schema)
         return Rows(frame, self.count, typed, notes, self._wanted.columns)
