@@ -76,7 +76,7 @@ def lab_sampler(lab: Lab, run: "Run | None" = None) -> "Sampler":
     ]
     if run is None:
         sources += [
-            FunctionSource("queue", partial(queued, pool)),
+            FunctionSource("queue", partial(queued, pool, machine)),
             FunctionSource("runs", partial(open_runs, pool)),
         ]
     if run is None and lab.config.servers:
@@ -178,10 +178,10 @@ async def supervise(lab: Lab, *, order: Order) -> None:
 
 
 @action
-async def stop_run(lab: Lab, *, run: str) -> RunResult:
+async def stop_run(lab: Lab, *, run: str, reason: str = "") -> RunResult:
     from console.runs.supervision.control import stop
 
-    return await stop(lab, run, _make_suite)
+    return await stop(lab, run, _make_suite, reason)
 
 
 @query

@@ -133,10 +133,13 @@ def _run(
             lambda origin: wiring.send_ahead(origin, suite, options, cli.report)
         )
     result = cli.call(wiring.start_run.request(suite=suite, options=options, slots=slots, **where))
+    begun = f"run {result.run} has begun"
+    if result.slots:
+        begun += f" on slot{'s' * (len(result.slots) > 1)} {', '.join(result.slots)}"
     if detach:
-        cli.show(result, f"run {result.run} has begun; its bundle will be {result.bundle}")
+        cli.show(result, f"{begun}; its bundle will be {result.bundle}")
         return 0
-    cli.lab.progress(f"run {result.run} has begun; Ctrl-C stops it, a closed terminal does not")
+    cli.lab.progress(f"{begun}; Ctrl-C stops it, a closed terminal does not")
     try:
         result = cli.call(follow_run.request(run=result.run))
     except KeyboardInterrupt:
@@ -208,6 +211,7 @@ def logs(cli: Invocation, run_id: str, follow: bool) -> None:
 
 @command("stop")
 @click.argument("run_id", metavar="RUN")
-def stop(cli: Invocation, run_id: str) -> None:
+@click.option("--reason", default="", help="Why. Needed for another owner's run.")
+def stop(cli: Invocation, run_id: str, reason: str) -> None:
     """End a run and its workers, and close its bundle."""
-    _show_result(cli, cli.call(wiring.stop_run.request(run=run_id)))
+    _show_result(cli, cli.call(wiring.stop_run.request(run=run_id, reason=reason)))

@@ -40,5 +40,5 @@ async def mysql_client(
         await disconnect(connection)
 
 
-def slot_server_observer(name: str, address: Address) -> Observer:
-    return Observer(name, address, _IDLE_LIMIT_SECONDS)
+def slot_server_observer(name: str, address: Address, idle_limit: int | None = None) -> Observer:
+    return Observer(name, address, idle_limit or _IDLE_LIMIT_SECONDS)

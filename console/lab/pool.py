@@ -25,6 +25,7 @@ from probes.records import Address, Record
 Role = Literal["source", "state"]
 ROLES: tuple[Role, Role] = ("source", "state")
 PROTECTED_PORTS = (3306, 13365, 13366)
+_STATE_FOLDER = "labdeck"
 _HELD: ContextVar[tuple[Path, ...]] = ContextVar("locked pools", default=())
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -55,6 +56,8 @@ class Slot(Record):
     credentials_ref: Path
     source: Instance
     state: Instance
+    state_folder: Path | None = None
+    """The pool's, once it is loaded."""
 
     def instance(self, role: Role) -> Instance:
         return self.source if role == "source" else self.state
@@ -101,7 +104,7 @@ class Pool(Record):
     @property
     def state_folder(self) -> Path:
         """All that labdeck knows beyond the batch tools' formats."""
-        return self.runtime_root / "labdeck"
+        return self.runtime_root / _STATE_FOLDER
 
     def slot(self, slot_id: str) -> Slot:
         for slot in self.slots:
@@ -155,7 +158,7 @@ def load_pool(
     pool = msgspec.structs.replace(
         pool,
         runtime_root=root,
-        slots=tuple(map(_resolved, pool.slots)),
+        slots=tuple(_resolved(slot, root / _STATE_FOLDER) for slot in pool.slots),
         verbatim_slots={slot["id"]: slot for slot in document["slots"]},
     )
     for field, cause in _faults(pool, {*PROTECTED_PORTS, *more_protected_ports}):
@@ -188,11 +191,11 @@ def _astray(folder: Path, named: Path) -> str:
     return f"this lab was moved from {named.parent}; {init} makes it use its data here"
 
 
-def _resolved(slot: Slot) -> Slot:
+def _resolved(slot: Slot, state_folder: Path) -> Slot:
     source, state = (
         Instance(each.port, each.uuid, each.datadir.resolve()) for each in (slot.source, slot.state)
     )
-    return Slot(slot.id, slot.credentials_ref.resolve(), source, state)
+    return Slot(slot.id, slot.credentials_ref.resolve(), source, state, state_folder)
 
 
 def _check_account(root: Path) -> None:

@@ -18,7 +18,7 @@ from console.lab.leases.actions import own_lease
 from console.lab.leases.holding import using
 from console.lab.leases.store import Lease
 from console.lab.pool import ROLES, Role
-from console.lab.slots.idle import visit_own
+from console.lab.slots.idle import SlotObserver, visit_own
 from console.lab.slots.registry import ProcessKind, Registration, register, registered_as
 from console.lab.slots.server_lookup import is_server
 from console.system.descendants import Lineage, keeping_descendants, mark_of
@@ -66,6 +66,7 @@ async def run_command(
     lease = own_lease(lab, slot, token_file)
     for role in ROLES:
         await visit_own(lab.pool.slot(slot), role, lab.config.watch.deadline_seconds)
+    await SlotObserver(lab.pool.slot(slot)).step_aside()
     return await _run_in_terminal(lab, lease, "exec", command, lab.pool.slot(slot).variables())
 
 

@@ -52,7 +52,7 @@ class CaseRun:
 
     @property
     def observer(self) -> SlotObserver:
-        """The run's one connection to each of the slot's servers."""
+        """The run's own. A check keeps its connections until the next first worker starts."""
         return self.run.observers[self.slot.id]
 
     async def spawn(
@@ -84,6 +84,8 @@ class CaseRun:
             RUN_VARIABLE: self.run.id,
             WORKER_VARIABLE: mark,
         }
+        if self.outcome.slot and not any(it.running for it in self._workers):
+            await self.observer.step_aside(keep_out=self.observe == "outside")
         # A stop in the midst of this would leave a process group that nobody knows of.
         worker = await uninterrupted(self._start(outcome, cwd or self.staging, variables))
         self.run.live_log.follow(label or self.name, raw_log)

@@ -10,7 +10,7 @@ from console.runs.summary import (
     LIVE_LOG_NAME,
     RunResult,
     find_run,
-    read_summary,
+    listed_status,
     result_of,
     run_folder,
     run_ids,
@@ -33,8 +33,8 @@ class LogPage(Record):
 @query
 async def list_runs(lab: Lab, *, offset: int = 0, limit: int = 50) -> RunPage:
     ids = run_ids(lab.pool)
-    summaries = (read_summary(lab.pool, run) for run in ids[offset : offset + limit])
-    return RunPage(tuple(summary.current() for summary in summaries if summary), len(ids))
+    statuses = (listed_status(lab.pool, run) for run in ids[offset : offset + limit])
+    return RunPage(tuple(filter(None, statuses)), len(ids))
 
 
 @query

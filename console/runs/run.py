@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from console.lab.context import Lab
 from console.lab.leases.store import Lease
 from console.lab.pool import Slot
 from console.lab.slots.idle import SlotObserver
+from console.lab.slots.visits import VISITS_NAME, note_visit
 from console.runs.candidate_guard import CandidateGuard
 from console.runs.journal import Journal
 from console.runs.live_log import LiveLog
@@ -42,6 +44,8 @@ class Run:
         """Those that the run holds. After a crash, it may have lost some."""
         deadline = _PATIENCE_IN_DEADLINES * lab.config.watch.deadline_seconds
         self.observers = {slot.id: SlotObserver(slot, deadline) for slot in self.slots}
+        for observer in self.observers.values():
+            observer.on_visit = partial(note_visit, self.private / VISITS_NAME)
         self.candidate: Candidate | None = None
         self.ending: Ending | None = None
         """Known from `clean_up` on."""

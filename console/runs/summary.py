@@ -1,5 +1,6 @@
 """A run as seen from outside its supervisor, and where its files are."""
 
+import calendar
 import os
 import re
 import time
@@ -15,13 +16,15 @@ from console.base.documents import read_state
 from console.base.errors import BadInput
 from console.evidence.verdict import Verdict
 from console.lab.pool import Pool
-from console.watch.snapshot import CaseStatus, Reading, RunStatus
+from console.watch.snapshot import CaseStatus, Gap, Reading, RunStatus
 from probes.host.processes import is_alive
 from probes.records import ProcessId, Record
 
 LIVE_LOG_NAME = "run.log"
 RECORD_NAME, CHANGES_NAME = "record.json", "changes.jsonl"
 LAST_WORDS_NAME = "last-words"
+UNKNOWN = "unknown"
+_STAMP = "%Y%m%d-%H%M%S"
 _GONE = "its supervisor is gone"
 _RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{4}")
 
@@ -88,19 +91,20 @@ class RunResult(Record):
     verdict: Verdict | None
     """None while the run goes on."""
     findings: tuple[str, ...]
+    slots: tuple[str, ...] = ()
 
 
 def result_of(summary: RunSummary) -> RunResult:
     status = summary.current()
     if status.state == "orphaned":
         finding = f"{status.phase}; `labdeck stop {status.id}` closes the bundle"
-        return RunResult(status.id, status.bundle, "evidence_incomplete", (finding,))
-    return RunResult(status.id, status.bundle, summary.verdict, summary.findings)
+        return RunResult(status.id, status.bundle, "evidence_incomplete", (finding,), status.slots)
+    return RunResult(status.id, status.bundle, summary.verdict, summary.findings, status.slots)
 
 
 def new_run_id() -> str:
     """In UTC, so that ids sort by age."""
-    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(2).hex()}"
+    return f"{time.strftime(_STAMP, time.gmtime())}-{os.urandom(2).hex()}"
 
 
 def run_folder(pool: Pool, run: str) -> Path:
@@ -179,7 +183,21 @@ def find_run(pool: Pool, typed: str) -> RunSummary:
     return summary
 
 
+def listed_status(pool: Pool, run: str) -> RunStatus | None:
+    """A record that cannot be read costs only its own row."""
+    try:
+        summary = read_summary(pool, run)
+    except BadInput as error:
+        started = 0
+        with suppress(ValueError):
+            started = calendar.timegm(time.strptime(run[:15], _STAMP)) * 10**9
+        return RunStatus(run, "", "", "ended", "", started, started, UNKNOWN, str(error))
+    return summary.current() if summary else None
+
+
 def open_runs(pool: Pool) -> Reading:
-    summaries = (read_summary(pool, run) for run in run_ids(pool, only_open=True))
-    statuses = (summary.current() for summary in summaries if summary)
-    return Reading(runs=tuple(status for status in statuses if status.state != "ended"))
+    statuses = [it for run in run_ids(pool, only_open=True) if (it := listed_status(pool, run))]
+    return Reading(
+        runs=tuple(it for it in statuses if it.state != "ended"),
+        unknown=tuple(Gap(f"run {it.id}", it.phase) for it in statuses if it.verdict == UNKNOWN),
+    )

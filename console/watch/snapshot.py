@@ -32,12 +32,21 @@ class SlotStatus(Record):
     last_idle_ns: int | None = None
 
 
+class Client(Record):
+    """A connection, as the socket table shows it."""
+
+    port: int | None
+    """None on a Unix socket."""
+    seconds: int
+    pid: int | None = None
+
+
 class ServerStatus(Record):
     name: str
     """`SLOT/ROLE` for a slot's server. Its sessions carry this name."""
     address: str
     state: Literal["watched", "unwatched", "down", "unknown"]
-    """`unwatched`: under a lease with no clients seen, so labdeck stays away."""
+    """`unwatched`: under a lease, with no lasting client or a job that asked."""
     slot: str | None = None
     local: bool = False
     """It runs on the sampling machine, so its loopback clients do too."""
@@ -51,6 +60,8 @@ class ServerStatus(Record):
     queries_per_second: float | None = None
     connected: int | None = None
     running: int | None = None
+    clients: tuple[Client, ...] = ()
+    """Of one that is `unwatched`."""
 
 
 class Jvm(Record):

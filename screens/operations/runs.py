@@ -204,8 +204,11 @@ async def stop(op: Operator) -> None:
         f"{target.owner}'s {target.suite} run{slots}.\n"
         "Its workers are ended, and its bundle is closed with the evidence so far."
     )
-    await op.ask(Form(f"Stop run {target.id}", "stop", text, destructive=True))
-    await op.perform(f"Stopping run {target.id}", wiring.stop_run.request(run=target.id))
+    why = Field("reason", "Reason", help="It goes into the bundle, with your name.", required=True)
+    fields = [] if target.owner == op.origin.owner else [why]
+    answers = await op.ask(Form(f"Stop run {target.id}", "stop", text, fields, destructive=True))
+    request = wiring.stop_run.request(run=target.id, reason=answers.get("reason", ""))
+    await op.perform(f"Stopping run {target.id}", request)
     return None
 
 

@@ -165,7 +165,7 @@ class Operator:
     def look(self):
         for run in (self.do("status") or {}).get("runs", ()):
             if run["state"] == "orphaned":
-                self.do("stop", run["id"])
+                self.do("stop", run["id"], "--reason", "its supervisor is gone")
 
 
 class BatchOperator(Operator):

@@ -157,7 +157,7 @@ def _recover(stage, environment):
     with suppress(AssertionError):
         wait_until(is_quiet, "supervisors and remote commands to end", every=0.3)
     for run in do("status").get("runs", ()):
-        do("stop", run["id"])
+        do("stop", run["id"], "--reason", "the round is over")
     for slot in stage.slots:
         for role in ROLES:
             servers.roll_back_ended(stage, slot, role)

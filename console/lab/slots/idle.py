@@ -2,10 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from pathlib import Path
 from typing import Literal
+
+from msgspec.structs import replace
 
 from console.base.errors import LabError, Unknown
 from console.base.redaction import SECRETS
@@ -14,6 +16,8 @@ from console.databases.deadlines import answered_within
 from console.databases.mysql import slot_server_observer
 from console.lab.pool import ROLES, Instance, Role, Slot
 from console.lab.slots.server_lookup import server_process
+from console.lab.slots.turns import Turns
+from console.lab.slots.visits import Visit
 from probes.host import sockets
 from probes.mysql.connection import Rows
 from probes.mysql.observer import Observer
@@ -21,6 +25,8 @@ from probes.records import ProbeError, Record, ServerReading, Session, Unreachab
 
 # INNODB_TRX is refreshed only after 0.1 s without a reader, so never look faster than this.
 MIN_PAUSE_SECONDS = 0.15
+_LONGEST_WAIT_FOR_A_TURN_SECONDS = 3.0
+_GOODBYE_SECONDS = 5.0
 UNMARKED = (
     "wrong identity: its UUID is missing from the table labdeck.identity; "
     "`labdeck servers start` puts it back"
@@ -70,15 +76,27 @@ class PairCheck(Record):
 
 
 class SlotObserver(Closing):
-    """Looks at a slot over one connection a server, kept until `leave` or `close`."""
+    """Looks at a slot over one connection a server.
 
-    def __init__(self, slot: Slot, deadline_seconds: float = 3.0) -> None:
+    A `check` keeps its connection until `step_aside` or `close`. A `glance` is for watching.
+    """
+
+    def __init__(
+        self, slot: Slot, deadline_seconds: float = 3.0, idle_limit_seconds: int | None = None
+    ) -> None:
         self.slot = slot
         self.wrong_identity: str | None = None
         """Set by any look that finds a wrong identity, however briefly."""
-        self._deadline = deadline_seconds
+        self.is_held = False
+        """Somebody checks the slot, and wants the connections kept."""
+        self.keeps_out = False
+        """The job at work asked for no connection at all."""
+        self.on_visit: Callable[[Visit], None] | None = None
+        self._deadline, self._idle_limit = deadline_seconds, idle_limit_seconds
         self._observers: dict[Role, Observer] = {}
-        self._turns = {role: asyncio.Lock() for role in ROLES}
+        self._in_use = {role: asyncio.Lock() for role in ROLES}
+        self._turns = {role: Turns(slot, role) for role in ROLES}
+        self._visits: dict[Role, Visit] = {}
 
     def joined(self, role: Role) -> bool:
         return role in self._observers and self._observers[role].connected
@@ -94,40 +112,92 @@ class SlotObserver(Closing):
         self, role: Role, named_locks: Sequence[str] = (), patience: float = 0.0
     ) -> ServerCheck:
         """For up to `patience` seconds, look again while the only sessions may be observers."""
+        self.is_held, self.keeps_out = True, False
         async for _ in Tries(patience, every=MIN_PAUSE_SECONDS):
-            async with self._turns[role]:
+            async with self._in_use[role], self._turn_at(role):
+                self._end_visit(role)
                 check = await self._check_once(role, named_locks)
             if not self._only_newcomers(check):
                 break
         return check
 
+    async def glance(
+        self,
+        role: Role,
+        named_locks: Sequence[str],
+        may_connect: Callable[[], bool],
+        *,
+        stays_beside: int | None = None,
+        patience: float = 0.0,
+    ) -> ServerCheck | None:
+        """Read and leave, unless there are `stays_beside` sessions. None if it may not connect."""
+        async for _ in Tries(patience, every=MIN_PAUSE_SECONDS):
+            async with self._in_use[role], AsyncExitStack() as turn:
+                if may_connect():
+                    await turn.enter_async_context(self._turn_at(role))
+                # Again, at the last moment: the turn may have been long in coming.
+                began_ns = time.time_ns()
+                check = await self._check_once(role, named_locks) if may_connect() else None
+                if check and check.reading and stays_beside and role not in self._visits:
+                    number = (self._observers[role].session or (None,))[0]
+                    self._visits[role] = Visit(1, self.slot.server_name(role), number, began_ns, 0)
+                company = check.reading.sessions if check and check.reading else ()
+                stays = stays_beside and sum(not it.own_thread for it in company) >= stays_beside
+                if not (stays or self.is_held):
+                    await self._disconnect(role)
+            if check is None or not self._only_newcomers(check):
+                break
+        return check
+
     async def select(self, role: Role, statement: str) -> Rows:
         """One more read-only statement after a look. Text is bytes. Raises ProbeError."""
-        async with self._turns[role]:
+        async with self._in_use[role]:
             if not self.joined(role):
                 raise ProbeError("not connected")
             async with answered_within(self._deadline):
                 return await self._observers[role].select(statement)
 
-    async def leave(self, role: Role) -> None:
-        async with self._turns[role]:
-            if observer := self._observers.get(role):
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(self._deadline):
-                        await observer.close()
-
     async def close(self) -> None:
+        self.is_held = False
         for role in ROLES:
-            await self.leave(role)
+            async with self._in_use[role]:
+                await self._disconnect(role)
+
+    async def step_aside(self, *, keep_out: bool = False) -> None:
+        """Before a job: leave, and wait until the servers list no session of labdeck's."""
+        self.keeps_out = keep_out
+        await self.close()
+        ports = {self.slot.instance(role).port: self._turns[role].own_ports() for role in ROLES}
+        with suppress(ProbeError):
+            async for _ in Tries(_GOODBYE_SECONDS, every=0.005):
+                if not any(
+                    it.remote_port in ports.get(it.local_port, ()) and it.state != "closing"
+                    for it in sockets.sockets_on(ports)
+                ):
+                    break
+
+    def _turn_at(self, role: Role) -> AbstractAsyncContextManager[None]:
+        return self._turns[role].taken(min(self._deadline, _LONGEST_WAIT_FOR_A_TURN_SECONDS))
+
+    async def _disconnect(self, role: Role) -> None:
+        if observer := self._observers.get(role):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._deadline):
+                    await observer.close()
+        self._end_visit(role)
+
+    def _end_visit(self, role: Role) -> None:
+        if (visit := self._visits.pop(role, None)) and self.on_visit:
+            self.on_visit(replace(visit, to_ns=time.time_ns()))
 
     async def _check_once(self, role: Role, named_locks: Sequence[str]) -> ServerCheck:
         instance = self.slot.instance(role)
         try:
             if role not in self._observers:
                 name, address = self.slot.server_name(role), self.slot.address(role)
-                self._observers[role] = slot_server_observer(name, address)
+                self._observers[role] = slot_server_observer(name, address, self._idle_limit)
             async with answered_within(self._deadline):
-                reading = await self._observers[role].read(named_locks)
+                reading = await self._observers[role].read(named_locks, self._deadline)
         except Unreachable:
             return without_listener(role, instance)
         except (ProbeError, LabError) as error:
@@ -135,13 +205,16 @@ class SlotObserver(Closing):
             if isinstance(error, LabError) and _port_is_closed(instance.port):
                 return without_listener(role, instance)
             return ServerCheck(role, "unknown", SECRETS.text(str(error)))
-        check = judged(role, instance, reading)
+        turns = self._turns[role]
+        turns.note_reading(self._observers[role].session)
+        others = turns.without_own(reading.sessions, reading.observers)
+        check = judged(role, instance, replace(reading, sessions=others, observers=()))
         if not check.identified:
             self.wrong_identity = f"{self.slot.server_name(role)} had a {check.reason}"
         return check
 
     def _only_newcomers(self, check: ServerCheck) -> bool:
-        """An observer that is logging in or out holds no observer's lock, and looks like this."""
+        """An observer that took no turn, as it logs in or out, looks like this."""
 
         def may_be_observer(session: Session) -> bool:
             users = ("unauthenticated user", self._observers[check.role].address.user)
@@ -150,7 +223,7 @@ class SlotObserver(Closing):
         reading = check.reading
         if check.state != "busy" or reading is None or reading.transactions or reading.prepared:
             return False
-        return all(map(may_be_observer, reading.sessions))
+        return bool(reading.sessions) and all(map(may_be_observer, reading.sessions))
 
 
 def judged(role: Role, instance: Instance, reading: ServerReading) -> ServerCheck:
@@ -170,11 +243,12 @@ def judged(role: Role, instance: Instance, reading: ServerReading) -> ServerChec
         if actual != expected:
             reason = f"wrong identity: its {what} is {actual or 'missing'}, not {expected}"
             return ServerCheck(role, "unknown", reason, reading)
-    for part in ("sessions", "transactions", "prepared"):
+    for part in ("sessions", "transactions", "prepared", "events", "replicas"):
         if part in reading.gaps:
             return ServerCheck(role, "unknown", reading.gaps[part], reading, identified=True)
-    busy = reading.sessions or reading.transactions or reading.prepared
-    return ServerCheck(role, "busy" if busy else "idle", "", reading, identified=True)
+    replicates = any(it.running for it in reading.replicas or ())
+    busy = reading.sessions or reading.transactions or reading.prepared or reading.events
+    return ServerCheck(role, "busy" if busy or replicates else "idle", "", reading, identified=True)
 
 
 def without_listener(role: Role, instance: Instance) -> ServerCheck:

@@ -15,7 +15,7 @@ from console.lab.slots.idle import PairCheck, ServerCheck, SlotObserver
 from console.lab.slots.registry import Registry
 from console.lab.slots.strays import strays_of, unreadable_since
 from probes.host import processes, sockets
-from probes.records import ProbeError, Record, ServerReading
+from probes.records import Engine, ProbeError, Record, Replica, ServerReading
 
 _PATIENCE_SECONDS = 1.5
 MAX_NAMED_OBSTACLES = 50
@@ -35,7 +35,7 @@ class SlotCheck(Record):
     processes: tuple[Obstacle, ...]
     """Live processes that were started for this slot."""
     obstacles: tuple[Obstacle, ...]
-    """Those processes, and each session, transaction, and server that is not seen idle."""
+    """Those processes, whatever is at work on a server, and each server that is not seen."""
 
     @property
     def idle(self) -> bool:
@@ -131,9 +131,24 @@ def _users_of(
         yield Obstacle(
             f"prepared XA transaction '{xid}' on {name}", "only XA COMMIT or XA ROLLBACK ends it"
         )
+    for event in reading.events or ():
+        yield Obstacle(f"enabled event {event} on {name}", f"ALTER EVENT {event} DISABLE stops it")
+    for replica in reading.replicas or ():
+        if replica.running:
+            statement = _stop_statement(replica, reading.identity.engine)
+            yield Obstacle(
+                f"running replica of {replica.source} on {name}", f"{statement} stops it"
+            )
     for transaction in transactions:
         age = format_duration(transaction.seconds)
         yield Obstacle(f"transaction {transaction.id} on {name}", f"open for {age}, no session")
+
+
+def _stop_statement(replica: Replica, engine: Engine) -> str:
+    channel = "'{}'".format(replica.channel.replace("\\", "\\\\").replace("'", "''"))
+    if engine == "mariadb":
+        return f"STOP SLAVE {channel}" if replica.channel else "STOP SLAVE"
+    return f"STOP REPLICA FOR CHANNEL {channel}" if replica.channel else "STOP REPLICA"
 
 
 def _clients(server: ServerCheck) -> dict[int, int]:

@@ -10,7 +10,6 @@ from console.base.files import remove_drafts
 from console.base.locks import locked
 from console.base.waiting import stopped
 from console.evidence.bundle import CANDIDATE_FOLDER
-from console.lab import history
 from console.lab.actions.calls import call_detached
 from console.lab.actions.registry import Request
 from console.lab.candidates.candidate import load_candidate
@@ -34,6 +33,7 @@ from console.runs.summary import (
 from console.runs.supervision.closing import close, finish_if_closed, wind_down
 from console.runs.supervision.loop import quarantine
 from console.runs.supervision.opening import reopen_run
+from console.runs.supervision.stop_requests import ask_to_stop
 from console.runs.worker import RUN_VARIABLE, marked_with
 from console.system import descendants
 from console.system.stopping import end_process, end_processes
@@ -55,15 +55,15 @@ async def launch(lab: Lab, run: str, supervise: Request[Any]) -> RunResult:
             await asyncio.wait([supervisor], timeout=_POLL_SECONDS)
     finally:
         await stopped(supervisor)
-    return RunResult(run, summary.status.bundle, None, ())
+    return RunResult(run, summary.status.bundle, None, (), summary.status.slots)
 
 
-async def stop(lab: Lab, typed: str, make_suite: SuiteMaker) -> RunResult:
+async def stop(lab: Lab, typed: str, make_suite: SuiteMaker, reason: str = "") -> RunResult:
     """Ask the supervisor to end the run. If it is gone or hangs, do its closing here."""
     summary = find_run(lab.pool, typed)
     run = summary.status.id
     if summary.status.state != "ended":
-        history.record(lab, "stop asked", run=run, owner=summary.status.owner)
+        ask_to_stop(lab, summary.status, reason)
         lab.progress(f"stopping run {run}")
         supervisor = summary.supervisor
         if not await _ends_when_asked(lab, run, supervisor):

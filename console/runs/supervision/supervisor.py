@@ -124,7 +124,7 @@ async def _record(run: Run, sampler_of: Callable[[Run], Sampler], over: asyncio.
         with Recorder(run.private / RECORDING_NAME) as recorder:
             async with sampler_of(run) as sampler:
                 is_last = False
-                while not (is_last or recorder.cut):
+                while not is_last:  # Even once the recording is cut: consoles take these looks.
                     is_last = over.is_set()
                     recorder.add(_about(run, await sampler.sample(_SAMPLE_WAIT_SECONDS)))
                     with suppress(TimeoutError):

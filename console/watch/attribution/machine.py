@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection
 
-from console.lab.pool import ROLES, Pool
+from console.lab.pool import ROLES, Instance, Pool
 from console.lab.slots.registry import Registration, Registry
 from console.watch.attribution.batch_jvms import BatchJvms
 from probes.host import sockets
@@ -21,7 +21,8 @@ class PoolMachine:
         self._ports: Collection[int] = {s.instance(r).port for s in pool.slots for r in ROLES}
         self._live: list[Registration] = []
         self._table: list[Socket] = []
-        self._live_at = self._table_at = -_FRESH_SECONDS
+        self._unix: dict[str, list[int]] = {}
+        self._live_at = self._table_at = self._unix_at = -_FRESH_SECONDS
 
     def registered(self) -> list[Registration]:
         """Also those that have ended, until their case does."""
@@ -37,3 +38,15 @@ class PoolMachine:
         if time.monotonic() - self._table_at >= _FRESH_SECONDS:
             self._table, self._table_at = sockets.sockets_on(self._ports), time.monotonic()
         return self._table
+
+    def sockets_of_server(self, instance: Instance) -> list[Socket]:
+        return [it for it in self.sockets() if it.local_port == instance.port]
+
+    def unix_clients(self, instance: Instance) -> list[int]:
+        if time.monotonic() - self._unix_at >= _FRESH_SECONDS:
+            self._unix, self._unix_at = sockets.unix_clients(), time.monotonic()
+        return self._unix.get(str(instance.base / "mysql.sock"), [])
+
+    def damaged(self) -> list[str]:
+        self.live()
+        return list(self._registry.damaged.values())

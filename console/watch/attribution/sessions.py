@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from console.config import Watch
 from console.watch.attribution import dumps
+from console.watch.attribution.connections import Connections
 from console.watch.attribution.dumps import with_dump_explained
 from console.watch.attribution.machine import PoolMachine
 from console.watch.attribution.workers import WorkerMeter
@@ -32,6 +33,7 @@ class Attribution:
         self._settings = settings
         self._machine = machine
         self._meter = WorkerMeter()
+        self._connections = Connections()
         self._clients: dict[SessionKey, _Client] = {}
 
     def joined(self, snapshot: Snapshot) -> Snapshot:
@@ -49,6 +51,9 @@ class Attribution:
         gaps = snapshot.unknown
         try:
             table = self._trace(new, [sessions[at] for at in wanted], servers)
+            if self._machine:
+                named = self._connections.traced(snapshot.servers, self._machine)
+                snapshot = replace(snapshot, servers=named)
         except ProbeError as error:
             gaps = (*gaps, Gap("sockets", str(error)))
         leases = {slot.id: slot.lease for slot in snapshot.slots}
@@ -62,7 +67,7 @@ class Attribution:
             snapshot,
             slots=tuple(with_dump_explained(slot, traced) for slot in snapshot.slots),
             sessions=tuple(sessions),
-            workers=(*snapshot.workers, *_with_sessions(workers, traced, servers)),
+            workers=(*snapshot.workers, *_with_sessions(workers, traced, snapshot)),
             unknown=gaps,
         )
 
@@ -101,6 +106,7 @@ class Attribution:
 
     def _workers(self, leases: dict[str, LeaseStatus | None]) -> dict[int, Worker]:
         clients = {client.process for client in self._clients.values() if client.process}
+        clients |= self._connections.processes()
         registered = self._machine.live() if self._machine else []
         unregistered = clients.difference(entry.process for entry in registered)
         alive = {process.pid for process in unregistered if processes.is_alive(process)}
@@ -170,13 +176,21 @@ def _port(server: ServerStatus) -> int:
 
 
 def _with_sessions(
-    workers: dict[int, Worker], sessions: list[Session], servers: dict[str, ServerStatus]
+    workers: dict[int, Worker], sessions: list[Session], snapshot: Snapshot
 ) -> Iterable[Worker]:
     """Count each worker's sessions. One that labdeck did not start takes its slot from them."""
-    held = [(workers[session.pid].pid, session) for session in sessions if session.pid]
+    slots = {server.name: server.slot for server in snapshot.servers}
+    leases = {slot.id: slot.lease.id for slot in snapshot.slots if slot.lease}
+    held = [(workers[it.pid].pid, slots[it.server]) for it in sessions if it.pid]
+    held += [
+        (workers[it.pid].pid, server.slot)
+        for server in snapshot.servers
+        for it in server.clients
+        if it.pid in workers
+    ]
     counts, example = Counter(root for root, _ in held), dict(held)
     for root, worker in {worker.pid: worker for worker in workers.values()}.items():
-        if session := example.get(root):
-            slot, lease = worker.slot or servers[session.server].slot, worker.lease or session.lease
-            worker = replace(worker, sessions=counts[root], slot=slot, lease=lease)
+        if root in example:
+            slot, lease = worker.slot or example[root], leases.get(example[root] or "")
+            worker = replace(worker, sessions=counts[root], slot=slot, lease=worker.lease or lease)
         yield worker

@@ -6,7 +6,7 @@ from console.base.text import counted, format_duration
 from console.lab.leases.store import Lease
 from console.lab.slots.idle import ServerCheck
 from console.lab.slots.registry import Registration
-from console.lab.slots.vacancy import SavedCheck, obstacles_on
+from console.lab.slots.vacancy import STRAY, SavedCheck, obstacles_on
 from console.watch.snapshot import LeaseStatus, SlotState, SlotStatus
 from probes.records import Record
 
@@ -24,6 +24,9 @@ class SlotFacts(Record):
     saved: SavedCheck | None = None
     last_idle_ns: int | None = None
     budget_left: int = 1
+    strays: tuple[str, ...] = ()
+    connections: int = 0
+    """In the socket table, to the servers that were not looked at."""
 
     def seen(self, state: str) -> bool:
         return any(check.state == state for check in self.checks)
@@ -58,7 +61,7 @@ def _lease_status(lease: Lease, supervisor: Registration | None) -> LeaseStatus:
 
 def _unleased(facts: SlotFacts) -> tuple[SlotState, str]:
     found = _in_the_way(facts)
-    if facts.processes or facts.seen("busy"):
+    if facts.processes or facts.strays or facts.seen("busy"):
         return "dirty", f"Nobody holds it, yet it has {found}; it is free once that ends."
     if facts.seen("unknown") or len(facts.checks) < 2:
         return "unknown", f"{found or 'It was just released'}; it is not free until seen idle."
@@ -90,7 +93,7 @@ def _leased(facts: SlotFacts, lease: Lease) -> tuple[SlotState, str]:
     if facts.batch_runner:
         return "running", (
             f"A batch runner (process {facts.batch_runner}) is on it, with {_use(facts)}; "
-            "it releases the slot when its jobs end."
+            "the slot is its own until it ends."
         )
     reason = f" ({lease.note.reason})" if lease.note.reason else ""
     return "leased", f"Held by {lease.owner}{reason} {_until(lease)}; {_use(facts)}."
@@ -111,7 +114,7 @@ def _ending(facts: SlotFacts, lease: Lease, ending: str) -> tuple[SlotState, str
         "expired": f"{lease.owner}'s lease has expired",
         "abandoned": f"The process that kept {lease.owner}'s lease is gone",
     }[ending]
-    in_use = facts.processes or facts.seen("busy")
+    in_use = facts.processes or facts.strays or facts.connections or facts.seen("busy")
     if in_use or facts.seen("unknown"):
         state: SlotState = "overdue" if in_use and ending != "released" else "draining"
         return state, f"{cause}; it waits for {_in_the_way(facts)}, or for a renew."
@@ -134,10 +137,13 @@ def _use(facts: SlotFacts) -> str:
     counts = {
         "worker": len(facts.workers),
         "session": sum(len(reading.sessions) for reading in readings),
+        "connection": facts.connections,
         "prepared XA transaction": sum(len(reading.prepared or ()) for reading in readings),
+        "enabled event": sum(len(reading.events or ()) for reading in readings),
+        "running replica": sum(it.running for each in readings for it in each.replicas or ()),
     }
     parts = [counted(count, noun) for noun, count in counts.items() if count]
-    if not readings and not troubles:
+    if not (readings or troubles or facts.connections):
         last = f" (last seen idle {_ago(facts.last_idle_ns)})" if facts.last_idle_ns else ""
         parts.append(f"no clients seen{last}")
     return " and ".join(parts + troubles)
@@ -149,9 +155,9 @@ def _in_the_way(facts: SlotFacts) -> str:
         for check in facts.checks
         for obstacle in obstacles_on(f"{facts.slot}/{check.role}", check)
     ]
-    return _some_of(
-        on_servers + [f"process {it.process.pid} ({it.kind})" for it in facts.processes]
-    )
+    sockets = [counted(facts.connections, "connection")] if facts.connections else []
+    processes = [f"process {it.process.pid} ({it.kind})" for it in facts.processes]
+    return _some_of(on_servers + sockets + processes + [f"{it} ({STRAY})" for it in facts.strays])
 
 
 def _some_of(obstacles: list[str]) -> str:

@@ -32,7 +32,7 @@ def test_another_server_is_unknown(other):
     assert state_with(identity=replace(IDENTITY, **other)) == "unknown"
 
 
-@pytest.mark.parametrize("part", ["sessions", "transactions", "prepared"])
+@pytest.mark.parametrize("part", ["sessions", "transactions", "prepared", "events", "replicas"])
 def test_a_part_that_was_not_read_is_unknown(part):
     assert state_with(gaps={part: "no grant"}) == "unknown"
 

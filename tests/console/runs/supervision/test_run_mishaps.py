@@ -115,16 +115,14 @@ def test_stop_keeps_out_of_a_folder_that_another_run_has_since_used(mariadb_lab)
 def test_a_stranger_that_comes_and_goes_during_a_job_voids_it(own_lab):
     swap_and_swap_back = """
 cursor = connect().cursor()
-def observers():
-    cursor.execute("SELECT id FROM information_schema.PROCESSLIST WHERE id <> CONNECTION_ID()")
-    return {session for (session,) in cursor.fetchall()}
+def connections():
+    cursor.execute("SHOW GLOBAL STATUS LIKE 'Connections'")
+    return int(cursor.fetchone()[1])
 def become(uuid):
     cursor.execute("UPDATE labdeck.identity SET uuid = %s", uuid)
-    for session in (earlier := observers()):
-        cursor.execute("KILL %s", session)
-    while not observers() - earlier:
+    earlier = connections()
+    while connections() < earlier + 2:
         time.sleep(0.1)
-    time.sleep(2)
 cursor.execute("SELECT uuid FROM labdeck.identity")
 (own,) = cursor.fetchone()
 become("another")

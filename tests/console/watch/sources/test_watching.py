@@ -68,23 +68,24 @@ def test_watch_joins_a_lasting_client_and_leaves_with_it(lab):
 
 def test_two_consoles_never_block_a_release_or_see_each_other(lab):
     lab.cli("acquire", "a")
-    connection = lab.connect()
+    connections = lab.connect(), lab.connect()
     with in_background(lab, "watch", "--json") as one, in_background(lab, "watch", "--json") as two:
         for watch in (one, two):
             watched_until(watch, lambda it: it["sessions"])
-        wait_until(lambda: others_listed(lab) == 3, "both observers beside the client")
-        assert len(lab.cli("status", "--json").json["sessions"]) == 1
-        connection.close()
+        wait_until(lambda: others_listed(lab) == 3, "one observer beside the clients")
+        assert len(lab.cli("status", "--json").json["sessions"]) == 2
+        for connection in connections:
+            connection.close()
         assert lab.cli("release", "a", "--wait", "30s").returncode == 0
 
 
 def test_a_suspended_console_is_dropped_by_the_server(lab):
     batch_tool(lab).acquire("a")
-    connection = lab.connect()
+    lab.connect(), lab.connect()
     with in_background(lab, "watch", "--json") as watch:
         watched_until(watch, lambda it: it["sessions"])
         watch.send_signal(signal.SIGSTOP)
-        connection.close()
+        lab.close_connections()
         wait_until(lambda: others_listed(lab) == 0, "the observer to be dropped", every=0.5)
 
 
