@@ -41,8 +41,11 @@ class TextPage(Record):
 
 
 @query
-async def list_files(lab: Lab, *, bundle: Path, offset: int = 0, limit: int = 500) -> FilePage:
-    sizes = list(contents_of(bundle).sizes.items())
+async def list_files(
+    lab: Lab, *, bundle: Path, folder: str = "", offset: int = 0, limit: int = 500
+) -> FilePage:
+    start = f"{folder}/" * bool(folder)
+    sizes = [it for it in contents_of(bundle).sizes.items() if it[0].startswith(start)]
     page = sizes[offset : offset + limit]
     return FilePage(tuple(BundleFile(printable(name), size) for name, size in page), len(sizes))
 

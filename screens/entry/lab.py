@@ -6,11 +6,14 @@ from pathlib import Path
 
 import click
 
+from console.base.errors import BadInput
 from console.cli.common import PATH, Invocation, command
 from console.watch.origins.origin import Origin
 from console.watch.origins.replay import ReplayOrigin
 from screens.entry.launch import refuse_json, show
 from screens.entry.naming import ask_for_a_name
+
+_LEAD_SECONDS = 10
 
 
 @command("console")
@@ -34,7 +37,24 @@ def _origins(cli: Invocation) -> list[Origin]:
 
 @command("replay")
 @click.argument("path", type=PATH, metavar="BUNDLE|RECORDING")
-def replay(cli: Invocation, path: Path) -> None:
+@click.option("--case", metavar="NAME", help="Start just before this case ended.")
+def replay(cli: Invocation, path: Path, case: str | None) -> None:
     """Play a run's bundle, a recording or a resources.json in the console."""
     refuse_json(cli)
-    asyncio.run(show([ReplayOrigin(path)], cli.lab))
+    player = ReplayOrigin(path)
+    if case:
+        player.seek(_just_before_its_end(path, case))
+    asyncio.run(show([player], cli.lab))
+
+
+def _just_before_its_end(bundle: Path, name: str) -> int:
+    from console.evidence.causes.saved import saved_causes
+    from console.evidence.contents import contents_of
+    from console.evidence.run_facts import facts_of
+
+    cases = facts_of(contents_of(bundle)).cases if bundle.is_dir() else ()
+    if not (case := next((it for it in cases if it.name == name and it.started_ns), None)):
+        raise BadInput(f"{bundle}: no case named {name!r} ran in it")
+    cause = saved_causes(bundle).get(name)
+    end_ns = cause.at_ns if cause else case.finished_ns or 0
+    return max(case.started_ns or 0, end_ns - _LEAD_SECONDS * 10**9)

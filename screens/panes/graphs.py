@@ -83,6 +83,10 @@ def _top(graph: Graph, width: int) -> float:
     return max(highest, graph.ceiling) if graph.ceiling else highest * _HEADROOM or 1
 
 
+def percent(share: float | None) -> str:
+    return "unknown" if share is None else f"{share:.0%}"
+
+
 def sparkline(values: Sequence[float | None], width: int, ceiling: float | None = None) -> str:
     return _bars(Graph("", "", values, ceiling), width, 1)[0]
 

@@ -6,7 +6,7 @@ from operator import attrgetter
 from console.base.text import format_bytes
 from console.watch.snapshot import Jvm, Worker
 from screens.lines import Cell, Line, line
-from screens.panes.graphs import Graph, Graphs, sparkline
+from screens.panes.graphs import Graph, Graphs, percent, sparkline
 from screens.panes.table import Column, number
 from screens.panes.text import Facts
 from screens.views.frame import Frame
@@ -95,10 +95,6 @@ def _jvm_facts(jvm: Jvm) -> tuple[str, str]:
     return f"JVM {jvm.pid}", f"{heap}; {jvm.collector} has paused it for {jvm.gc_seconds:.1f} s"
 
 
-def percent(share: float | None) -> str:
-    return "unknown" if share is None else f"{share:.0%}"
-
-
 def _graphs(frame: Frame, worker: Worker) -> list[Graph]:
     limit = _memory_limit(worker)
     rss = _of_limit(worker.rss, limit) if limit else format_bytes(worker.rss)
@@ -126,7 +122,7 @@ def _heap_graphs(frame: Frame, worker: Worker) -> list[Graph]:
 
 class WorkersView(View):
     title = "Workers"
-    hints = ("detail", "filter", "sort", "log", "stop", "pause")
+    hints = ("detail", "threads", "filter", "sort", "log", "stop", "pause")
 
     def __init__(self, context: ViewContext) -> None:
         super().__init__(context)
@@ -148,7 +144,7 @@ class WorkersView(View):
 
 
 class WorkerDetail(View):
-    hints = ("back", "detail", "log", "stop", "copy")
+    hints = ("back", "threads", "detail", "log", "stop", "copy")
 
     def __init__(self, context: ViewContext, worker: Worker) -> None:
         super().__init__(context)

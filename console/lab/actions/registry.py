@@ -36,6 +36,7 @@ AREAS = {
     "bundles": "console.evidence.queries",
     "fetching": "console.evidence.fetching",
     "runs": "console.runs.queries",
+    "cases": "console.runs.inquest.queries",
     "why": "console.runs.why",
     "suites": "console.wiring",
     "rules": "console.rules.queries",

@@ -39,7 +39,9 @@ class CaseTable(Table[CaseStatus]):
         if (names := _milestone_names(cases)) != self._milestones:
             self._milestones = names
             self.use_columns(self._columns())
-        self.show(cases)
+        # Once it is over, what failed is what the reader came for.
+        is_over = run is not None and run.state == "ended"
+        self.show(sorted(cases, key=lambda case: is_over and case.state != "failed"))
 
     def _seconds(self, case: CaseStatus) -> float | None:
         end_ns = case.finished_ns or self._now_ns
@@ -48,7 +50,7 @@ class CaseTable(Table[CaseStatus]):
     def _detail(self, case: CaseStatus) -> Cell:
         if case.countdown and self._now_ns:
             return waiting_for(case, self._now_ns), "warning"
-        return case.detail, "bad" if case.state == "failed" else ""
+        return case.cause or case.detail, "bad" if case.state == "failed" else ""
 
     def _timeline(self, case: CaseStatus) -> Line:
         cells: list[Cell] = []

@@ -3,17 +3,17 @@
 from collections.abc import Hashable
 
 from console.base.text import format_moment
-from console.runs.queries import LOG_PAGE_BYTES, read_log, read_run
+from console.runs.queries import read_run
 from console.watch.snapshot import RunStatus, Snapshot
 from screens.lines import Span, between, state
 from screens.panes.suite_table import SuiteTable
-from screens.panes.text import Facts, Lines
+from screens.panes.text import Facts
 from screens.views.frame import Frame
+from screens.views.runs.case_page import CasePage
 from screens.views.runs.cases import CaseTable
 from screens.views.runs.files import FileTable
+from screens.views.runs.logs import Log
 from screens.views.view import Subject, View, ViewContext
-
-MAX_LOG_PAGES = 4
 
 
 def outcome(run: RunStatus) -> Span:
@@ -25,29 +25,6 @@ def outcome(run: RunStatus) -> Span:
 def subject_of(run: RunStatus) -> Subject:
     """A batch tool's bundle is not a run that labdeck knows by id."""
     return Subject(run=None if run.batch else run.id, bundle=run.bundle)
-
-
-class Log(Lines):
-    def __init__(self, context: ViewContext, run: str | None) -> None:
-        super().__init__("Log", follow=True)
-        self._context, self._run = context, run
-        self._offset: int | None = None
-
-    async def load(self) -> None:
-        """Catch up; with a log that grows faster than that, skip to its end."""
-        if not self._run:
-            return
-        for _ in range(MAX_LOG_PAGES):
-            request = read_log.request(run=self._run, offset=self._offset)
-            page = await self._context.origin.call(request)
-            self._offset = page.next_offset
-            self.append(page.text)
-            if len(page.text.encode()) < LOG_PAGE_BYTES:
-                return
-        tail = await self._context.origin.call(read_log.request(run=self._run))
-        if tail.next_offset - len(tail.text.encode()) >= page.next_offset:
-            self._offset = tail.next_offset
-            self.append(f"… lines left out here are in the bundle\n{tail.text}")
 
 
 class LogView(View):
@@ -67,14 +44,14 @@ class LogView(View):
 
 
 class RunDetail(View):
-    hints = ("back", "next_pane", "log", "files", "stop", "verify", "archive", "report", "fetch")
+    hints = ("back", "detail", "next_pane", "replay", "rerun", "stop", "log", "files", "report")
 
     def __init__(self, context: ViewContext, run: RunStatus) -> None:
         super().__init__(context)
         self.title = run.id
         self._run = run
         self._is_live = False
-        self._facts = Facts(f"Run {run.id}")
+        self._facts = Facts(f"Run {run.id}" + f" “{run.name}”" * bool(run.name))
         self._cases = self._focus = CaseTable()
         self._tables: dict[tuple[str, tuple[str, ...]], SuiteTable] = {}
         self._log = Log(context, subject_of(run).run)
@@ -127,4 +104,10 @@ class RunDetail(View):
         self.panes = (self._facts, self._cases, *self._tables.values(), self._log, self._files)
 
     def subject(self) -> Subject:
-        return subject_of(self._run)
+        case = self._cases.selected
+        return subject_of(self._run)._replace(case=case.name if case else None)
+
+    def detail(self) -> View | None:
+        if self.focus is self._cases and (case := self._cases.selected):
+            return CasePage(self.context, self.subject(), case)
+        return super().detail()

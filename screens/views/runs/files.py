@@ -15,18 +15,19 @@ from screens.views.view import Subject, View, ViewContext, ViewTable
 
 
 class FileTable(ViewTable[BundleFile]):
-    def __init__(self, context: ViewContext, subject: Subject) -> None:
+    def __init__(self, context: ViewContext, subject: Subject, folder: str = "") -> None:
         columns: list[Column[BundleFile]] = [
             number("Size", attrgetter("size"), format_bytes),
             Column("File", attrgetter("path")),
         ]
-        super().__init__("Bundle", columns, attrgetter("path"))
+        super().__init__("Files" if folder else "Bundle", columns, attrgetter("path"))
+        self._folder = folder
         self._context, self._subject = context, subject
         self._bundle = Path(subject.bundle or "")
         self.pages = Pages(self, self._fetch, "No files yet.")
 
     async def _fetch(self, offset: int | None) -> tuple[Sequence[BundleFile], int | None]:
-        request = list_files.request(bundle=self._bundle, offset=offset or 0)
+        request = list_files.request(bundle=self._bundle, folder=self._folder, offset=offset or 0)
         page = await self._context.origin.call(request)
         return page.files, next_offset(offset, len(page.files), page.total)
 

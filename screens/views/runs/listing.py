@@ -11,6 +11,7 @@ from screens.lines import Cell, meter
 from screens.panes.pages import PAGE_ROWS, Pages, next_offset
 from screens.panes.table import Column, number
 from screens.views.frame import Frame
+from screens.views.runs.case_page import CasePage
 from screens.views.runs.cases import CaseTable, waiting_for
 from screens.views.runs.detail import RunDetail, outcome, subject_of
 from screens.views.view import Subject, View, ViewContext, ViewTable
@@ -25,6 +26,7 @@ class RunTable(ViewTable[RunStatus]):
         self._now_ns = 0
         columns: list[Column[RunStatus]] = [
             Column("Run", attrgetter("id"), most=36),
+            Column("Name", attrgetter("name"), most=20, optional=True),
             Column("Suite", attrgetter("suite"), spare=2),
             Column("State", outcome),
             Column("Cases", _progress),
@@ -62,6 +64,8 @@ class RunTable(ViewTable[RunStatus]):
 
     def _doing(self, run: RunStatus) -> Cell:
         going = [case for case in run.cases if case.state in ("running", "draining")]
+        if run.state == "ended" and (why := next((it for it in run.cases if it.cause), None)):
+            return f"{why.name}: {why.cause}", "bad"
         if run.state != "running" or not going:
             return run.phase, "faint"
         return ", ".join(
@@ -87,9 +91,10 @@ def _progress(run: RunStatus) -> Cell:
     if not run.cases:
         return ""
     over = sum(case.state in ("done", "failed") for case in run.cases)
-    failed = any(case.state == "failed" for case in run.cases)
+    failed = sum(case.state == "failed" for case in run.cases)
     tone = "bad" if failed else "accent" if run.state == "running" else "faint"
-    return f"{meter(over, len(run.cases), _METER_WIDTH)} {over}/{len(run.cases)}", tone
+    count = f"{failed} of {len(run.cases)} failed" if failed else f"{over}/{len(run.cases)}"
+    return f"{meter(over, len(run.cases), _METER_WIDTH)} {count}", tone
 
 
 def runs_key(snapshot: Snapshot) -> Hashable:
@@ -98,7 +103,19 @@ def runs_key(snapshot: Snapshot) -> Hashable:
 
 class RunsView(View):
     title = "Runs"
-    hints = ("detail", "run", "log", "files", "stop", "verify", "archive", "fetch", "filter")
+    hints = (
+        "detail",
+        "run",
+        "rerun",
+        "replay",
+        "log",
+        "files",
+        "stop",
+        "verify",
+        "archive",
+        "fetch",
+        "filter",
+    )
     reload_seconds = 15
 
     def __init__(self, context: ViewContext) -> None:
@@ -121,9 +138,12 @@ class RunsView(View):
         self._batch.show(self._batch.pages.rows)
 
     def subject(self) -> Subject:
-        return self._list.subject()
+        case = self._cases.selected if self.focus is self._cases else None
+        return self._list.subject()._replace(case=case.name if case else None)
 
     def detail(self) -> View | None:
+        if self.focus is self._cases and (case := self._cases.selected):
+            return CasePage(self.context, self.subject(), case)
         return self._list.opened(self.context)
 
     def follow_selection(self, frame: Frame) -> None:

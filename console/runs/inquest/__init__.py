@@ -1,0 +1,1 @@
+"""Looking into a worker: before it is killed, after it has died, or when its holder asks."""

@@ -1,0 +1,45 @@
+"""Look inside a JVM, and replay a case from just before it failed."""
+
+from pathlib import Path
+
+from console import wiring
+from console.base.errors import Refused
+from console.runs.inquest.queries import read_case
+from console.runs.queries import read_run
+from screens.lines import clock
+from screens.shell.operator import Operator
+from screens.views.threads import ThreadsView
+
+
+async def threads(op: Operator) -> None:
+    """Of the selected worker, session or case. A case that has ended shows its last dump."""
+    subject, own = op.subject, (op.subject.run, op.subject.case)
+    of_case = (it.pid for it in op.snapshot.workers if it.case and (it.run, it.case) == own)
+    if pid := subject.pid or next(of_case, None):
+        request = wiring.dump_threads.request(pid=pid)
+        seen = await op.perform(f"Dumping the threads of process {pid}", request)
+        heading, jvms = f"Threads at {clock(seen.taken_ns)}", seen.jvms
+    elif subject.case and subject.run:
+        run = await op.origin.call(read_run.request(run=subject.run))
+        case = next(it for it in run.cases if it.name == subject.case)
+        saved = read_case.request(bundle=Path(run.bundle), case=case, run=run.id)
+        if not ((cause := (await op.origin.call(saved)).cause) and cause.threads):
+            raise Refused(f"Case {case.name} has no JVM running, and none was dumped at its end.")
+        heading, jvms = f"Threads of {case.name} before it was killed", cause.threads
+    else:
+        raise Refused(f"Select a JVM first, in the workers view ({op.keys.key('workers')}).")
+    op.tab.open(ThreadsView(op.tab.context, subject, heading, jvms))
+
+
+async def replay(op: Operator) -> None:
+    bundle, case = op.subject.bundle, op.subject.case
+    if op.subject.run:
+        run = await op.origin.call(read_run.request(run=op.subject.run))
+        if run.state != "ended":
+            raise Refused(f"Run {run.id} has no recording in its bundle until it ends.")
+        bundle = run.bundle
+        case = case or next((it.name for it in run.cases if it.state == "failed"), None)
+    if not bundle:
+        raise Refused(f"Select a run first, in the runs view ({op.keys.key('runs')}).")
+    which = [f"--case={case}"] if case else []
+    await op.window.hand_over(op.origin.terminal_command("replay", *which, bundle))
