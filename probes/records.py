@@ -196,7 +196,8 @@ class ServerReading(Record):
     counters: dict[str, int]
     """`queries` since start; sessions `connected` and `running` now. Less the observer's own.
 
-    Where the server counts them, also `deadlocks`, `lock timeouts`, `refused` and `aborted`.
+    Where the server counts them, also `deadlocks`, `lock timeouts`, `refused`, `aborted` and
+    `failed logins`.
     """
     gaps: dict[str, str]
     observers: tuple[Session, ...] = ()
@@ -212,6 +213,7 @@ class ServerReading(Record):
     """Since the server began to count. None unless they were asked for, and read."""
     asked_at: float = 0
     """When the look began, by `time.monotonic`."""
+    is_new_connection: bool = False
     cost: Cost | None = None
 
 

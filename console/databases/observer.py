@@ -1,7 +1,7 @@
 """The observer of a server outside the pool: its driver, its tunnel, and its use of TLS."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -12,11 +12,11 @@ from console.databases import trust
 from console.databases.credentials import address_of, check_authorities
 from console.databases.deadlines import answered_by
 from console.databases.urls import ServerUrl
-from probes.records import Address, ProbeError, ServerReading
+from probes.records import Address, Extra, ProbeError, ServerReading
 from probes.tls import Untrusted, certificate_fingerprint, is_of_tls, with_tls_decided
 
 if TYPE_CHECKING:
-    from probes import postgres as pg
+    from probes import postgres_observer as pg
     from probes.mysql import observer as mysql
     from probes.ssh.tunnel import Tunnel
 
@@ -55,7 +55,9 @@ class ServerObserver:
         self._resting: tuple[float, ProbeError] | None = None
         self._tunnel = _tunnel_to(address, ssh)
 
-    async def read(self, named_locks: Sequence[str] = ()) -> ServerReading:
+    async def read(
+        self, named_locks: Sequence[str] = (), seconds: float = 3.0, extras: Collection[Extra] = ()
+    ) -> ServerReading:
         if self._refusal:
             await self._await_change(*self._refusal)
         if self._resting and time.monotonic() < self._resting[0]:
@@ -65,7 +67,7 @@ class ServerObserver:
             if self.driver is None:
                 self.driver = self._new_driver(await self._way_in())
                 asked_for_tls = self.address.tls == "preferred" and not self._has_offered_tls
-            reading = await self.driver.read(named_locks)
+            reading = await self.driver.read(named_locks, seconds, extras)
         except BaseException as error:
             self.driver = None  # It has dropped its connection; the tunnel may be gone too.
             if isinstance(error, ProbeError):
@@ -130,9 +132,9 @@ class ServerObserver:
 
     def _new_driver(self, address: Address) -> "mysql.Observer | pg.Observer":
         if self._postgres:
-            from probes import postgres
+            from probes import postgres_observer
 
-            return postgres.Observer(self.name, address)
+            return postgres_observer.Observer(self.name, address)
         from probes.mysql import observer
 
         return observer.Observer(self.name, address)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Protocol
@@ -18,7 +18,7 @@ from console.databases.deadlines import answered_within
 from console.watch.attribution.sessions import Attribution
 from console.watch.diagnosis.rules import Diagnostician
 from console.watch.snapshot import SNAPSHOT_VERSION, Gap, Reading, Snapshot
-from probes.records import ProbeError
+from probes.records import Extra, ProbeError
 
 _FIRST_SAMPLE_SECONDS = 2.0
 _CLOSING_SECONDS = 1.0
@@ -27,7 +27,8 @@ _CLOSING_SECONDS = 1.0
 class Source(Protocol):
     """Reads one thing, and changes nothing. It may raise ProbeError or LabError.
 
-    An attribute `unread`, if it has one, is the Reading to show until its first answer.
+    An attribute `unread`, if it has one, is the Reading to show until its first answer. A method
+    `want`, if it has one, is told which extras to read.
     """
 
     name: str
@@ -106,6 +107,11 @@ class Sampler(Closing):
         self.attribution = attribution or Attribution(settings)
         self._diagnostician = Diagnostician()
 
+    def want(self, extras: Collection[Extra]) -> None:
+        for feed in self._feeds:
+            if want := getattr(feed.source, "want", None):
+                want(extras)
+
     async def sample(self, wait_seconds: float | None = None) -> Snapshot:
         """A source that takes longer than `wait_seconds` is unknown in this snapshot."""
         taken_ns = time.time_ns()
@@ -117,7 +123,9 @@ class Sampler(Closing):
             for name in Reading.__struct_fields__
         }
         snapshot = Snapshot(SNAPSHOT_VERSION, self._host, taken_ns, **whole)
-        return self._diagnostician.diagnosed(self.attribution.joined(snapshot))
+        snapshot = self._diagnostician.diagnosed(self.attribution.joined(snapshot))
+        self.attribution.diagnoses = snapshot.diagnoses
+        return snapshot
 
     async def snapshots(self) -> AsyncGenerator[Snapshot]:
         """One an interval, until closed."""

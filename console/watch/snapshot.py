@@ -2,7 +2,17 @@
 
 from typing import Literal
 
-from probes.records import LockWait, Record, ServerIdentity, Session, Transaction
+from probes.records import (
+    Cost,
+    Deadlock,
+    LockWait,
+    Record,
+    Replica,
+    ServerIdentity,
+    Session,
+    StatementTotal,
+    Transaction,
+)
 
 SNAPSHOT_VERSION: Literal[1] = 1
 
@@ -41,6 +51,11 @@ class Client(Record):
     pid: int | None = None
 
 
+class Restart(Record):
+    at_ns: int
+    seen_ns: int
+
+
 class ServerStatus(Record):
     name: str
     """`SLOT/ROLE` for a slot's server. Its sessions carry this name."""
@@ -60,6 +75,21 @@ class ServerStatus(Record):
     queries_per_second: float | None = None
     connected: int | None = None
     running: int | None = None
+    max_connections: int | None = None
+    room: int | None = None
+    """How many more ordinary clients it would take."""
+    refuses: bool = False
+    """It is so full that it turned labdeck away."""
+    uptime_seconds: int | None = None
+    missed: dict[str, int] = {}  # noqa: RUF012
+    """What happened between looks since the first, such as `deadlocks`, where it is counted."""
+    restart: Restart | None = None
+    deadlock: Deadlock | None = None
+    replicas: tuple[Replica, ...] = ()
+    statements: tuple[StatementTotal, ...] = ()
+    """The costliest since `statements_since_ns`. They are read only while they are asked for."""
+    statements_since_ns: int | None = None
+    cost: Cost | None = None
     clients: tuple[Client, ...] = ()
     """Of one that is `unwatched`."""
 

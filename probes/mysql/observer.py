@@ -34,6 +34,7 @@ _COUNTERS = {
     "Threads_connected": "connected",
     "Threads_running": "running",
     "Aborted_clients": "aborted",
+    "Aborted_connects": "failed logins",
     "Connection_errors_max_connections": "refused",
     "lock_deadlocks": "deadlocks",
     "lock_timeouts": "lock timeouts",
@@ -93,12 +94,13 @@ class Observer:
             if not self.connected:
                 await self.close()
             self._used_at = time.monotonic()
+            is_new = self._joined is None
             self._joined = self._joined or await self._join(look)
             asker = Asker(self._joined.connection, look)
             reading = await self._read(self._joined, asker, named_locks, extras)
             if asker.is_broken:
                 self._joined = None
-            return reading
+            return replace(reading, is_new_connection=is_new)
         except BaseException:
             if self._joined:
                 self._joined.connection.close()

@@ -42,7 +42,7 @@ MARKER = "SELECT uuid FROM labdeck.identity LIMIT 2"
 
 LISTING = {
     "status": "SHOW GLOBAL STATUS WHERE Variable_name IN ('Uptime', 'Questions', "
-    "'Threads_connected', 'Threads_running', 'Aborted_clients', "
+    "'Threads_connected', 'Threads_running', 'Aborted_clients', 'Aborted_connects', "
     "'Connection_errors_max_connections')",
     # Before and after, because an observer may leave or arrive while the list is read.
     "observers before": f"{LOCK_HOLDERS}, @@max_connections, @@event_scheduler",

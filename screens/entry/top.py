@@ -3,6 +3,8 @@
 import asyncio
 import os
 import sys
+from contextlib import ExitStack
+from pathlib import Path
 
 import click
 from msgspec.structs import replace
@@ -10,7 +12,7 @@ from msgspec.structs import replace
 from console.base.errors import BadInput, Unknown
 from console.base.redaction import MARK
 from console.base.text import safe_text
-from console.cli.common import DURATION, Invocation, command, print_json
+from console.cli.common import DURATION, PATH, Invocation, command, print_json
 from console.databases import trust
 from console.databases.observer import fingerprint_of
 from console.databases.urls import parse_url
@@ -30,13 +32,21 @@ SHORTEST_INTERVAL_SECONDS = 0.25
 @click.argument("url", nargs=-1, required=True, metavar="URL")  # Click would print any extra one.
 @click.option("--ssh", metavar="SSH_HOST", help="Reach the server through this host.")
 @click.option("--interval", type=DURATION, default="1s", help="How often to look.")
-def top(cli: Invocation, url: tuple[str, ...], ssh: str | None, interval: float) -> int:
+@click.option("--record", type=PATH, metavar="FILE", help="Also write a recording, for replay.")
+def top(
+    cli: Invocation, url: tuple[str, ...], ssh: str | None, interval: float, record: Path | None
+) -> int:
     """Watch the sessions of one MySQL, MariaDB or PostgreSQL server. It needs no config."""
     origin = _origin(cli, url, ssh, interval)
-    if not cli.as_json:
-        asyncio.run(show([origin], cli.lab))
-        return 0
-    print_json(snapshot := asyncio.run(origin.sample()))
+    with ExitStack() as files:
+        if record:
+            from console.watch.recording.writer import Recorder
+
+            origin.recorder = files.enter_context(Recorder(record))
+        if not cli.as_json:
+            asyncio.run(show([origin], cli.lab))
+            return 0
+        print_json(snapshot := asyncio.run(origin.sample()))
     return 0 if [it.state for it in snapshot.servers] == ["watched"] else Unknown.exit_code
 
 

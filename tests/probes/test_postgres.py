@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from console.rules.ledger.private_server import PrivateServer
 from probes import postgres
-from probes.postgres import LoginRefused, Observer
-from probes.records import LockWait, ProbeError, Unreachable
+from probes.postgres import LoginRefused
+from probes.postgres_observer import Observer
+from probes.records import ProbeError, Unreachable
 from tests.support.ports import free_port
 from tests.support.relay import Relay
 from tests.support.rules import Database, program
@@ -63,6 +64,10 @@ async def session(server):
         connection.terminate()
 
 
+def outline(wait):
+    return wait.waiting, wait.blocking, wait.what, wait.on
+
+
 async def test_sessions_show_their_client_and_observers_stay_out(observe, session):
     idle, open_one = await session(), await session()
     await open_one.execute("BEGIN; UPDATE stock SET id = 1 /* [/x] 数据 */")
@@ -88,16 +93,15 @@ async def test_who_blocks_whom(observe, session):
     waiting = asyncio.create_task(waiter.execute("UPDATE stock SET id = 1"))
 
     async def waits():
-        return (await observer.read()).lock_waits
+        return tuple(map(outline, (await observer.read()).lock_waits))
 
-    expected = LockWait(waiter.get_server_pid(), holder.get_server_pid(), "row lock")
+    expected = (waiter.get_server_pid(), holder.get_server_pid(), "row lock", "stock")
     assert await eventually(waits) == (expected,)
     await holder.execute("PREPARE TRANSACTION 'left behind'")
     reading = await observer.read()
     assert reading.prepared == ("left behind",)
-    assert reading.lock_waits == (
-        LockWait(expected.waiting, 0, "row lock of a prepared transaction"),
-    )
+    (wait,) = reading.lock_waits
+    assert (wait.waiting, wait.blocking, wait.prepared) == (expected[0], 0, "left behind")
     assert [it.state for it in reading.transactions] == ["LOCK WAIT"]
     await holder.execute("ROLLBACK PREPARED 'left behind'")
     await waiting
@@ -109,11 +113,11 @@ async def test_an_idle_session_can_wait_for_a_lock_as_it_leaves(observe, session
     await leaver.execute("CREATE TEMP TABLE mine ()")
     schema = await leaver.fetchval("SELECT pg_my_temp_schema()::regnamespace::text")
     await holder.execute(f"BEGIN; DROP TABLE {schema}.mine")
-    expected = LockWait(leaver.get_server_pid(), holder.get_server_pid(), "relation lock")
+    expected = (leaver.get_server_pid(), holder.get_server_pid(), "relation lock")
     leaver.terminate()
 
     async def waits():
-        return (await observer.read()).lock_waits
+        return tuple(outline(it)[:3] for it in (await observer.read()).lock_waits)
 
     assert await eventually(waits) == (expected,)
 

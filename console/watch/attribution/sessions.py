@@ -11,7 +11,15 @@ from console.watch.attribution.connections import Connections
 from console.watch.attribution.dumps import with_dump_explained
 from console.watch.attribution.machine import PoolMachine
 from console.watch.attribution.workers import WorkerMeter
-from console.watch.snapshot import Gap, LeaseStatus, ServerStatus, SessionKey, Snapshot, Worker
+from console.watch.snapshot import (
+    Diagnosis,
+    Gap,
+    LeaseStatus,
+    ServerStatus,
+    SessionKey,
+    Snapshot,
+    Worker,
+)
 from probes.host import processes, sockets
 from probes.records import ProbeError, ProcessId, Record, Session, Socket, is_loopback
 
@@ -30,6 +38,8 @@ class Attribution:
     def __init__(self, settings: Watch, machine: PoolMachine | None = None) -> None:
         self.focus: Collection[SessionKey] | None = None
         """Outside the slots, only these sessions are traced. None traces all."""
+        self.diagnoses: Collection[Diagnosis] = ()
+        """The last ones. Whom they may blame is traced, on screen or not."""
         self._settings = settings
         self._machine = machine
         self._meter = WorkerMeter()
@@ -74,7 +84,16 @@ class Attribution:
     def _wanted(self, sessions: list[Session], servers: dict[str, ServerStatus]) -> list[int]:
         """The places in `sessions` of those to trace, or traced before."""
         whole = {name for name, server in servers.items() if server.slot or self.focus is None}
+        whole |= {name for name, server in servers.items() if server.room == 0}
+        whole |= {
+            it.server
+            for it in self.diagnoses
+            if it.server in servers and it.kind in ("connection_leak", "connections_full")
+        }
         numbers = {number for _, number in (*(self.focus or ()), *self._clients)}
+        numbers |= {it.session for it in self.diagnoses if it.session}
+        for server in servers.values():
+            numbers |= {it.blocking for it in server.lock_waits if it.blocking and it.seconds >= 1}
         return [
             at
             for at, session in enumerate(sessions)
@@ -136,8 +155,10 @@ class Attribution:
         note = None
         if session.is_dump and table is not None and server.local and server.state == "watched":
             note = self._explain_dump(session, server, client.worker, lease, table)
-        run = client.worker.run if client.worker else None
-        return replace(session, pid=pid, run=run, lease=lease.id if lease else None, note=note)
+        run, case = (client.worker.run, client.worker.case) if client.worker else (None, None)
+        return replace(
+            session, pid=pid, run=run, case=case, lease=lease.id if lease else None, note=note
+        )
 
     def _explain_dump(
         self,

@@ -1,14 +1,16 @@
 """What a rule may look at: this snapshot, and a bounded outline of those before it."""
 
+import heapq
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from console.watch.snapshot import Diagnosis, Snapshot
+from console.watch.snapshot import Diagnosis, ServerStatus, Snapshot
 
 KEPT_SECONDS = 600
 MAX_KEPT = 120
+_WAITS_KEPT = 20
 
 
 class Recent(NamedTuple):
@@ -20,6 +22,14 @@ class Recent(NamedTuple):
         """Oldest first, and `now` last."""
         start_ns = self.now.taken_ns - seconds * 1e9
         return [*(it for it in self.past if it.taken_ns >= start_ns), self.now]
+
+    def of(self, server: str, seconds: float) -> list[ServerStatus]:
+        return [it for each in self.within(seconds) for it in each.servers if it.name == server]
+
+    def told(self, kind: str, server: str) -> list[Diagnosis]:
+        """What the last snapshot said."""
+        last = self.past[-1].diagnoses if self.past else ()
+        return [it for it in last if (it.kind, it.server) == (kind, server)]
 
     def followed_by(self, snapshot: Snapshot) -> "Recent":
         if snapshot.taken_ns <= self.now.taken_ns:
@@ -40,5 +50,13 @@ Rule = Callable[[Recent], Iterable[Diagnosis]]
 
 def _outline(snapshot: Snapshot) -> Snapshot:
     """Workers, diagnoses and each server's figures. Long lists would cost too much memory."""
-    servers = tuple(replace(it, transactions=(), lock_waits=()) for it in snapshot.servers)
+    servers = tuple(
+        replace(
+            it,
+            transactions=(),
+            lock_waits=tuple(heapq.nlargest(_WAITS_KEPT, it.lock_waits, lambda it: it.seconds)),
+            statements=(),
+        )
+        for it in snapshot.servers
+    )
     return replace(snapshot, servers=servers, sessions=(), slots=(), runs=(), queue=())

@@ -4,13 +4,22 @@ from msgspec.structs import replace
 
 from console.base.redaction import SECRETS
 from console.watch.diagnosis.blame import blamed
+from console.watch.diagnosis.connections import full_servers, leaks
 from console.watch.diagnosis.dumps import lingering_dumps
 from console.watch.diagnosis.heaps import filling_heaps, thrashing_collectors
+from console.watch.diagnosis.locks import deadlocks, lock_waits
 from console.watch.diagnosis.recent import Recent, Rule
+from console.watch.diagnosis.servers import restarts, stuck_replicas
 from console.watch.snapshot import Diagnosis, Snapshot
 
 RULES: tuple[Rule, ...] = (
     # In the order in which they are shown: what stops work comes before what may.
+    restarts,
+    lock_waits,
+    full_servers,
+    stuck_replicas,
+    deadlocks,
+    leaks,
     filling_heaps,
     thrashing_collectors,
     lingering_dumps,

@@ -10,6 +10,7 @@ from console.lab.context import Lab, Progress
 from console.watch.origins.origin import Origin
 from console.watch.sampler import Sampler
 from console.watch.snapshot import SessionKey, Snapshot
+from probes.records import Extra
 
 R = TypeVar("R")
 
@@ -26,6 +27,9 @@ class SampledOrigin(Origin):
 
     def focus(self, sessions: Collection[SessionKey]) -> None:
         self._sampler.attribution.focus = sessions
+
+    def want(self, extras: Collection[Extra]) -> None:
+        self._sampler.want(extras)
 
 
 class LocalOrigin(SampledOrigin):

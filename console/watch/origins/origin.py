@@ -10,6 +10,7 @@ from console.base.waiting import Closing
 from console.lab.actions.registry import Request
 from console.lab.context import Progress
 from console.watch.snapshot import SessionKey, Snapshot
+from probes.records import Extra
 
 R = TypeVar("R")
 
@@ -42,6 +43,9 @@ class Origin(Closing, ABC):
 
     def focus(self, sessions: Collection[SessionKey]) -> None:
         """Name the sessions on screen, so that only those need be traced to their process."""
+
+    def want(self, extras: Collection[Extra]) -> None:
+        """Name what the view on screen needs beyond a plain snapshot."""
 
     async def call(
         self, request: Request[R], on_progress: Callable[[Progress], None] | None = None

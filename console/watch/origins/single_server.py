@@ -1,7 +1,10 @@
 """One server with no lab around it, as `labdeck top` shows it."""
 
 import os
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -13,10 +16,14 @@ from console.databases.observer import ServerObserver, observer_of
 from console.databases.urls import ServerUrl
 from console.watch.origins.local import SampledOrigin
 from console.watch.sampler import Sampler
+from console.watch.snapshot import Gap, Snapshot
 from console.watch.sources.server import ServerSource
-from probes.records import ProbeError, is_loopback
+from probes.records import ProbeError, ServerFull, is_loopback
 from probes.ssh.config import SshRefusal
 from probes.tls import Untrusted
+
+if TYPE_CHECKING:
+    from console.watch.recording.writer import Recorder
 
 PASSWORD_VARIABLE = "LABDECK_PASSWORD"
 # A login takes about ten round trips, and twice that through a tunnel.
@@ -44,7 +51,25 @@ class SingleServerOrigin(SampledOrigin):
         self._settings = Watch(interval_seconds=interval_seconds)
         if ssh or not is_loopback(url.host):
             self._settings = replace(self._settings, deadline_seconds=_DISTANT_DEADLINE_SECONDS)
+        self.recorder: Recorder | None = None
         self._start_afresh()
+
+    async def snapshots(self) -> AsyncGenerator[Snapshot]:
+        async with aclosing(super().snapshots()) as snapshots:
+            async for snapshot in snapshots:
+                yield self._recorded(snapshot)
+
+    async def sample(self) -> Snapshot:
+        return self._recorded(await super().sample())
+
+    def _recorded(self, snapshot: Snapshot) -> Snapshot:
+        if self.recorder is None:
+            return snapshot
+        self.recorder.add(snapshot)
+        if cut := self.recorder.cut:
+            gap = Gap("recording", f"it has stopped: {cut}")
+            return replace(snapshot, unknown=(*snapshot.unknown, gap))
+        return snapshot
 
     def _start_afresh(self) -> None:
         self._sampler = Sampler([ServerSource(self._observer(), self._settings)], self._settings)
@@ -57,8 +82,10 @@ class SingleServerOrigin(SampledOrigin):
         observer, deadline = self._observer(), self._settings.deadline_seconds
         try:
             async with answered_within(deadline):
-                await observer.read()
+                await observer.read(seconds=deadline)
             self._start_afresh()  # The server may have been accepted since.
+        except ServerFull:
+            pass  # That is what there is to see, and it may let labdeck in later.
         except SshRefusal as refusal:
             raise Refused(str(refusal)) from refusal
         except Untrusted as error:

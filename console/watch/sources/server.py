@@ -1,7 +1,7 @@
 """A server outside the pool, as a source of snapshots."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 
 from console.base.errors import BadInput
@@ -13,7 +13,7 @@ from console.databases.urls import ServerUrl
 from console.lab.context import Lab
 from console.watch.snapshot import Reading
 from console.watch.sources.tracker import ServerTracker
-from probes.records import ProbeError, Unreachable
+from probes.records import Extra, ProbeError, ServerFull, Unreachable
 
 _LONGEST_PAUSE_SECONDS = 8.0
 
@@ -34,17 +34,28 @@ class ServerSource:
         self._failure: Reading | None = None
         self._pause = 0.0
         self._next_try = 0.0
+        self._extras: Collection[Extra] = ()
+
+    def want(self, extras: Collection[Extra]) -> None:
+        self._extras = extras
+        if "statements" not in extras:
+            self._tracker.forget_statements()
 
     async def read(self) -> Reading:
         if self._failure and time.monotonic() < self._next_try:
             return self._failure
         try:
             async with answered_within(self._settings.deadline_seconds):
-                reading = await self._observer.read(self._settings.named_locks)
+                reading = await self._observer.read(
+                    self._settings.named_locks, self._settings.deadline_seconds, self._extras
+                )
         except Unreachable as error:
-            self._failure = self._tracker.lost("down", str(error))
+            # A closed port costs nobody anything, and the server's return should show at once.
+            self._failure, self._pause = self._tracker.lost("down", str(error)), 0.0
         except ProbeError as error:
-            self._failure = self._tracker.lost("unknown", str(error))
+            self._failure = self._tracker.lost(
+                "unknown", str(error), is_full=isinstance(error, ServerFull)
+            )
         else:
             self._failure, self._pause = None, 0.0
             return self._tracker.seen(reading)

@@ -6,11 +6,14 @@ from typing import Literal
 from msgspec.structs import replace
 
 from console.base.redaction import SECRETS
-from console.watch.snapshot import Gap, Reading, ServerStatus
-from probes.records import ServerReading, Session
+from console.watch.snapshot import Gap, Reading, Restart, ServerStatus
+from console.watch.sources.statements import StatementTally
+from probes.records import Deadlock, ServerReading, Session
 
 MAX_STATEMENT_LENGTH = 16_384
 _LONGEST_SECRET = 1024
+_MISSED = ("deadlocks", "lock timeouts", "refused", "aborted", "failed logins")
+_UPTIME_SLACK_SECONDS = 2
 
 
 class ServerTracker:
@@ -21,35 +24,86 @@ class ServerTracker:
         self._status = self._blank
         self._sessions: tuple[Session, ...] = ()
         self._queries: tuple[float, int] | None = None
+        self._earlier: ServerReading | None = None
+        self._missed: dict[str, int] = {}
+        self._restart: Restart | None = None
+        self._tally: StatementTally | None = None
 
     def seen(self, reading: ServerReading) -> Reading:
         counters = reading.counters
+        self._follow(reading)
         self._status = replace(
-            self._blank,
+            self._lasting(),
             state="watched",
             observed_ns=time.time_ns(),
             identity=reading.identity,
             transactions=reading.transactions or (),
             prepared=tuple(map(SECRETS.text, reading.prepared or ())),
             named_locks=reading.named_locks,
-            lock_waits=reading.lock_waits or (),
+            lock_waits=tuple(
+                replace(it, on=_redacted(it.on), prepared=_redacted(it.prepared))
+                for it in reading.lock_waits or ()
+            ),
             queries_per_second=self._query_rate(counters.get("queries")),
             connected=counters.get("connected"),
             running=counters.get("running"),
+            max_connections=reading.max_connections,
+            room=reading.room,
+            uptime_seconds=reading.uptime_seconds,
+            missed=self._missed,
+            deadlock=reading.deadlock and _cleaned_deadlock(reading.deadlock),
+            replicas=tuple(replace(it, error=_redacted(it.error)) for it in reading.replicas or ()),
+            cost=reading.cost,
         )
-        self._sessions = tuple([it if it.info is None else _cleaned(it) for it in reading.sessions])
+        self._sessions = tuple(
+            [_cleaned(it) if it.info or it.last_statement else it for it in reading.sessions]
+        )
         gaps = tuple(Gap(self._blank.name, SECRETS.text(why)) for why in reading.gaps.values())
         return Reading(servers=(self._status,), sessions=self._sessions, unknown=gaps)
 
-    def lost(self, state: Literal["down", "unknown"], reason: str) -> Reading:
+    def lost(
+        self, state: Literal["down", "unknown"], reason: str, *, is_full: bool = False
+    ) -> Reading:
         self._queries = None
         gap = Gap(self._blank.name, SECRETS.text(reason))
-        status = replace(self._status, state=state, queries_per_second=None)
+        status = replace(self._status, state=state, queries_per_second=None, refuses=is_full)
         return Reading(servers=(status,), sessions=self._sessions, unknown=(gap,))
 
     def unwatched(self) -> Reading:
-        self._status, self._sessions, self._queries = self._blank, (), None
-        return Reading(servers=(self._blank,))
+        self._status, self._sessions, self._queries = self._lasting(), (), None
+        return Reading(servers=(self._status,))
+
+    def forget_statements(self) -> None:
+        self._tally = None
+
+    def _lasting(self) -> ServerStatus:
+        """What has happened stays so, whether or not the server is still watched."""
+        return replace(
+            self._blank,
+            restart=self._restart,
+            deadlock=self._status.deadlock,
+            statements=self._tally.top if self._tally else (),
+            statements_since_ns=self._tally.since_ns if self._tally else None,
+        )
+
+    def _follow(self, reading: ServerReading) -> None:
+        """Note what happened between the last look and this one."""
+        earlier = self._earlier or reading
+        self._earlier = replace(reading, sessions=(), transactions=(), statements=None)
+        if has_restarted := _has_restarted(earlier, reading):
+            now = time.time_ns()
+            self._restart = Restart(now - reading.uptime_seconds * 10**9, now)
+        before = {} if has_restarted else reading.counters | earlier.counters
+        self._missed = self._missed | {
+            name: self._missed.get(name, 0) + max(0, reading.counters[name] - before.get(name, 0))
+            for name in _MISSED
+            if name in reading.counters
+        }
+        if reading.statements is not None:
+            if self._tally:
+                self._tally.add(reading.statements)
+            else:
+                self._tally = StatementTally(reading.statements, time.time_ns())
 
     def _query_rate(self, queries: int | None) -> float | None:
         now, earlier = time.monotonic(), self._queries
@@ -59,10 +113,28 @@ class ServerTracker:
         return round((queries - earlier[1]) / (now - earlier[0]), 1)
 
 
-def _cleaned(session: Session) -> Session:
+def _has_restarted(earlier: ServerReading, later: ServerReading) -> bool:
+    """It is younger than it was, or than it would be by now, and not by a step of its clock."""
+    passed = later.asked_at - earlier.asked_at - (earlier.cost.seconds if earlier.cost else 0)
+    due = earlier.uptime_seconds + max(0, passed - _UPTIME_SLACK_SECONDS)
+    return later.uptime_seconds < due and later.is_new_connection
+
+
+def _redacted(text: str | None) -> str | None:
     """Redact before cutting, or the cut could leave half a secret."""
-    assert session.info is not None
-    info = SECRETS.text(session.info[: MAX_STATEMENT_LENGTH + _LONGEST_SECRET])
-    if len(session.info) > MAX_STATEMENT_LENGTH + _LONGEST_SECRET:
-        info = f"{info[:-_LONGEST_SECRET]}…"
-    return session if info == session.info else replace(session, info=info)
+    if text is None:
+        return None
+    kept = SECRETS.text(text[: MAX_STATEMENT_LENGTH + _LONGEST_SECRET])
+    is_cut = len(text) > MAX_STATEMENT_LENGTH + _LONGEST_SECRET
+    return f"{kept[:-_LONGEST_SECRET]}…" if is_cut else kept
+
+
+def _cleaned(session: Session) -> Session:
+    info, last = _redacted(session.info), _redacted(session.last_statement)
+    is_clean = info == session.info and last == session.last_statement
+    return session if is_clean else replace(session, info=info, last_statement=last)
+
+
+def _cleaned_deadlock(deadlock: Deadlock) -> Deadlock:
+    parties = tuple(replace(it, statement=_redacted(it.statement)) for it in deadlock.parties)
+    return replace(deadlock, parties=parties)

@@ -1,0 +1,107 @@
+"""A server that has no room left, and a client that is using it up."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+from console.base.text import format_duration
+from console.watch.diagnosis.blame import client_of, with_culprit
+from console.watch.diagnosis.recent import Recent
+from console.watch.snapshot import Diagnosis, ServerStatus
+from probes.records import Session
+
+_WINDOWS_SECONDS = (3.5, 8, 20, 60, 200, 600)
+_STEPS = 4
+_LEAST_GROWTH = 4
+# A short rise is a pool that fills, unless it would soon fill the server too.
+_HORIZON_IN_WINDOWS = 60
+_REFUSAL_SECONDS = 10
+_Point = tuple[float, int]
+
+
+def full_servers(recent: Recent) -> Iterator[Diagnosis]:
+    now = recent.now
+    for server in now.servers:
+        counts = [it.missed.get("refused", 0) for it in recent.of(server.name, _REFUSAL_SECONDS)]
+        refused = counts[-1] - counts[0] if counts else 0
+        is_read = server.state == "watched"
+        if not (server.refuses or (is_read and (server.room == 0 or refused > 0))):
+            continue
+        sessions = [it for it in now.sessions if it.server == server.name]
+        largest = _largest(sessions) if is_read else []
+        if not is_read:
+            message = "The server is full, and turns away labdeck too"
+        else:
+            verb = "is" if (server.room or 0) <= 1 else "was just"
+            message = f"The server {verb} full: {server.connected} of {server.max_connections}"
+            message += " connections" + (f", and it refused {refused}" if refused > 0 else "")
+        if not largest:
+            yield Diagnosis("connections_full", f"{message}.", server.name)
+            continue
+        idle = sum(it.is_idle for it in largest)
+        message += f"; one client has {len(largest)}, {idle} of them idle."
+        found = Diagnosis("connections_full", message, server.name, largest[0].id)
+        yield with_culprit(found, now, client_of(largest[0]))
+
+
+def leaks(recent: Recent) -> Iterator[Diagnosis]:
+    for server in recent.now.servers:
+        if server.state != "watched" or not server.room:
+            continue
+        points = [
+            (it.observed_ns / 1e9, it.connected)
+            for it in recent.of(server.name, _WINDOWS_SECONDS[-1])
+            if it.observed_ns and it.connected is not None and it.state == "watched"
+        ]
+        for seconds in _WINDOWS_SECONDS:
+            window = _last(points, seconds)
+            if _rises(window) and (found := _leak(recent, server, window)):
+                yield found
+                break
+
+
+def _last(points: list[_Point], seconds: float) -> list[_Point]:
+    """The fewest that span so long, or none."""
+    for at in reversed(range(len(points) - _STEPS)):
+        if points[-1][0] - points[at][0] >= seconds:
+            return points[at:]
+    return []
+
+
+def _rises(window: list[_Point]) -> bool:
+    """Its floor goes up step by step, whatever comes and goes above that."""
+    if not window or window[-1][1] - window[0][1] < _LEAST_GROWTH:
+        return False
+    edges = [1 + (len(window) - 1) * step // _STEPS for step in range(_STEPS + 1)]
+    floors = [min(count for _, count in window[a:b]) for a, b in pairwise(edges)]
+    return all(a < b for a, b in pairwise([window[0][1], *floors]))
+
+
+def _leak(recent: Recent, server: ServerStatus, window: list[_Point]) -> Diagnosis | None:
+    seconds, growth = window[-1][0] - window[0][0], window[-1][1] - window[0][1]
+    rate = growth / seconds
+    left = (server.room or 0) / rate
+    sessions = [it for it in recent.now.sessions if it.server == server.name]
+    if not (server.identity and server.identity.engine == "postgresql"):  # It lists them by age.
+        sessions.sort(key=lambda it: it.id)
+    # What is leaked is not used again: about half has been idle for half of the window.
+    forgotten = [it for it in sessions[-2 * growth :] if it.is_idle and seconds / 4 <= it.seconds]
+    leaked = _largest(it for it in forgotten if it.seconds <= seconds + 1)
+    if left > _HORIZON_IN_WINDOWS * seconds or 5 * len(leaked) < 2 * growth:
+        return None
+    pace = f"{rate:.1f} a second" if rate >= 1 else f"{60 * rate:.1f} a minute"
+    message = (
+        f"Connections leak at {pace}: {server.connected} of {server.max_connections} are taken, "
+        f"and the server is full in about {format_duration(left)}."
+    )
+    found = Diagnosis("connection_leak", message, server.name, leaked[-1].id)
+    return with_culprit(found, recent.now, client_of(leaked[-1]))
+
+
+def _largest(sessions: Iterable[Session]) -> list[Session]:
+    """Those of the client that has most."""
+    clients: dict[object, list[Session]] = defaultdict(list)
+    for session in sessions:
+        if not session.own_thread:
+            clients[session.pid or client_of(session)].append(session)
+    return max(clients.values(), key=len, default=[])
