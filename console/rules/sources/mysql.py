@@ -1,6 +1,6 @@
 """MySQL and MariaDB tables, streamed as text in one snapshot. No driver gets to convert a value."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
@@ -19,6 +19,7 @@ from probes.mysql import connection as mysql
 from probes.records import ProbeError
 
 _FETCH_ROWS = 500
+_LONGEST_VERBATIM = 16384
 _NO_SUCH_TABLE = (1046, 1049, 1146)
 _SETTINGS = (
     "SET NAMES utf8mb4",  # A server's init_connect can undo what the handshake chose.
@@ -58,12 +59,16 @@ async def column_kinds(table: Table) -> dict[str, Stored]:
 
 
 async def read_verbatim(table: Table, columns: Sequence[str], wanted: Wanted) -> Spool:
-    """These columns whatever their types, in any order. Bytes come as `0x` and their digits."""
+    """These columns whatever their types, in any order. Bytes come as `0x` and their digits.
+
+    A long value comes as its digest: in digits, the server would cut it to NULL.
+    """
     name = _quoted(table.schema, table.table)
     async with _in_a_snapshot(table) as connection:
         types = await _types(connection, name)
         spool = Spool(replace(wanted, columns=dict.fromkeys(columns, Column("text"))))
-        await _fill(spool, connection, f"SELECT {_as_text(columns, types)} FROM {name}")
+        listed = ", ".join(_verbatim(_quoted(it), types[it]) for it in columns)
+        await _fill(spool, connection, f"SELECT {listed} FROM {name}")
     return spool
 
 
@@ -107,7 +112,8 @@ async def _stream(connection: Connection, table: Table, wanted: Wanted) -> Rows:
     stored = {column: (_KIND_OF.get(kind, "other"), kind) for column, kind in types.items()}
     found = match(wanted.columns, stored)
     wanted, read, notes = replace(wanted, columns=found.columns), found.names.values(), found.notes
-    statement = f"SELECT {_as_text(read, types)} FROM {name}"
+    listed = ", ".join(_as_text(_quoted(it), types[it]) for it in read)
+    statement = f"SELECT {listed} FROM {name}"
     if wanted.ordered:
         check_order(table.order_by, types)
         order = list(map(_quoted, table.order_by))
@@ -135,13 +141,19 @@ def _by_value(column: str, kind: Stored) -> Iterator[str]:
         yield column
 
 
-def _as_text(columns: Iterable[str], types: Mapping[str, str]) -> str:
-    def spelled(name: str) -> str:
-        is_bytes = types[name] not in _KIND_OF
-        form = "CONCAT('0x', HEX({}))" if is_bytes else _SPELLED.get(types[name], "{}")
-        return f"CONVERT({form.format(_quoted(name))} USING utf8mb4)"
+def _as_text(column: str, kind: str) -> str:
+    return f"CONVERT({_SPELLED.get(kind, '{}').format(column)} USING utf8mb4)"
 
-    return ", ".join(map(spelled, columns))
+
+def _verbatim(column: str, kind: str) -> str:
+    if kind not in _KIND_OF:
+        value, text = f"CAST({column} AS BINARY)", f"CONCAT('0x', HEX({column}))"
+    else:
+        value = text = _as_text(column, kind)
+    if _KIND_OF.get(kind, "text") != "text":
+        return text
+    digest = f"CONCAT('(long, with SHA-256 ', SHA2({value}, 256), ')')"
+    return f"IF(LENGTH({value}) > {_LONGEST_VERBATIM}, {digest}, {text})"
 
 
 async def _fill(spool: Spool, connection: Connection, statement: str) -> None:
