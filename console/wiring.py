@@ -10,14 +10,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from console.base.documents import convert
 from console.base.errors import BadInput, Refused
 from console.evidence.judges import Verification
 from console.evidence.results import Archived, Difference, Reported
+from console.evidence.verdict import Verdict
 from console.lab.actions.registry import action, query
 from console.lab.context import Lab, Progress
 from console.runs.options import SuiteForm, checked_options, form_of, plain_options
-from console.runs.summary import Order, Rerun, RunResult, new_run_id, open_runs
+from console.runs.summary import Order, Rerun, RunResult, bundle_named, new_run_id, open_runs
 from console.watch.origins.origin import Origin
 
 if TYPE_CHECKING:
@@ -122,6 +125,7 @@ async def start_run(
     token_file: Path | None = None,
     fresh: bool = False,
     name: str = "",
+    wait_seconds: float = 0.0,
 ) -> RunResult:
     """Returns once the run has begun. Option values may be text, as a person typed them."""
     from console.runs.supervision.control import launch
@@ -131,7 +135,7 @@ async def start_run(
     typed = _make_suite(suite, checked_options(suite, suite_class(suite), options))
     checked, run = plain_options(await typed.prepare(lab)), new_run_id()
     bundle = (output or lab.output_root / f"{run}-{suite}").resolve()
-    order = Order(run, suite, checked, bundle, slots, token_file, fresh, name)
+    order = Order(run, suite, checked, bundle, slots, token_file, fresh, name, wait_seconds)
     return await launch(lab, run, supervise.request(order=order))
 
 
@@ -188,7 +192,7 @@ async def stop_run(lab: Lab, *, run: str, reason: str = "") -> RunResult:
 async def verify(lab: Lab, *, bundle: Path) -> Verification:
     from console.evidence.verify import verify_bundle
 
-    return verify_bundle(bundle, suite_class)
+    return verify_bundle(bundle_named(lab, bundle), suite_class)
 
 
 @action
@@ -198,21 +202,26 @@ async def archive(
     bundles: tuple[Path, ...],
     output: Path | None = None,
     candidate: Path | None = None,
+    platform_status: Verdict | None = None,
 ) -> Archived:
     from console.evidence.archive.writing import archive_bundles
 
-    return archive_bundles(lab, bundles, output, candidate, suite_class)
+    folders = [bundle_named(lab, bundle) for bundle in bundles]
+    return archive_bundles(lab, folders, output, candidate, suite_class, platform_status)
 
 
 @action
 async def report(lab: Lab, *, bundle: Path, output: Path | None = None) -> Reported:
     from console.evidence.report.page import write_report
 
-    return write_report(bundle, output, suite_class)
+    return write_report(bundle_named(lab, bundle), output, suite_class)
 
 
 @query
-async def diff(lab: Lab, *, before: Path, after: Path) -> Difference:
+async def diff(lab: Lab, *, before: Path, after: Path, patch: bool = False) -> Difference:
     from console.evidence.report.diff import diff_bundles
+    from console.evidence.report.patch import patch_between
 
-    return diff_bundles(before, after, suite_class)
+    before, after = bundle_named(lab, before), bundle_named(lab, after)
+    found = diff_bundles(before, after, suite_class)
+    return replace(found, patch=patch_between(before, after, found.sources)) if patch else found

@@ -75,6 +75,8 @@ class Invocation:
             on_progress=self.report,
         )
         self._bar_is_open = False
+        self.was_interrupted = False
+        """Even if that came too late to undo the call."""
         self._heeds_sigterm = False
         self._cancel_call: Callable[[], object] | None = None
 
@@ -93,7 +95,7 @@ class Invocation:
 
         def interrupt(*_: object) -> None:
             if self._heeds_sigterm:
-                self._heeds_sigterm = False
+                self._heeds_sigterm, self.was_interrupted = False, True
                 if self._cancel_call is None:
                     raise KeyboardInterrupt
                 self._cancel_call()
@@ -121,7 +123,9 @@ class Invocation:
             loop, task = asyncio.get_running_loop(), asyncio.current_task()
             assert task is not None
             self._cancel_call = lambda: loop.is_closed() or loop.call_soon_threadsafe(task.cancel)
-            return await work()
+            result = await work()
+            self.was_interrupted = self.was_interrupted or task.cancelling() > 0
+            return result
 
         try:
             return asyncio.run(call_once())

@@ -1,7 +1,9 @@
 """Commands that check, publish, show and compare bundles."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -36,11 +38,14 @@ def verify(cli: Invocation, bundle: Path) -> int:
     metavar="FILE",
     help="A batch bundle's candidate.json, if not beside it.",
 )
-def archive(
-    cli: Invocation, bundles: tuple[Path, ...], output: Path | None, candidate: Path | None
-) -> None:
+@click.option(
+    "--platform-status",
+    type=click.Choice(list(EXIT_CODES)),
+    help="Your verdict on the lab's whole platform, for the summary.",
+)
+def archive(cli: Invocation, **options: Any) -> None:
     """Write the published form of bundles, unless it would hold a secret."""
-    done = cli.call(wiring.archive.request(bundles=bundles, output=output, candidate=candidate))
+    done = cli.call(wiring.archive.request(**options))
     lines = [f"Published {done.output}", *_indented(done.files), f"Credentials: {done.scan}"]
     cli.show(done, "\n".join([*lines, *map(safe_text, done.notes)]))
 
@@ -59,10 +64,16 @@ def report(cli: Invocation, bundle: Path, output: Path | None) -> None:
 @command("diff")
 @click.argument("before", type=PATH)
 @click.argument("after", type=PATH)
-def diff(cli: Invocation, before: Path, after: Path) -> None:
+@click.option("--patch", is_flag=True, help="Print only the patch between their sources.")
+def diff(cli: Invocation, before: Path, after: Path, patch: bool) -> None:
     """Show what changed from one bundle to another."""
-    found = cli.call(wiring.diff.request(before=before, after=after))
-    cli.show(found, "\n\n".join(_sections(found)))
+    found = cli.call(wiring.diff.request(before=before, after=after, patch=patch))
+    if not patch or cli.as_json:
+        cli.show(found, "\n\n".join(_sections(found)))
+    elif sys.stdout.isatty():
+        cli.show(found, (found.patch or "").expandtabs(4).removesuffix("\n"))
+    else:  # For `git apply`, which needs every byte.
+        sys.stdout.write(found.patch or "")
 
 
 def _indented(lines: Sequence[str]) -> list[str]:

@@ -13,14 +13,14 @@ from console.base.errors import BadInput, LabError, as_lab_error
 from console.base.files import PUBLIC, replace
 from console.base.text import format_duration, format_moment, safe_text
 from console.base.waiting import Tries
-from console.cli.common import PATH, Invocation, command, common_options, table
+from console.cli.common import DURATION, PATH, Invocation, command, common_options, table
 from console.evidence.verdict import EXIT_CODES
 from console.runs.options import OptionField
 from console.runs.queries import follow_run, list_runs, read_log
 from console.runs.summary import RunResult
 
 _FOLLOW_SECONDS = 0.5
-_LATER_OPTIONS = {"fresh", "name"}
+_LATER_OPTIONS = {"fresh", "name", "wait"}
 
 
 def _run_options() -> list[click.Parameter]:
@@ -32,6 +32,7 @@ def _run_options() -> list[click.Parameter]:
         option(["--output"], type=PATH, metavar="DIR", help="A new folder for the bundle."),
         option(["--slots"], multiple=True, help="Default: those you hold, else free ones."),
         option(["--token-file"], type=PATH, help="Run on this token's lease."),
+        option(["--wait"], type=DURATION, help="Queue for a slot for this long, like 30m."),
         option(["--detach"], is_flag=True, help="Return as soon as the run has begun."),
         option(["--junit"], type=PATH, metavar="FILE", help="Write the cases for a CI system."),
     ]
@@ -128,6 +129,8 @@ def _run(
     if junit and not junit.parent.is_dir():
         raise BadInput(f"{junit}: its folder does not exist")
     slots = tuple(slot for word in slots for slot in word.split(","))
+    where["wait_seconds"] = where.pop("wait", None) or 0.0
+    cli.take_sigterm_for_ctrl_c()
     if sends:
         options = cli.with_host(
             lambda origin: wiring.send_ahead(origin, suite, options, cli.report)
@@ -136,11 +139,13 @@ def _run(
     begun = f"run {result.run} has begun"
     if result.slots:
         begun += f" on slot{'s' * (len(result.slots) > 1)} {', '.join(result.slots)}"
-    if detach:
+    if detach and not cli.was_interrupted:
         cli.show(result, f"{begun}; its bundle will be {result.bundle}")
         return 0
-    cli.lab.progress(f"{begun}; Ctrl-C stops it, a closed terminal does not")
     try:
+        if cli.was_interrupted:
+            raise KeyboardInterrupt
+        cli.lab.progress(f"{begun}; Ctrl-C stops it, a closed terminal does not")
         result = cli.call(follow_run.request(run=result.run))
     except KeyboardInterrupt:
         result = cli.call(wiring.stop_run.request(run=result.run))

@@ -53,3 +53,5 @@ class Difference(Record):
     """Named `CASE: TEST`. Each side is the outcome, with a failure's message."""
     heaps: tuple[Change, ...] = ()
     """Named like `CASE: peak heap`."""
+    patch: str | None = None
+    """Between the sources, if it was asked for."""

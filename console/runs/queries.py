@@ -1,6 +1,7 @@
 """What consoles read of runs and their logs, a page at a time."""
 
 import os
+from pathlib import Path
 
 from console.base.files import is_regular
 from console.base.waiting import Tries
@@ -47,6 +48,8 @@ async def read_log(lab: Lab, *, run: str, offset: int | None = None) -> LogPage:
     """From `offset`; without one, the last page."""
     status = find_run(lab.pool, run).current()
     path = run_folder(lab.pool, status.id) / LIVE_LOG_NAME
+    if status.state == "ended" and not is_regular(path):  # It was pruned.
+        path = Path(status.bundle) / LIVE_LOG_NAME
     if not is_regular(path):
         return LogPage("", 0, status.state != "running")
     with path.open("rb") as stream:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from console.base.files import publish
 from console.base.redaction import SECRETS
 from console.evidence.bundle import Ending, Withheld, publish_file, redacted_json
+from console.evidence.room import Room
 from console.lab.candidates.candidate import Candidate
 from console.lab.context import Lab
 from console.lab.leases.store import Lease
@@ -53,6 +54,7 @@ class Run:
         self.output = Output(self.private)
         self.journal = Journal(self.private, record)
         self.candidate_guard = CandidateGuard()
+        self.room = Room()
         self.planned = {case.name: case for case in record.plan.cases}
         self._line_numbers = {it.name: number for number, it in enumerate(record.status.cases)}
         SECRETS.add(*record.secrets)

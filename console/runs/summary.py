@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from console.base.documents import read_state
 from console.base.errors import BadInput
 from console.evidence.verdict import Verdict
+from console.lab.context import Lab
 from console.lab.pool import Pool
 from console.watch.snapshot import CaseStatus, Gap, Reading, RunStatus
 from probes.host.processes import is_alive
@@ -41,6 +42,8 @@ class Order(Record):
     fresh: bool = False
     """Reset the slots to their baselines first."""
     name: str = ""
+    wait_seconds: float = 0.0
+    """How long it may queue for its slots."""
 
 
 class Rerun(Record):
@@ -107,8 +110,12 @@ def new_run_id() -> str:
     return f"{time.strftime(_STAMP, time.gmtime())}-{os.urandom(2).hex()}"
 
 
+def runs_folder(pool: Pool) -> Path:
+    return pool.state_folder / "runs"
+
+
 def run_folder(pool: Pool, run: str) -> Path:
-    return pool.state_folder / "runs" / run
+    return runs_folder(pool) / run
 
 
 def record_path(pool: Pool, run: str) -> Path:
@@ -193,6 +200,16 @@ def listed_status(pool: Pool, run: str) -> RunStatus | None:
             started = calendar.timegm(time.strptime(run[:15], _STAMP)) * 10**9
         return RunStatus(run, "", "", "ended", "", started, started, UNKNOWN, str(error))
     return summary.current() if summary else None
+
+
+def bundle_named(lab: Lab, typed: Path) -> Path:
+    """A path as it is; or, where there is no such file, the bundle of the run with that id."""
+    if os.path.lexists(typed) or not re.fullmatch(r"[0-9a-f-]+", str(typed)) or not lab.has_pool:
+        return typed
+    status = find_run(lab.pool, str(typed)).status
+    if not Path(status.bundle).is_dir():
+        raise BadInput(f"the bundle of run {status.id} is no longer at {status.bundle}")
+    return Path(status.bundle)
 
 
 def open_runs(pool: Pool) -> Reading:

@@ -10,7 +10,8 @@ from console.base.files import remove_drafts
 from console.base.locks import locked
 from console.base.waiting import stopped
 from console.evidence.bundle import CANDIDATE_FOLDER
-from console.lab.actions.calls import call_detached
+from console.evidence.room import Room
+from console.lab.actions.calls import call_detached, or_interrupted
 from console.lab.actions.registry import Request
 from console.lab.candidates.candidate import load_candidate
 from console.lab.context import Lab
@@ -46,16 +47,25 @@ SuiteMaker = Callable[[str, dict[str, Any]], Suite[Any]]
 
 
 async def launch(lab: Lab, run: str, supervise: Request[Any]) -> RunResult:
-    """Start a supervisor, and return once its run has begun. Raises whatever refused it."""
-    supervisor = asyncio.create_task(call_detached(lab, supervise, lab.on_progress))
-    try:
+    """Start a supervisor, and return once its run has begun. Raises whatever refused it.
+
+    Cancelling takes it out of the queue, or stops a run that has only just begun.
+    """
+    interrupt = asyncio.get_running_loop().create_future()
+    calling = call_detached(lab, supervise, lab.on_progress, interrupt=interrupt)
+    supervisor = asyncio.create_task(calling)
+
+    async def begun() -> RunResult:
         while not (summary := read_summary(lab.pool, run)):
             if supervisor.done():
                 supervisor.result()
             await asyncio.wait([supervisor], timeout=_POLL_SECONDS)
+        return RunResult(run, summary.status.bundle, None, (), summary.status.slots)
+
+    try:
+        return await or_interrupted(begun(), lambda: interrupt.set_result(None))
     finally:
         await stopped(supervisor)
-    return RunResult(run, summary.status.bundle, None, (), summary.status.slots)
 
 
 async def stop(lab: Lab, typed: str, make_suite: SuiteMaker, reason: str = "") -> RunResult:
@@ -105,6 +115,8 @@ async def _close_orphan(
         await run.output.wait_for_last_lines()
         with suppress(BadInput):  # The supervisor may have died before it had a candidate.
             run.candidate = load_candidate(run.bundle / CANDIDATE_FOLDER)
+        with suppress(BadInput):  # Past the limits already, which closing will say.
+            run.room = Room.left_in(run.bundle)
         cases = [CaseRun(run, outcome) for outcome in record.cases]
         for case in cases:
             for worker in case.outcome.workers:

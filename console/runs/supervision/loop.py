@@ -137,6 +137,7 @@ async def publish(suite: Suite[Any], case: CaseRun) -> None:
         lambda digests: suite.case_files(case, digests),
         # A supervisor died just after publishing it, before it could say what it had withheld.
         rehearse=target.exists(),
+        room=run.room,
     )
     for finding in withheld:
         run.note(finding)

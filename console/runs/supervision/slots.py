@@ -1,5 +1,6 @@
 """Which slots a run gets: the operator's own leases, or new ones that end with the run."""
 
+import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -28,8 +29,11 @@ class SlotTaker:
         self.leases: list[Lease] = []
         self.checks: list[PairCheck] = []
 
-    async def take(self, named: Sequence[str], token_file: Path | None) -> None:
+    async def take(
+        self, named: Sequence[str], token_file: Path | None, wait_seconds: float = 0.0
+    ) -> None:
         lab, limit = self._lab, self._plan.max_slots
+        give_up = time.monotonic() + wait_seconds
         if limit == 0:
             return
         if len(set(named)) < len(named):
@@ -38,10 +42,14 @@ class SlotTaker:
         chosen = [lab.pool.slot(slot).id for slot in named] or list(lendable)
         if token_file and lendable.keys() - chosen:
             raise BadInput(f"{token_file}: its slot {min(lendable)} is not among --slots")
-        for slot in chosen[:limit]:
-            await self._use(lendable.get(slot) or await self._new_lease(slot))
-        if not chosen:
-            await self._use(await self._new_lease(None))
+        # In one order for everyone, so that no two runs each hold what the other waits for.
+        for slot in sorted(chosen[:limit]):
+            left = min(wait_seconds, max(0.0, give_up - time.monotonic()))
+            await self._use(lendable.get(slot) or await self._new_lease(slot, left))
+        if chosen:
+            self.leases.sort(key=lambda lease: chosen.index(lease.slot))
+        else:
+            await self._use(await self._new_lease(None, wait_seconds))
             while len(self.leases) < limit and (lease := await self._spare_lease()):
                 await self._use(lease)
 
@@ -67,9 +75,9 @@ class SlotTaker:
             and not (lease.note.keeper or lease.ending() or lease.slot in in_a_run)
         }
 
-    async def _new_lease(self, slot: str | None) -> Lease:
+    async def _new_lease(self, slot: str | None, wait_seconds: float = 0.0) -> Lease:
         claim = Claim(slot, f"the {self._suite} suite", run=self._run, keeper=own_id())
-        return await take_lease(self._lab, claim)
+        return await take_lease(self._lab, claim, wait_seconds)
 
     async def _spare_lease(self) -> Lease | None:
         with suppress(Refused, Unknown):

@@ -2,15 +2,16 @@
 
 import asyncio
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from console.base.errors import Refused
-from console.base.waiting import Tries
+from console.base.errors import Interrupted, Refused
+from console.base.hashing import own_code_sha256
+from console.base.waiting import Tries, stopped
 from console.evidence.bundle import CANDIDATE_FOLDER
 from console.lab.candidates.candidate import SOURCE_ZIP, Candidate, check_candidate, load_candidate
 from console.lab.context import Lab
@@ -21,6 +22,7 @@ from console.runs.run import Run
 from console.runs.suite import Suite
 from console.runs.summary import Order
 from console.runs.supervision.closing import close, wind_down
+from console.runs.supervision.crashes import note_crashes
 from console.runs.supervision.last_words import last_words
 from console.runs.supervision.loop import describe_failure, run_lane
 from console.runs.supervision.opening import check_new_bundle, open_run
@@ -44,12 +46,15 @@ async def supervise_run(
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop_asked.set)
     check_new_bundle(order.bundle)
+    own_code_sha256()  # Now, while the files are still those that were loaded.
     plan = await suite.plan(lab)
     candidate = await _checked_candidate(plan.candidate) if plan.candidate else None
     async with keeping_descendants(), AsyncExitStack() as held:
         taker = SlotTaker(lab, order.run, order.suite, plan, held)
         try:
-            await taker.take(order.slots, order.token_file)
+            taking = taker.take(order.slots, order.token_file, order.wait_seconds)
+            if await _is_stopped(taking, stop_asked):
+                raise Interrupted("interrupted before the run began; it holds no slot")
             # Before the run begins, so that it does not take the restart for a crash.
             resets = await reset_slots(lab, taker.leases, order.run) if order.fresh else {}
             run = open_run(lab, order, plan, taker.leases, taker.checks)
@@ -61,30 +66,34 @@ async def supervise_run(
         cases = [CaseRun(run, outcome) for outcome in run.record.cases]
         over = asyncio.Event()
         recording = asyncio.create_task(_record(run, sampler_of, over))
+        crashes = asyncio.create_task(note_crashes(run, over))
         housekeeping = asyncio.create_task(_keep_house(run))
-        work = asyncio.create_task(_work(run, suite, cases, candidate, resets))
-        await _until_done_or_stopped(run, work, stop_asked)
+        await _until_done_or_stopped(run, _work(run, suite, cases, candidate, resets), stop_asked)
         await wind_down(run, suite, cases)
         over.set()
         housekeeping.cancel()
-        await asyncio.wait([recording, housekeeping])
+        await asyncio.wait([recording, crashes, housekeeping])
         lab.on_progress = None
         await close(run, suite)
 
 
+async def _is_stopped(work: Coroutine[Any, Any, None], stop_asked: asyncio.Event) -> bool:
+    """Do the work, unless a stop comes first. Raises what the work raises."""
+    task, stopper = asyncio.create_task(work), asyncio.create_task(stop_asked.wait())
+    await asyncio.wait([task, stopper], return_when=asyncio.FIRST_COMPLETED)
+    await stopped(task, stopper)
+    if not task.cancelled():
+        task.result()
+    return task.cancelled()
+
+
 async def _until_done_or_stopped(
-    run: Run, work: asyncio.Task[None], stop_asked: asyncio.Event
+    run: Run, work: Coroutine[Any, Any, None], stop_asked: asyncio.Event
 ) -> None:
-    stopper = asyncio.create_task(stop_asked.wait())
-    await asyncio.wait([work, stopper], return_when=asyncio.FIRST_COMPLETED)
-    stopper.cancel()
-    work.cancel()
     try:
-        await work
-        run.ending = "finished"
-    except asyncio.CancelledError:
-        run.ending = "stopped"
-        run.gap("the run was stopped before its end")
+        run.ending = "stopped" if await _is_stopped(work, stop_asked) else "finished"
+        if run.ending == "stopped":
+            run.gap("the run was stopped before its end")
     except Exception as error:
         run.ending = "error"
         cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error

@@ -18,7 +18,9 @@ def staged(folder, files):
 
 def test_a_file_too_deep_to_verify_is_withheld_and_the_deepest_other_is_not(tmp_path):
     files = {"d/" * depth + "f": 1 for depth in (62, 63, 400)}
-    findings = publish_case(tmp_path / "out" / "job", staged(tmp_path / "in", files), {}, dict)
+    findings = publish_case(
+        tmp_path / "out" / "job", staged(tmp_path / "in", files), {}, lambda _: {}
+    )
     assert [it.rpartition(": ")[2] for it in findings] == ["it is more than 64 levels deep"] * 2
     assert f"job/{'d/' * 62}f" in contents_of(tmp_path / "out").sizes
 
