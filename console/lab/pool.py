@@ -19,6 +19,7 @@ from console.base.files import PRIVATE, json_bytes, private_folder, publish
 from console.base.locks import locked
 from console.base.redaction import SECRETS
 from console.batch.variables import slot_markers, slot_variables
+from console.lab.variables import server_variables
 from console.system.ports import HOST
 from probes.records import Address, Record
 
@@ -84,7 +85,12 @@ class Slot(Record):
 
     def variables(self) -> dict[str, str]:
         """What a worker is told of this slot."""
-        return slot_variables(self.id, self.address("source"), self.address("state"))
+        source, state = self.address("source"), self.address("state")
+        return {
+            **slot_variables(self.id, source, state),
+            **server_variables("source", source, self.source.uuid),
+            **server_variables("state", state, self.state.uuid),
+        }
 
 
 class Pool(Record):

@@ -14,7 +14,8 @@ from console.evidence.verdict import Test
 MAX_REPORT_BYTES = 1 << 30
 MAX_NAME, MAX_MESSAGE, MAX_TRACE = 500, 2000, 8000
 _ROOT = re.compile(
-    rb"\A[^<]{0,64}(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE.*?>\s*)*+<testsuites?\b", re.S
+    rb"\A[^<]{0,64}(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^>[]*(?:\[.*?\]\s*)?>\s*)*+<testsuites?\b",
+    re.S,
 )
 
 

@@ -16,7 +16,6 @@ from console.evidence.tests import TestCounts
 from console.lab.candidates.builds import BUILD_TOOLS
 from console.lab.candidates.candidate import Candidate
 from console.lab.context import Lab
-from console.lab.variables import server_variables
 from console.runs.case import CaseRun
 from console.runs.jobs import runners
 from console.runs.jobs.program import (
@@ -91,8 +90,6 @@ class Launcher:
             **self._inherited(candidate, copy),
             **job_variables(case.staging, candidate.recorded.source_sha256),
             **exclusive_use_variables(case.slot.source.uuid, case.slot.state.uuid),
-            **server_variables("source", case.slot.address("source"), case.slot.source.uuid),
-            **server_variables("state", case.slot.address("state"), case.slot.state.uuid),
             "LABDECK_EVIDENCE": str(case.staging),
             **(env or {}),
             **{name: filled(value) for name, value in program.env.items()},
