@@ -35,6 +35,7 @@ _OWN_SUITES = {
     "capture": "console.suites.capture.suite:CaptureSuite",
     "scheduler": "console.suites.scheduler.suite:SchedulerSuite",
     "rules": "console.suites.rules.suite:RulesSuite",
+    "faults": "console.suites.faults.suite:FaultsSuite",
 }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
+from console.watch.snapshot import Cell
 from probes.records import Record
 
 Verdict = Literal["pass", "fail", "evidence_incomplete"]
@@ -31,6 +32,9 @@ class CaseVerdict(Record):
     seconds: float | None = None
     tests: tuple[Test, ...] = ()
     """Failures first."""
+    cell: Cell | None = None
+    story: str = ""
+    """The whole case in words, where its suite can tell it."""
 
 
 class Judgement(Record):

@@ -63,6 +63,8 @@ class Journal:
 
     def follow(self, outcome: CaseOutcome) -> None:
         """Save this case with every change, until it is published."""
+        for number in range(len(self._numbers), len(self._record.cases)):  # Added since.
+            self._numbers[id(self._record.cases[number])] = number
         self._in_hand[self._numbers[id(outcome)]] = outcome
 
     def save(self, *, durable: bool) -> None:

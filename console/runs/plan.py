@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
+from console.watch.snapshot import Cell
 from probes.records import Engine, Record
 
 Observe = Literal["inside", "outside"]
@@ -18,6 +19,7 @@ class PlannedCase(Record):
     """Parts that share this case's workers, and are shown in its place."""
     observe: Observe = "inside"
     """`outside`: while it runs, labdeck makes no connection to its servers."""
+    cell: Cell | None = None
 
 
 class Plan(Record):

@@ -26,6 +26,7 @@ from console.runs.output import Output
 from console.runs.records import RunRecord
 from console.runs.summary import LIVE_LOG_NAME, run_folder
 from console.watch.snapshot import CaseStatus, LiveTable
+from probes.records import ProcessId
 
 MAX_TABLE_ROWS = 50
 # A late reading costs a screen one refresh, but a run its verdict.
@@ -55,9 +56,15 @@ class Run:
         self.journal = Journal(self.private, record)
         self.candidate_guard = CandidateGuard()
         self.room = Room()
+        self.ended_on_purpose: set[ProcessId | None] = set()
+        """Servers that the suite ends itself, which is no crash."""
+        SECRETS.add(*record.secrets)
+        self.index_cases()
+
+    def index_cases(self) -> None:
+        record = self.record
         self.planned = {case.name: case for case in record.plan.cases}
         self._line_numbers = {it.name: number for number, it in enumerate(record.status.cases)}
-        SECRETS.add(*record.secrets)
         folders = (case.folder for case in record.cases)
         SECRETS.spare(
             [self.bundle, self.private, record.status.owner, *folders, *self._line_numbers]

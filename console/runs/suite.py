@@ -10,7 +10,7 @@ import msgspec
 from console.evidence.verdict import Judgement
 from console.lab.context import Lab
 from console.runs.case import CaseRun
-from console.runs.plan import Plan
+from console.runs.plan import Plan, PlannedCase
 from console.runs.run import Run
 
 Options = TypeVar("Options", bound=msgspec.Struct)
@@ -74,6 +74,10 @@ class Suite(ABC, Generic[Options]):
     def goes_on_after(self, case: CaseRun) -> bool:
         """Whether the rest of this case's lane still runs. The case is published by now."""
         return True
+
+    def more_cases(self, run: Run) -> Sequence[PlannedCase]:
+        """Cases that only those so far could tell. Asked whenever all of them have ended."""
+        return ()
 
     async def clean_up(self, run: Run) -> None:
         """Undo what the run made on its slots, before they are released, however it ended.

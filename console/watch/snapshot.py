@@ -152,6 +152,15 @@ class Countdown(Record):
     until_ns: int
 
 
+class Cell(Record):
+    """A case's place in its run's matrix."""
+
+    row: str
+    column: str
+    outcome: str = ""
+    """A word, once it has ended."""
+
+
 class CaseStatus(Record):
     name: str
     state: CaseState
@@ -163,6 +172,7 @@ class CaseStatus(Record):
     countdown: Countdown | None = None
     cause: str = ""
     """Why it failed, in one sentence."""
+    cell: Cell | None = None
 
 
 class LiveTable(Record):

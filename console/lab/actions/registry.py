@@ -39,6 +39,7 @@ AREAS = {
     "cases": "console.runs.inquest.queries",
     "why": "console.runs.why",
     "suites": "console.wiring",
+    "comparing": "console.suites.faults.comparing.action",
     "rules": "console.rules.queries",
     "plans": "console.rules.authoring",
     "publishing": "console.rules.publishing",

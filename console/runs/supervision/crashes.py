@@ -36,7 +36,8 @@ async def _note_crashes_on(run: Run, slot: Slot, over: asyncio.Event) -> None:
             await asyncio.wait_for(over.wait(), _LOOK_SECONDS)
         for role, process in servers.items():
             if process and not is_alive(process):
-                ends.append(_end_of(run, slot, role))
+                if process not in run.ended_on_purpose:
+                    ends.append(_end_of(run, slot, role))
                 ended.add(role)
             if role in ended:
                 servers[role] = server_process(slot.instance(role))

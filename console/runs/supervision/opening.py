@@ -20,7 +20,7 @@ from console.lab.context import Lab
 from console.lab.leases.store import Lease
 from console.lab.slots.idle import PairCheck
 from console.runs.options import is_private
-from console.runs.plan import Plan
+from console.runs.plan import Plan, PlannedCase
 from console.runs.records import CaseOutcome, RunRecord
 from console.runs.run import Run
 from console.runs.summary import Order, open_marker
@@ -37,12 +37,8 @@ def open_run(
     lab: Lab, order: Order, plan: Plan, leases: Sequence[Lease], checks: Sequence[PairCheck]
 ) -> Run:
     slots, now_ns = tuple(lease.slot for lease in leases), time.time_ns()
-    cases = _dealt(plan, slots)
-    lines = tuple(
-        CaseStatus(name, "waiting", case.slot)
-        for planned, case in zip(plan.cases, cases, strict=True)
-        for name in planned.steps or (planned.name,)
-    )
+    cases = _dealt(plan.cases, slots)
+    lines = _lines(plan.cases, cases)
     status = RunStatus(
         order.run,
         order.suite,
@@ -80,6 +76,25 @@ def open_run(
     return run
 
 
+def add_cases(run: Run, planned: Sequence[PlannedCase]) -> list[CaseOutcome]:
+    record, status = run.record, run.record.status
+    cases = _dealt(planned, list(run.leases))
+    record.plan = msgspec.structs.replace(record.plan, cases=(*record.plan.cases, *planned))
+    record.status = msgspec.structs.replace(status, cases=status.cases + _lines(planned, cases))
+    record.cases += cases
+    run.index_cases()
+    run.save()
+    return cases
+
+
+def _lines(planned: Sequence[PlannedCase], cases: Sequence[CaseOutcome]) -> tuple[CaseStatus, ...]:
+    return tuple(
+        CaseStatus(name, "waiting", case.slot, cell=each.cell)
+        for each, case in zip(planned, cases, strict=True)
+        for name in each.steps or (each.name,)
+    )
+
+
 def reopen_run(lab: Lab, record: RunRecord, leases: Sequence[Lease]) -> Run:
     """Take up a run whose supervisor is gone. Its folder may have been removed or reused since."""
     status = record.status
@@ -110,9 +125,9 @@ def _publish_header(run: Run, checks: Sequence[PairCheck]) -> None:
     run.publish(HEADER_NAME, header)
 
 
-def _dealt(plan: Plan, slots: Sequence[str]) -> list[CaseOutcome]:
+def _dealt(planned: Sequence[PlannedCase], slots: Sequence[str]) -> list[CaseOutcome]:
     outcomes = []
-    for number, case in enumerate(plan.cases):
+    for number, case in enumerate(planned):
         slot = slots[(number if case.lane is None else case.lane) % len(slots)] if slots else None
         outcomes.append(CaseOutcome(case.name, slot, case.folder.format(name=case.name, slot=slot)))
     return outcomes

@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from console.runs.supervision.closing import close, wind_down
 from console.runs.supervision.crashes import note_crashes
 from console.runs.supervision.last_words import last_words
 from console.runs.supervision.loop import describe_failure, run_lane
-from console.runs.supervision.opening import check_new_bundle, open_run
+from console.runs.supervision.opening import add_cases, check_new_bundle, open_run
 from console.runs.supervision.slot_contents import read_at_start, reset_slots
 from console.runs.supervision.slots import SlotTaker
 from console.system.descendants import keeping_descendants
@@ -103,7 +103,7 @@ async def _until_done_or_stopped(
 async def _work(
     run: Run,
     suite: Suite[Any],
-    cases: Sequence[CaseRun],
+    cases: list[CaseRun],
     candidate: Candidate | None,
     resets: Mapping[str, Reset],
 ) -> None:
@@ -116,9 +116,15 @@ async def _work(
         run.publish_copy(f"{CANDIDATE_FOLDER}/{SOURCE_ZIP}", candidate.folder / SOURCE_ZIP)
     await suite.begin(run)
     run.phase("running its cases")
-    async with asyncio.TaskGroup() as lanes:
-        for slot in dict.fromkeys(case.outcome.slot for case in cases):
-            lanes.create_task(run_lane(suite, [it for it in cases if it.outcome.slot == slot]))
+    waiting = list(cases)
+    while waiting:
+        async with asyncio.TaskGroup() as lanes:
+            for slot in dict.fromkeys(case.outcome.slot for case in waiting):
+                lane = [it for it in waiting if it.outcome.slot == slot]
+                lanes.create_task(run_lane(suite, lane))
+        more = suite.more_cases(run)
+        waiting = [CaseRun(run, outcome) for outcome in add_cases(run, more)] if more else []
+        cases += waiting
 
 
 async def _checked_candidate(path: Path) -> Candidate:

@@ -17,6 +17,7 @@ class PoolMachine:
 
     def __init__(self, pool: Pool) -> None:
         self.batch_jvms = BatchJvms(pool.slots)
+        self.pool = pool
         self._registry = Registry(pool)
         self._ports: Collection[int] = {s.instance(r).port for s in pool.slots for r in ROLES}
         self._live: list[Registration] = []

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from console.config import Watch
-from console.watch.attribution import dumps
+from console.watch.attribution import dumps, relayed
 from console.watch.attribution.connections import Connections
 from console.watch.attribution.dumps import with_dump_explained
 from console.watch.attribution.machine import PoolMachine
@@ -117,11 +117,24 @@ class Attribution:
             own = [session for session in new if session.server == name]
             traceable = (session for session in own if (name, session.id) in endpoints)
             pids = sockets.client_pids(table, traceable, _port(servers[name]), likely)
+            pids |= self._behind_relays(own, likely) if servers[name].slot else {}
             identities = {pid: processes.identify(pid) for pid in set(pids.values())}
             for session in own:
                 process = identities.get(pids.get(session.id, 0))
                 self._clients[name, session.id] = _Client(session.host, process)
         return table
+
+    def _behind_relays(self, sessions: list[Session], likely: list[int]) -> dict[int, int]:
+        hops = relayed.hops(self._machine.pool) if self._machine else {}
+        by_relay: dict[int, list[Session]] = {}
+        for session in sessions if hops else ():
+            if (seen := sockets.client_endpoint(session)) and (hop := hops.get(seen[1])):
+                direct = replace(session, host=f"{seen[0]}:{hop.client_port}")
+                by_relay.setdefault(hop.relay_port, []).append(direct)
+        pids: dict[int, int] = {}
+        for port, behind in by_relay.items():
+            pids |= sockets.client_pids(sockets.sockets_on({port}), behind, port, likely)
+        return pids
 
     def _workers(self, leases: dict[str, LeaseStatus | None]) -> dict[int, Worker]:
         clients = {client.process for client in self._clients.values() if client.process}

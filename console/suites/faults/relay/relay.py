@@ -114,11 +114,11 @@ class Link:
 
     def _accepted(self) -> None:
         relay = self._relay
+        relay.connections += 1
         if relay.is_cut:
             self.abort()
             return
         relay.links.add(self)
-        relay.connections += 1
         self.regulate()
         dialling = asyncio.create_task(self._dial())
         relay.dialling.add(dialling)

@@ -1,0 +1,1 @@
+"""Checking a table on one server against its copy on the other."""

@@ -1,0 +1,1 @@
+"""Driving one trial: its steps, its relays, and its faults."""
