@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from console.base.documents import convert
 from console.base.errors import BadInput, Refused
+from console.evidence.causes.records import ThreadsSeen
 from console.evidence.judges import Verification
 from console.evidence.results import Archived, Difference, Reported
 from console.evidence.verdict import Verdict
@@ -187,6 +188,13 @@ async def stop_run(lab: Lab, *, run: str, reason: str = "") -> RunResult:
     from console.runs.supervision.control import stop
 
     return await stop(lab, run, _make_suite, reason)
+
+
+@action
+async def dump_threads(lab: Lab, *, pid: int) -> ThreadsSeen:
+    from console.runs.inquest.asking import threads_of
+
+    return await threads_of(lab, await local_origin(lab).sample() if lab.has_pool else None, pid)
 
 
 @query

@@ -99,6 +99,7 @@ def conclude(folder: Path, judge: Judge, outcome: Outcome | None) -> Judgement:
         judged = Judgement((), gaps=(f"its files cannot be judged: {error!r}",))
     if outcome is None:
         return judged
+    judged = _with_causes(judged, outcome)
     gaps = (*outcome.gaps, *judged.gaps)
     if outcome.ending != "crashed":
         return Judgement(judged.cases, judged.faults, gaps, (*judged.notes, *outcome.notes))
@@ -110,6 +111,17 @@ def conclude(folder: Path, judge: Judge, outcome: Outcome | None) -> Judgement:
         for case in judged.cases
     )
     return Judgement(cases, (), (*gaps, *judged.faults), (*judged.notes, *outcome.notes))
+
+
+def _with_causes(judged: Judgement, outcome: Outcome) -> Judgement:
+    causes = {line.name: line.cause for line in outcome.cases if line.cause}
+    cases = tuple(
+        msgspec.structs.replace(case, cause=causes[case.name])
+        if case.name in causes and case.verdict != "pass"
+        else case
+        for case in judged.cases
+    )
+    return msgspec.structs.replace(judged, cases=cases)
 
 
 def redacted_json(value: object) -> bytes:

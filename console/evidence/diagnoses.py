@@ -1,18 +1,45 @@
 """The diagnoses that a bundle holds."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from console.base.files import is_regular
+from console.evidence.bundle import MANIFEST_NAME, Manifest
+from console.evidence.causes.saved import saved_causes
+from console.evidence.run_facts import read_if_sound
 from console.watch.recording.reader import Recording
+from console.watch.recording.tape import is_moment
 from console.watch.recording.writer import RECORDING_NAME
 from console.watch.snapshot import Diagnosis, Snapshot
 
 
-def saved_diagnoses(bundle: Path) -> tuple[Diagnosis, ...]:
-    """Of a bundle, or of an open run's private folder."""
-    recording = bundle / RECORDING_NAME
-    return episodes(Recording(recording)) if is_regular(recording) else ()
+def saved_diagnoses(bundle: Path, recording: Path | None = None) -> tuple[Diagnosis, ...]:
+    """Each failed case's cause, then the rest. An open run's recording is not in its bundle yet."""
+    recording = recording or bundle / RECORDING_NAME
+    seen = episodes(Recording(recording)) if is_regular(recording) else ()
+    first_ns = {(it.kind, it.case): it.since_ns for it in reversed(seen)}
+    causes = [
+        replace(it, since_ns=first_ns.get((it.kind, it.case), it.since_ns))
+        for it in _causes(bundle)
+    ]
+    told = {(it.kind, it.case, it.session) for it in causes}
+    return (*causes, *(it for it in seen if (it.kind, it.case, it.session) not in told))
+
+
+def _causes(bundle: Path) -> Iterator[Diagnosis]:
+    causes = saved_causes(bundle)
+    for it in causes.values():
+        message = f"{it.case}: {it.sentence}."
+        yield Diagnosis(it.kind, message, it.server, it.session, it.pid, it.case, since_ns=it.at_ns)
+    # Where no worker is to blame, or the bundle is older than causes, the suite's words stand.
+    manifest = read_if_sound(bundle, MANIFEST_NAME, Manifest)
+    for line in manifest.outcome.cases if manifest else ():
+        if line.state == "failed" and line.name not in causes:
+            message = f"{line.name}: {line.cause or line.detail or 'it failed'}."
+            at_ns = line.finished_ns if is_moment(line.finished_ns or -1) else None
+            yield Diagnosis("case_failed", message, case=line.name, since_ns=at_ns)
 
 
 def episodes(snapshots: Iterable[Snapshot]) -> tuple[Diagnosis, ...]:

@@ -35,6 +35,8 @@ class CaseVerdict(Record):
     cell: Cell | None = None
     story: str = ""
     """The whole case in words, where its suite can tell it."""
+    cause: str = ""
+    """Why it did not pass, where a worker is to blame. The loop fills it in, not a judge."""
 
 
 class Judgement(Record):

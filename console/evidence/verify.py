@@ -147,4 +147,6 @@ def _result(
 
 def _printable_case(case: CaseVerdict) -> CaseVerdict:
     findings = tuple(map(printable, case.findings))
-    return msgspec.structs.replace(case, name=printable(case.name), findings=findings)
+    return msgspec.structs.replace(
+        case, name=printable(case.name), findings=findings, cause=printable(case.cause)
+    )

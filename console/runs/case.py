@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from itertools import chain, count
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from console.base.errors import LabError, as_lab_error
 from console.base.files import private_folder
 from console.base.redaction import SECRETS
 from console.base.waiting import Tries, uninterrupted
+from console.evidence.causes.sightings import LastLook
 from console.lab.pool import Slot
 from console.lab.slots import registry
 from console.lab.slots.idle import PairCheck, SlotObserver
@@ -24,7 +25,7 @@ from console.system.descendants import Lineage
 from console.system.spawning import spawn_group
 from console.watch.snapshot import CaseState, Countdown, Milestone
 from probes.host.processes import identify, own_id
-from probes.records import ProcessId
+from probes.records import Process, ProcessId
 
 
 class CaseRun:
@@ -38,6 +39,12 @@ class CaseRun:
         """For the progress display. Only the judge decides the verdict."""
         self.lines = run.planned[self.name].steps or (self.name,)
         """The names under which its progress is shown."""
+        self.first_check: PairCheck | None = None
+        self.last_check: PairCheck | None = None
+        """The slot just before the case, and once it was idle again."""
+        self.last_look: LastLook | None = None
+        self.on_kill: Callable[[CaseRun, str], Coroutine[None, None, None]] | None = None
+        """The loop's way to take that look."""
         self._workers: list[WorkerProcess] = []
         self._registered: list[registry.Registration] = []
 
@@ -116,7 +123,9 @@ class CaseRun:
                 self.outcome.launch_failed = True
                 raise LabError(f"cannot start {as_lab_error(error)}") from error
         outcome.pid = child.pid
-        self._workers.append(WorkerProcess(child, outcome, lineage, self.run.output))
+        self._workers.append(
+            WorkerProcess(child, outcome, lineage, self.run.output, self.look_before_kill)
+        )
         return self._workers[-1]
 
     def register(
@@ -146,6 +155,14 @@ class CaseRun:
         )
         registry.register(self.run.lab.pool, entry)
         self._registered.append(entry)
+
+    def live_processes(self) -> list[Process]:
+        return [process for worker in self._workers for process in worker.live_processes()]
+
+    async def look_before_kill(self, why: str) -> None:
+        """Save the threads and sessions that a kill is about to end. `why` begins its cause."""
+        if self.on_kill:
+            await uninterrupted(self.on_kill(self, why))
 
     async def stop_workers(self) -> bool:
         """True once every process of every worker is seen gone."""
@@ -179,6 +196,7 @@ class CaseRun:
                 await on_check(check)
             self.outcome.idle_after = check.idle
             if check.idle:
+                self.last_check = check
                 return True
             self.show("draining", only_if="running")
         return False

@@ -24,6 +24,8 @@ class WorkerOutcome(msgspec.Struct):
     exit_code: int | None = None
     exit_ns: int | None = None
     timed_out: bool = False
+    signalled: bool = False
+    """labdeck or the suite signalled it, so how it exited is not its own doing."""
     log_loss: str | None = None
     """Why the log lacks some of what it wrote."""
     cleanup: dict[str, Any] | None = None

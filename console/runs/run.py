@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from console.base.files import publish
 from console.base.redaction import SECRETS
 from console.evidence.bundle import Ending, Withheld, publish_file, redacted_json
+from console.evidence.causes.sightings import Sightings
 from console.evidence.room import Room
 from console.lab.candidates.candidate import Candidate
 from console.lab.context import Lab
@@ -53,6 +54,7 @@ class Run:
         """Known from `clean_up` on."""
         self.live_log = LiveLog(self.private / LIVE_LOG_NAME)
         self.output = Output(self.private)
+        self.sightings = Sightings()
         self.journal = Journal(self.private, record)
         self.candidate_guard = CandidateGuard()
         self.room = Room()

@@ -95,6 +95,8 @@ class RunResult(Record):
     """None while the run goes on."""
     findings: tuple[str, ...]
     slots: tuple[str, ...] = ()
+    causes: dict[str, str] = msgspec.field(default_factory=dict)
+    """Why each failed case did, where a worker is to blame."""
 
 
 def result_of(summary: RunSummary) -> RunResult:
@@ -102,7 +104,9 @@ def result_of(summary: RunSummary) -> RunResult:
     if status.state == "orphaned":
         finding = f"{status.phase}; `labdeck stop {status.id}` closes the bundle"
         return RunResult(status.id, status.bundle, "evidence_incomplete", (finding,), status.slots)
-    return RunResult(status.id, status.bundle, summary.verdict, summary.findings, status.slots)
+    causes = {line.name: line.cause for line in status.cases if line.cause}
+    verdict, findings = summary.verdict, summary.findings
+    return RunResult(status.id, status.bundle, verdict, findings, status.slots, causes)
 
 
 def new_run_id() -> str:

@@ -10,6 +10,7 @@ from console.lab.actions.registry import query
 from console.lab.context import Lab
 from console.runs.summary import find_run, run_folder
 from console.watch.recording.reader import Recording
+from console.watch.recording.writer import RECORDING_NAME
 from console.watch.snapshot import Diagnosis, Gap
 from probes.records import Record
 
@@ -35,7 +36,8 @@ async def explain_saved(lab: Lab, *, target: str) -> Explanation | None:
     if "/" in target or not lab.has_pool:
         raise BadInput(f"{target}: no such bundle or recording")
     status = find_run(lab.pool, target).status
-    folder = Path(status.bundle) if status.state == "ended" else run_folder(lab.pool, status.id)
+    folder, is_open = Path(status.bundle), status.state != "ended"
     if not folder.is_dir():
         raise BadInput(f"the bundle of run {status.id} is no longer at {folder}")
-    return Explanation(saved_diagnoses(folder), ())
+    recording = run_folder(lab.pool, status.id) / RECORDING_NAME if is_open else None
+    return Explanation(saved_diagnoses(folder, recording), ())

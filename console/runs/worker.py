@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import time
+from collections.abc import Awaitable, Callable
 
 from console.lab.slots.server_lookup import is_server
 from console.runs.output import Output
@@ -22,12 +23,14 @@ class WorkerProcess:
         outcome: WorkerOutcome,
         lineage: Lineage,
         output: Output,
+        before_kill: Callable[[str], Awaitable[None]],
     ) -> None:
         self.pid = child.pid
         self.outcome = outcome
         self._child = child
         self._lineage = lineage
         self._output = output
+        self._before_kill = before_kill
         self._exit = asyncio.create_task(self._note_exit())
 
     @property
@@ -40,21 +43,27 @@ class WorkerProcess:
         return self.outcome.exit_code
 
     async def wait_or_kill(self, timeout: float) -> int | None:
-        """Like `wait`, but a late worker is killed at once and recorded as timed out."""
+        """Like `wait`, but a late worker is looked at, killed and recorded as timed out."""
         if (code := await self.wait(timeout)) is None:
             self.outcome.timed_out = True
+            await self._before_kill(f"Timed out after {timeout:g} s" if timeout else "Timed out")
             self.signal(signal.SIGKILL)
             await self.wait(stopping.KILL_WAIT_SECONDS)
         return code
 
+    def live_processes(self) -> list[Process]:
+        return self._lineage.members() if self.running else []
+
     def signal(self, number: int) -> None:
         """To the whole group, while its leader lives."""
         if self._child.returncode is None:
+            self.outcome.signalled = True
             stopping.signal_group(self.pid, number)
 
     async def stop(self, grace_seconds: float = stopping.TERM_GRACE_SECONDS) -> bool:
         """End the group, and any descendant that left it. True once all are seen gone."""
         if self.outcome.cleanup is None:
+            self.outcome.signalled |= self._child.returncode is None
             cleanup = await self._lineage.end(grace_seconds)
             self.outcome.cleanup = {"group": self.pid, **cleanup}
             await self.wait(1.0)

@@ -73,3 +73,8 @@ class Cause(Record):
     """The file in the case's folder that the excerpt is from."""
     excerpt: tuple[str, ...] = ()
     threads: tuple[JvmThreads, ...] = ()
+
+
+class ThreadsSeen(Record):
+    taken_ns: int
+    jvms: tuple[JvmThreads, ...]

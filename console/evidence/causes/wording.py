@@ -11,18 +11,13 @@ from console.evidence.causes.logs import Thrown, crash_in, exceptions_in, tellin
 from console.evidence.causes.records import Cause, JvmThreads, SourceLines, ThreadGroup
 from console.evidence.causes.sources import FrozenSource
 from console.evidence.causes.threads import listed
+from console.evidence.verdict import Test
 from console.watch.snapshot import Diagnosis, Jvm
 from probes.host.jvm.dumps import Frame, parse_frame
 from probes.records import ServerReading, Session
 
 EXCERPT_LINES = 16
 _LONGEST_QUOTE = 160
-
-
-class FailedTest(NamedTuple):
-    name: str
-    message: str
-    trace: str
 
 
 class Clues(NamedTuple):
@@ -33,7 +28,8 @@ class Clues(NamedTuple):
     """Why labdeck ended it, as in "Timed out after 60 s"."""
     log: str | None = None
     lines: Sequence[str] = ()
-    tests: Sequence[FailedTest] = ()
+    tests: Sequence[Test] = ()
+    """Those that failed."""
     jvms: Sequence[JvmThreads] = ()
     servers: Sequence[ServerReading] = ()
     """As they were just before the kill."""
@@ -58,11 +54,13 @@ def cause_of(clues: Clues, source: FrozenSource) -> Cause:
     found = _Inquest(clues, source).finding()
     start = len(clues.lines) - EXCERPT_LINES
     start = max(0, start if found.line is None else min(start, found.line - 2))
+    ending = clues.killed or _ending(clues.exit_code)
+    is_whole = found.kind == "test_failed" and not clues.killed  # Its exit code adds nothing.
     return Cause(
         1,
         clues.case,
         found.kind,
-        ": ".join(filter(None, [clues.killed or _ending(clues.exit_code), found.words])),
+        found.words if is_whole else ": ".join(filter(None, [ending, found.words])),
         clues.at_ns,
         found.pid,
         found.server,
@@ -162,11 +160,9 @@ class _Inquest:
         first = tests[0]
         frames = list(filter(None, map(parse_frame, first.trace.splitlines())))
         frame, lines = self._source.first_own(frames)
-        more = f" and {counted(len(tests) - 1, 'other test')}" * (len(tests) > 1)
-        message = f" ({_short(first.message)})" * bool(first.message)
-        if more:
-            return _Found("test_failed", f"{first.name}{message}{more} failed", lines)
-        return _Found("test_failed", f"{first.name} failed{_at(frame)}{message}", lines)
+        more = f", as did {counted(len(tests) - 1, 'other test')}" * (len(tests) > 1)
+        message = f" ({_short(first.headline)})" * bool(first.headline)
+        return _Found("test_failed", f"{first.name} failed{_at(frame)}{message}{more}", lines)
 
     def _lock_wait(self) -> _Found | None:
         waits = [it for reading in self._clues.servers for it in _waits_in(reading)]
@@ -251,7 +247,9 @@ class _Inquest:
         thrown = next((it for it in reversed(self._thrown) if it.is_uncaught), self._thrown[-1])
         root = thrown.root
         frame, lines = self._source.first_own([*(root.frames if root else ()), *thrown.frames])
-        words = f"{thrown.name}{_at(frame)}" + f" ({_short(thrown.message)})" * bool(thrown.message)
+        words = f"{_short(thrown.name)}{_at(frame)}" + f" ({_short(thrown.message)})" * bool(
+            thrown.message
+        )
         if root and str(root) not in thrown.message:
             words += f", caused by {_short(str(root))}"
         is_the_end = thrown.is_uncaught and self._plain_kind == "exit_code"

@@ -42,8 +42,9 @@ def _of_case(case: CaseVerdict, suite: str) -> Element:
     time = f"{case.seconds or 0:.3f}"
     element = Element("testcase", name=_xml_text([case.name]), classname=suite, time=time)
     if tag := _ELEMENTS.get(case.verdict):
-        message = _xml_text(case.findings[:1] or [case.verdict])
-        SubElement(element, tag, type=case.verdict, message=message).text = _xml_text(case.findings)
+        said = [*filter(None, [case.cause]), *case.findings]
+        message = _xml_text(said[:1] or [case.verdict])
+        SubElement(element, tag, type=case.verdict, message=message).text = _xml_text(said)
     return element
 
 

@@ -21,6 +21,7 @@ from console.lab.slots.registry import forget_the_dead
 from console.lab.slots.vacancy import check_slot
 from console.lab.slots.visits import VISITS_NAME
 from console.runs.case import CaseRun
+from console.runs.inquest.asking import publish_dumps
 from console.runs.run import Run
 from console.runs.suite import Suite
 from console.runs.summary import open_marker
@@ -41,6 +42,7 @@ async def wind_down(run: Run, suite: Suite[Any], cases: Sequence[CaseRun]) -> No
             case.outcome.interrupted = case.outcome.started_ns is not None
             if not case.outcome.interrupted:
                 case.outcome.error = "not run, because the run ended first"
+    await asyncio.gather(*(_look_at(case) for case in unfinished if case.outcome.interrupted))
     all_gone = await asyncio.gather(*(case.stop_workers() for case in unfinished))
     for case, gone in zip(unfinished, all_gone, strict=True):
         if not gone:
@@ -51,6 +53,11 @@ async def wind_down(run: Run, suite: Suite[Any], cases: Sequence[CaseRun]) -> No
     for case in unfinished:
         with _as_gap(run, f"publishing {case.name} from {case.staging}"):
             await publish(suite, case)
+
+
+async def _look_at(case: CaseRun) -> None:
+    seconds = (time.time_ns() - (case.outcome.started_ns or 0)) / 1e9
+    await case.look_before_kill(f"Stopped after {seconds:.0f} s")
 
 
 async def close(run: Run, suite: Suite[Any]) -> None:
@@ -65,6 +72,8 @@ async def close(run: Run, suite: Suite[Any]) -> None:
     await asyncio.gather(*(_let_go(run, slot) for slot in record.leases))
     forget_the_dead(run.lab.pool)
     run.save()
+    with _as_gap(run, "saving its thread dumps"):
+        publish_dumps(run)
     with _as_gap(run, "writing the suite's summary"):
         await suite.end(run)
     if run.live_log.lost:
@@ -107,7 +116,8 @@ def _mark_ended(run: Run, manifest: bundle.Manifest, judgement: Judgement) -> No
     for line in run.record.status.cases:
         if (case := judged.get(line.name)) and line.state != "skipped":
             state = "done" if case.verdict == "pass" else "failed"
-            run.update_case(line.name, state=state, detail=line.detail or "; ".join(case.findings))
+            detail = line.detail or "; ".join(case.findings)
+            run.update_case(line.name, state=state, detail=detail, cause=case.cause)
     outcome, status = manifest.outcome, run.record.status
     run.log(f"verdict: {manifest.verdict} ({outcome.ending})")
     summary = f"{status.suite}: {manifest.verdict}; bundle {run.bundle}"

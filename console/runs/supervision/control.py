@@ -20,6 +20,9 @@ from console.lab.leases.store import Lease, read_lease
 from console.lab.slots.registry import Registry
 from console.lab.slots.server_lookup import is_server
 from console.runs.case import CaseRun
+from console.runs.inquest.asking import keep_dumps
+from console.runs.inquest.jvms import dump_of
+from console.runs.inquest.last_look import LOOK_SECONDS
 from console.runs.journal import read_record
 from console.runs.records import RunRecord
 from console.runs.suite import Suite
@@ -39,6 +42,7 @@ from console.runs.worker import RUN_VARIABLE, marked_with
 from console.system import descendants
 from console.system.stopping import end_process, end_processes
 from probes.host import processes
+from probes.host.jvm.finding import is_jvm
 from probes.records import Process, ProcessId
 
 _POLL_SECONDS = 0.1
@@ -78,10 +82,14 @@ async def stop(lab: Lab, typed: str, make_suite: SuiteMaker, reason: str = "") -
         supervisor = summary.supervisor
         if not await _ends_when_asked(lab, run, supervisor):
             await end_process(supervisor, crash=True, seconds=STOP_WAIT_SECONDS)
+        jvms = {it.id for it in _orphans(lab, run) if is_jvm(it.id.pid)}
+        dumps = await asyncio.gather(*(dump_of(it, LOOK_SECONDS) for it in jvms))
         # Before any write or any code of the suite's: a worker may be what is filling the disk.
         cleanup = await end_processes(lambda: _orphans(lab, run))
         if processes.is_alive(supervisor):
             raise Unknown(f"the supervisor of run {run}, process {supervisor.pid}, does not die")
+        with suppress(OSError):
+            keep_dumps(run_folder(lab.pool, run), dumps, ", before it was killed")
         with locked(run_folder(lab.pool, run) / "closing.lock"):
             record = read_record(run_folder(lab.pool, run))
             if record and record.status.state != "ended":

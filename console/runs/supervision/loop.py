@@ -20,6 +20,8 @@ from console.lab.leases.settling import POLL_SECONDS
 from console.lab.leases.store import same_lease
 from console.lab.slots.vacancy import check_slot
 from console.runs.case import CaseRun
+from console.runs.inquest.explaining import explain
+from console.runs.inquest.last_look import take_last_look
 from console.runs.run import Run
 from console.runs.suite import Suite
 from console.runs.supervision.admission import admission_record
@@ -55,6 +57,7 @@ async def _run_case(suite: Suite[Any], case: CaseRun) -> str | None:
             await _admit(case)
         private_folder(case.staging)
         outcome.driven = True
+        case.on_kill = take_last_look
         await suite.drive(case)
     if not await case.stop_workers():
         quarantine(case)
@@ -101,6 +104,7 @@ async def _admit(case: CaseRun) -> None:
         checked = await check_slot(run.lab, slot, case.observer)
         case.outcome.admission = admission_record(run.lab.pool, checked.pair)
         if checked.idle:
+            case.first_check = checked.pair
             case.observer.wrong_identity = None
             return
         if any(it.is_impostor for it in checked.pair.servers):
@@ -125,6 +129,7 @@ async def publish(suite: Suite[Any], case: CaseRun) -> None:
     run, outcome = case.run, case.outcome
     outcome.finished_ns = outcome.finished_ns or time.time_ns()
     run.journal.follow(outcome)
+    _explain(case)
     # So that whoever closes the run after a crash publishes the same.
     run.journal.save(durable=outcome.driven)
     target = run.bundle / outcome.folder
@@ -148,6 +153,13 @@ async def publish(suite: Suite[Any], case: CaseRun) -> None:
         run.log(f"the withheld files stay private in {case.staging}")
     else:
         shutil.rmtree(case.staging, ignore_errors=True)
+
+
+def _explain(case: CaseRun) -> None:
+    try:
+        explain(case)
+    except Exception as error:  # A cause never changes a verdict, nor does a fault in finding it.
+        case.run.note(f"{case.name}: its cause is unknown: {describe_failure(case.run, error)}")
 
 
 def _show_end(case: CaseRun) -> None:

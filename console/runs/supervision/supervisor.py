@@ -141,7 +141,9 @@ async def _record(run: Run, sampler_of: Callable[[Run], Sampler], over: asyncio.
                 is_last = False
                 while not is_last:  # Even once the recording is cut: consoles take these looks.
                     is_last = over.is_set()
-                    recorder.add(_about(run, await sampler.sample(_SAMPLE_WAIT_SECONDS)))
+                    snapshot = _about(run, await sampler.sample(_SAMPLE_WAIT_SECONDS))
+                    recorder.add(snapshot)
+                    run.sightings.add(snapshot)
                     with suppress(TimeoutError):
                         await asyncio.wait_for(over.wait(), sampler.interval_seconds)
         if recorder.cut:
