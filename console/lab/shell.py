@@ -15,6 +15,7 @@ from console.databases.option_files import option_file
 from console.lab.actions.registry import action
 from console.lab.context import Lab
 from console.lab.leases.actions import own_lease
+from console.lab.leases.drift import turn_to_read
 from console.lab.leases.holding import using
 from console.lab.leases.store import Lease
 from console.lab.pool import ROLES, Role
@@ -77,6 +78,8 @@ async def _run_in_terminal(
     entry = Registration(1, own_id(), kind, Path(command[0]).name, lease.slot, lease.id)
     async with keeping_descendants():
         with using(lab, lease, "terminal"):
+            async with turn_to_read(lab.pool, lease.slot):
+                pass  # A `drift` that began before this process was registered has now left.
             child = await lineage.spawn(spawn_child, command, env=os.environ | variables)
             code = await _waited_for(lab, child, entry)
             # What the operator left running holds the slot. A marked one is found by its mark.

@@ -16,9 +16,9 @@ Items = dict[str, tuple[str, ...]]
 """Each thing's name, and what is so of it."""
 
 SYSTEM_SCHEMAS = "('mysql', 'sys', 'information_schema', 'performance_schema')"
-# These move with every commit or start, and nobody sets them.
+# These move with every commit or start, or differ between any two servers. Nobody sets them.
 _MOVING = re.compile(
-    r"gtid_(executed|owned|purged|(binlog|current|slave)_pos|binlog_state)|init_file"
+    r"gtid_(executed|owned|purged|(binlog|current|slave)_pos|binlog_state)|init_file|server_uid"
     r"|innodb_buffer_pool_(dump|load)_now|skip_(replica|slave)_start"
 )
 _SECRET = re.compile(r".*(password|pwd|_auth|secret|token)")

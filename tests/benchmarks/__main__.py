@@ -14,7 +14,7 @@ from pathlib import Path
 from tests.benchmarks import report
 
 NAMES = ("top", "postgres", "lab", "growth", "jobs", "observer", "drawing")
-NAMES += ("rules", "candidates", "archive", "remote", "replay", "soak")
+NAMES += ("rules", "candidates", "reset", "archive", "remote", "replay", "soak")
 ROOT = Path(__file__).parents[2]
 
 

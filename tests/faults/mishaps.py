@@ -14,32 +14,36 @@ from console.base.errors import is_disk_full
 _UNTOUCHED, _MET_A_FULL_DISK, _BROKE = 0, 28, 70
 
 
-def each_write(mishap, make_coroutine, step=1):
+def each_write(mishap, make_coroutine, step=1, counts=None):
     """Try again and again, each time at a later write, and yield after every try that was hit."""
     for number in itertools.count(1, step):
-        if not suffers(mishap, number, make_coroutine):
+        if not suffers(mishap, number, make_coroutine, counts):
             assert number > 3, "it hardly wrote anything"
             return
         yield number
 
 
-def suffers(mishap, number, make_coroutine):
-    """Whether the action got as far as that write. `mishap` is "kill" or "full disk"."""
+def suffers(mishap, number, make_coroutine, counts=None):
+    """Whether the action got as far as that write. `mishap` is "kill" or "full disk".
+
+    `counts` picks the writes to count, by their audit event and its arguments.
+    """
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         child = os.fork()
     if child == 0:
-        os._exit(_attempt(mishap, number, make_coroutine))
+        os._exit(_attempt(mishap, number, make_coroutine, counts))
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     assert code in (_UNTOUCHED, _MET_A_FULL_DISK, -signal.SIGKILL), f"it broke at write {number}"
     return code != _UNTOUCHED
 
 
-def _attempt(mishap, number, make_coroutine):
+def _attempt(mishap, number, make_coroutine, counts):
     writes = []
 
     def watch(event, arguments):
         if _takes_room(event, arguments) or (mishap == "kill" and _moves(event, arguments)):
-            writes.append(arguments[0])
+            if counts is None or counts(event, arguments):
+                writes.append(arguments[0])
             if len(writes) >= number and mishap == "kill":
                 os.kill(os.getpid(), signal.SIGKILL)
             if len(writes) >= number:

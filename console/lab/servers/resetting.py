@@ -182,6 +182,8 @@ def _may_go(store: Checkpoints, earlier: str, replaced: Facts, *, is_for_a_run: 
     twins = (store.facts(it) for it in store.names() if it != earlier)
     if facts.mark and any(it and it.mark == facts.mark for it in twins):
         return True
+    if store.holder_of(replaced.mark):
+        return False  # Two resets in a row: nothing was done in between.
     # Work done by hand makes way only for later such work, at a reset that its owner typed.
     is_by_hand_again = not (is_for_a_run or replaced.by_a_run)
     return facts.lease == replaced.lease and (facts.by_a_run or is_by_hand_again)
