@@ -102,7 +102,7 @@ async def shut_down(caller: Lab, folder: Path, *, keep_data: bool) -> None:
 async def _stop_runs(lab: Lab) -> None:
     async def stop(run: str) -> None:
         with suppress(LabError):  # Its processes are ended next in any case.
-            await wiring.stop_run(lab, run=run)
+            await wiring.stop_run(lab, run=run, reason="the demo is over")
 
     with suppress(LabError):
         await asyncio.gather(*map(stop, run_ids(lab.pool, only_open=True)))

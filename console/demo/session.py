@@ -23,7 +23,6 @@ from console.system.programs import java_environment
 from probes.records import Record
 
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
-_WATCHED_STRETCH = 5
 
 
 class DemoResult(Record):
@@ -52,7 +51,7 @@ class Demo:
         self.ended_by: signal.Signals | None = None
 
     async def run_headless(self) -> DemoResult:
-        async with self._running(stretch=1) as (tour, example):
+        async with self._running(watched=False) as (tour, example):
             runs = await tour.finish(example)
         verdict = worst(run.verdict or "evidence_incomplete" for run in runs)
         findings = tuple(finding for run in runs for finding in run.findings)
@@ -60,7 +59,7 @@ class Demo:
 
     async def run_with(self, open_console: Callable[[Path], Awaitable[None]]) -> None:
         """The tour goes on behind the console, which gets the lab's config."""
-        async with self._running(stretch=_WATCHED_STRETCH) as (tour, example):
+        async with self._running(watched=True) as (tour, example):
             self._quiet = True
             touring = asyncio.create_task(self._tour_unattended(tour, example))
             try:
@@ -76,7 +75,7 @@ class Demo:
             history.record(sandbox.lab_in(self.folder, self._caller), "demo cut short", str(error))
 
     @asynccontextmanager
-    async def _running(self, *, stretch: int) -> AsyncIterator[tuple[Tour, str]]:
+    async def _running(self, *, watched: bool) -> AsyncIterator[tuple[Tour, str]]:
         self.folder.mkdir(parents=True, exist_ok=True)
         if is_locked(self.folder / sandbox.LOCK_NAME):
             raise Refused(f"another demo is running in {self.folder}")
@@ -85,19 +84,19 @@ class Demo:
             assert task is not None
             self._on_signals(task.cancel)
             try:
-                yield await self._set_up(stretch)
+                yield await self._set_up(watched)
             finally:
                 self._on_signals(lambda: None)  # An impatient Ctrl-C must not strand servers.
                 await sandbox.shut_down(self._caller, self.folder, keep_data=self._keep_data)
 
-    async def _set_up(self, stretch: int) -> tuple[Tour, str]:
+    async def _set_up(self, watched: bool) -> tuple[Tour, str]:
         caller, folder = self._caller, self.folder
         # The example's jobs run plain `java`, which may have been fetched just now.
         os.environ.update(await java_environment(caller), **{sandbox.MARK_VARIABLE: str(folder)})
         engine = await sandbox.make_lab(caller, folder)
         candidate = await sandbox.freeze_example(caller, folder)
         tour = Tour(sandbox.lab_in(folder, caller), engine)
-        return tour, await tour.start_example(candidate, stretch)
+        return tour, await tour.start_example(candidate, watched=watched)
 
     def _on_signals(self, act: Callable[[], object]) -> None:
         def handle(number: signal.Signals) -> None:

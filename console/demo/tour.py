@@ -17,6 +17,7 @@ from console.runs.summary import RunResult
 from console.system.programs import ServerEngine
 
 SLOT = "b"
+_WATCHED_STRETCH = 5
 _CAPTURE = {"keepalive": 3, "cases": ["first-heartbeat-1000"]}
 
 
@@ -25,15 +26,24 @@ class Tour:
         self._lab = lab
         self._engine = engine
 
-    async def start_example(self, candidate: Path, stretch: int) -> str:
-        """Start the example's jobs, `stretch` times as long, and wait for signs of life."""
+    async def start_example(self, candidate: Path, *, watched: bool) -> str:
+        """Start the example's jobs, and wait for signs of life.
+
+        For someone who watches, they last longer and a sick one comes first. The run is then that
+        person's, since only its owner may ask for a JVM's threads.
+        """
         jobs = read_json(EXAMPLE / "jobs.json", list[dict[str, Any]])
-        for job in jobs:
-            job["argv"][-1] = str(int(job["argv"][-1]) * stretch)
+        lab = (
+            Lab(self._lab.config_path, on_progress=self._lab.on_progress) if watched else self._lab
+        )
+        if watched:
+            for job in jobs:
+                job["argv"][-1] = str(int(job["argv"][-1]) * _WATCHED_STRETCH)
+            jobs[:0] = read_json(EXAMPLE / "sick.json", list[dict[str, Any]])
         path = self._lab.config_file.folder / "demo-jobs.json"
         replace(path, json_bytes(jobs), PUBLIC)
         self._lab.progress(f"Running the example on slot {SLOT}")
-        run = await self._start("command", {"candidate": candidate, "jobs": path})
+        run = await self._start("command", {"candidate": candidate, "jobs": path}, lab)
         async with SlotObserver(self._lab.pool.slot(SLOT)) as observer:
             async for _ in Tries(every=2 * MIN_PAUSE_SECONDS):
                 is_over = (await read_run(self._lab, run=run)).state != "running"
@@ -57,7 +67,7 @@ class Tour:
         self._lab.progress(f"Running the {suite} suite")
         return await follow_run(self._lab, run=await self._start(suite, options))
 
-    async def _start(self, suite: str, options: dict[str, Any]) -> str:
+    async def _start(self, suite: str, options: dict[str, Any], lab: Lab | None = None) -> str:
         # In another process, since loading a suite here would stall the console's keys.
         request = wiring.start_run.request(suite=suite, options=options, slots=(SLOT,))
-        return (await call_detached(self._lab, request, self._lab.on_progress)).run
+        return (await call_detached(lab or self._lab, request, self._lab.on_progress)).run

@@ -24,8 +24,14 @@ def saved_diagnoses(bundle: Path, recording: Path | None = None) -> tuple[Diagno
         replace(it, since_ns=first_ns.get((it.kind, it.case), it.since_ns))
         for it in _causes(bundle)
     ]
-    told = {(it.kind, it.case, it.session) for it in causes}
-    return (*causes, *(it for it in seen if (it.kind, it.case, it.session) not in told))
+    told = set(map(_subject, causes))
+    return (*causes, *(it for it in seen if _subject(it) not in told))
+
+
+def _subject(diagnosis: Diagnosis) -> Hashable:
+    """One case can wait behind several holders."""
+    holder = diagnosis.session if diagnosis.kind == "lock_wait" else None
+    return diagnosis.kind, diagnosis.case, holder
 
 
 def _causes(bundle: Path) -> Iterator[Diagnosis]:

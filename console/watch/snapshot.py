@@ -200,6 +200,8 @@ class RunStatus(Record):
     batch: bool = False
     """A batch tool made it."""
     name: str = ""
+    trends: "tuple[Diagnosis, ...]" = ()
+    """What its supervisor has diagnosed by watching, which a newcomer could not know yet."""
 
 
 class Waiter(Record):

@@ -107,7 +107,11 @@ class SessionTable(ViewTable[Session]):
 
     def subject(self) -> Subject:
         session = self.selected
-        return Subject(self.joins.slot_of(session), session.run) if session else Subject()
+        return (
+            Subject(self.joins.slot_of(session), session.run, pid=session.pid)
+            if session
+            else Subject()
+        )
 
     def opened(self, context: ViewContext) -> View | None:
         return SessionDetail(context, self.selected) if self.selected else None
@@ -182,7 +186,7 @@ def _load_graph(frame: Frame, name: str, label: str) -> Graph:
 
 
 class SessionDetail(View):
-    hints = ("back", "copy", "save", "pause")
+    hints = ("back", "threads", "copy", "save", "pause")
 
     def __init__(self, context: ViewContext, session: Session) -> None:
         super().__init__(context)
@@ -197,7 +201,7 @@ class SessionDetail(View):
         found = next((s for s in snapshot.sessions if s.id == key[1] and s.server == key[0]), None)
         session = self._session = found or self._session
         joins = Joins(snapshot.servers, snapshot.taken_ns)
-        self.about = Subject(joins.slot_of(session), session.run)
+        self.about = Subject(joins.slot_of(session), session.run, pid=session.pid)
         worker = next((each for each in snapshot.workers if each.pid == session.pid), None)
         process = f"{session.pid} {worker.kind} {worker.label}" if worker else session.pid
         self._facts.tell(

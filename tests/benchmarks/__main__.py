@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.benchmarks import report
 
-NAMES = ("top", "postgres", "lab", "growth", "jobs", "observer", "drawing")
+NAMES = ("top", "postgres", "lab", "growth", "jobs", "observer", "jvms", "drawing")
 NAMES += ("rules", "candidates", "reset", "archive", "remote", "replay", "soak")
 ROOT = Path(__file__).parents[2]
 

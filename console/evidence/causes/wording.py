@@ -174,7 +174,7 @@ class _Inquest:
         pid, who, group = self._waiting(waiter) or (None, f"session {waiter.id}", None)
         words = f"{who} waits{_at(group.place if group else None)} for {what}"
         if holder:
-            idle = f", which has been idle for {holder.seconds} s" * (holder.command == "Sleep")
+            idle = f", which has been idle for {holder.seconds} s" * holder.is_idle
             words += f", held by session {holder.id}{idle}"
         elif waiter.info:
             words += f", in {_short(waiter.info)}"
@@ -271,9 +271,10 @@ def _waits_in(reading: ServerReading) -> Iterator[tuple[Session, Session | None,
     for session in reading.sessions:
         if wait := waits.get(session.id):
             root, seen = wait.blocking, {session.id}
-            while root in waits and root not in seen:
+            while root is not None and root in waits and root not in seen:
                 seen.add(root)
                 root = waits[root].blocking
-            yield session, sessions.get(root), f"a {wait.what}" if wait.what else "a lock"
+            what = f"a {wait.what or 'lock'}" + f" on {wait.on}" * bool(wait.on)
+            yield session, sessions.get(root or 0), what
         elif session.id in stuck or (session.state or "").lower().endswith(" lock"):
             yield session, None, "a lock"

@@ -29,6 +29,7 @@ from console.runs.supervision.opening import add_cases, check_new_bundle, open_r
 from console.runs.supervision.slot_contents import read_at_start, reset_slots
 from console.runs.supervision.slots import SlotTaker
 from console.system.descendants import keeping_descendants
+from console.watch.diagnosis.rules import TRENDS
 from console.watch.recording.writer import RECORDING_NAME, Recorder
 from console.watch.sampler import Sampler
 from console.watch.snapshot import Snapshot
@@ -144,6 +145,7 @@ async def _record(run: Run, sampler_of: Callable[[Run], Sampler], over: asyncio.
                     snapshot = _about(run, await sampler.sample(_SAMPLE_WAIT_SECONDS))
                     recorder.add(snapshot)
                     run.sightings.add(snapshot)
+                    run.update(trends=tuple(it for it in snapshot.diagnoses if it.kind in TRENDS))
                     with suppress(TimeoutError):
                         await asyncio.wait_for(over.wait(), sampler.interval_seconds)
         if recorder.cut:

@@ -24,12 +24,17 @@ RULES: tuple[Rule, ...] = (
     thrashing_collectors,
     lingering_dumps,
 )
+TRENDS = ("connection_leak", "heap_full", "gc_thrash")
+"""The kinds that no single snapshot shows."""
 
 
 def diagnose(recent: Recent) -> tuple[Diagnosis, ...]:
     earlier = recent.past[-1].diagnoses if recent.past else ()
     since = {it.key: it.since_ns for it in earlier}
-    found = (blamed(it, recent.now) for rule in RULES for it in rule(recent))
+    found = [blamed(it, recent.now) for rule in RULES for it in rule(recent)]
+    known = {(it.kind, it.server, it.case) for it in found}
+    told = (it for run in recent.now.runs if run.state == "running" for it in run.trends)
+    found += [it for it in told if (it.kind, it.server, it.case) not in known]
     return tuple(
         replace(
             it,

@@ -71,6 +71,7 @@ def test_the_console_opens_alive_and_a_closed_terminal_stops_everything(folder, 
     with Terminal([LABDECK, "demo", "--dir", folder], env=on_mariadb) as terminal:
         terminal.wait_for("bank.owner", timeout=600)
         terminal.wait_for("jvm")
+        terminal.wait_for("case interest")
         status = run_labdeck("status", "--json", "--config", folder).json
         assert [slot["state"] for slot in status["slots"]] == ["free", "running"]
 

@@ -45,6 +45,7 @@ public final class Cases {
                 case "transfers" -> transfers(bank);
                 case "lost-client" -> lostClient();
                 case "handover" -> handover(owner);
+                case "interest" -> interest(bank);
                 default -> throw new IllegalArgumentException("no case named " + name);
             }
             audit(bank);
@@ -115,6 +116,16 @@ public final class Cases {
             number(owner, "SELECT SLEEP(?)", seconds);
             check("owner let go", 1, number(owner, "SELECT RELEASE_LOCK(?)", OWNER_LOCK));
             check("standby took over", 1, waiting.get());
+        }
+    }
+
+    /** Sick on purpose: it never commits the interest, so its own fee waits for that for ever. */
+    private void interest(Bank bank) throws SQLException {
+        try (var nightly = Slot.source()) {
+            nightly.setAutoCommit(false);
+            new Bank(nightly).add(3, 10);
+            System.out.println("paid interest into account 3; taking the fee");
+            bank.add(3, -10);
         }
     }
 
