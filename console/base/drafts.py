@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from console.base.files import is_sibling, sibling_of, sync_folder
+from console.base.files import is_sibling, remove_tree, sibling_of, sync_folder
 from console.base.locks import is_locked, locked
 
 _NAME, _LOCK, _CONTENT = "draft", "lock", "content"
@@ -36,6 +36,12 @@ def put_in_place(draft: Path, target: Path) -> None:
         sync_folder(draft)
     draft.replace(target)
     sync_folder(target.parent)
+
+
+def discard(folder: Path) -> None:
+    """Remove a folder so that no kill leaves a part of it under its name."""
+    with draft_folder(folder.parent) as draft:
+        remove_tree(folder.rename(draft / folder.name))
 
 
 def remove_abandoned(parent: Path) -> int:

@@ -23,7 +23,7 @@ EventKind = Literal[
     "acquired", "renewed", "released", "release forced", "draining", "expired", "abandoned",
     "taken over", "quarantined", "cleared", "server started", "server stopped", "server killed",
     "binlogs archived", "run started", "stop asked", "run ended", "demo cut short",
-    "checkpoint saved", "checkpoint removed", "reset", "server mended", "threads dumped",
+    "checkpoint saved", "checkpoint removed", "reset", "server mended", "pruned", "threads dumped",
 ]  # fmt: skip
 
 

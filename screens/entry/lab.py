@@ -8,6 +8,7 @@ import click
 
 from console.base.errors import BadInput
 from console.cli.common import PATH, Invocation, command
+from console.runs.summary import bundle_named
 from console.watch.origins.origin import Origin
 from console.watch.origins.replay import ReplayOrigin
 from screens.entry.launch import refuse_json, show
@@ -36,12 +37,14 @@ def _origins(cli: Invocation) -> list[Origin]:
 
 
 @command("replay")
-@click.argument("path", type=PATH, metavar="BUNDLE|RECORDING")
+@click.argument("path", type=PATH, metavar="RUN|BUNDLE|RECORDING")
 @click.option("--case", metavar="NAME", help="Start just before this case ended.")
 def replay(cli: Invocation, path: Path, case: str | None) -> None:
     """Play a run's bundle, a recording or a resources.json in the console."""
     refuse_json(cli)
-    player = ReplayOrigin(path)
+    if cli.host and not path.exists():
+        raise BadInput(f"a replay is read here: first `labdeck --host {cli.host} fetch {path}`")
+    player = ReplayOrigin(path := bundle_named(cli.lab, path))
     if case:
         player.seek(_just_before_its_end(path, case))
     asyncio.run(show([player], cli.lab))

@@ -38,6 +38,8 @@ AREAS = {
     "runs": "console.runs.queries",
     "cases": "console.runs.inquest.queries",
     "why": "console.runs.why",
+    "disk": "console.runs.housekeeping.disk",
+    "pruning": "console.runs.housekeeping.pruning",
     "suites": "console.wiring",
     "comparing": "console.suites.faults.comparing.action",
     "rules": "console.rules.queries",

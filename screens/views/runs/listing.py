@@ -14,6 +14,7 @@ from screens.views.frame import Frame
 from screens.views.runs.case_page import CasePage
 from screens.views.runs.cases import CaseTable, waiting_for
 from screens.views.runs.detail import RunDetail, outcome, subject_of
+from screens.views.runs.disk import DiskLine
 from screens.views.view import Subject, View, ViewContext, ViewTable
 
 _METER_WIDTH = 8
@@ -24,8 +25,9 @@ class RunTable(ViewTable[RunStatus]):
         """With `recent`, only that many past runs are listed."""
         self._context, self._recent = context, recent
         self._now_ns = 0
+        self.marked: list[RunStatus] = []
         columns: list[Column[RunStatus]] = [
-            Column("Run", attrgetter("id"), most=36),
+            Column("Run", self._id, value=attrgetter("id"), most=36),
             Column("Name", attrgetter("name"), most=20, optional=True),
             Column("Suite", attrgetter("suite"), spare=2),
             Column("State", outcome),
@@ -57,6 +59,10 @@ class RunTable(ViewTable[RunStatus]):
 
     def opened(self, context: ViewContext) -> View | None:
         return RunDetail(context, self.selected) if self.selected else None
+
+    def _id(self, run: RunStatus) -> Cell:
+        is_marked = any(it.bundle == run.bundle for it in self.marked)
+        return (f"* {run.id}", "bold accent") if is_marked else run.id
 
     def _seconds(self, run: RunStatus) -> float | None:
         end_ns = self._now_ns if run.state == "running" else run.finished_ns
@@ -107,6 +113,8 @@ class RunsView(View):
         "detail",
         "run",
         "rerun",
+        "mark",
+        "compare",
         "replay",
         "log",
         "files",
@@ -114,6 +122,7 @@ class RunsView(View):
         "verify",
         "archive",
         "fetch",
+        "prune",
         "filter",
     )
     reload_seconds = 15
@@ -124,7 +133,13 @@ class RunsView(View):
         self._cases = CaseTable()
         self._batch = BatchTable(context)
         self.pages = (self._table.pages, self._batch.pages)
-        self.panes = (self._table, self._batch, self._cases)
+        self._batch.marked = self._table.marked
+        self._disk = DiskLine(context)
+        self.panes = (self._table, self._batch, self._cases, self._disk)
+
+    async def load(self) -> None:
+        await super().load()
+        await self._disk.load()
 
     @property
     def _list(self) -> RunTable:

@@ -1,0 +1,1 @@
+"""What a lab keeps on disk, and removing what it no longer needs."""
