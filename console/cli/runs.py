@@ -146,7 +146,12 @@ def _run(
         if cli.was_interrupted:
             raise KeyboardInterrupt
         cli.lab.progress(f"{begun}; Ctrl-C stops it, a closed terminal does not")
-        result = cli.call(follow_run.request(run=result.run))
+        # Whoever types one command expects to see what it prints.
+        is_one = (
+            suite == "command" and options.get("command") and int(options.get("repeat") or 1) == 1
+        )
+        with_log = bool(is_one) and not cli.as_json
+        result = cli.call(follow_run.request(run=result.run, with_log=with_log))
     except KeyboardInterrupt:
         result = cli.call(wiring.stop_run.request(run=result.run))
     if junit:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from console.base.files import is_regular
+from console.base.text import without_colours
 from console.base.waiting import Tries
 from console.lab.actions.registry import query
 from console.lab.context import Lab
@@ -64,9 +65,10 @@ async def read_log(lab: Lab, *, run: str, offset: int | None = None) -> LogPage:
 
 
 @query
-async def follow_run(lab: Lab, *, run: str) -> RunResult:
-    """Wait for a run's end, and report each case as it changes."""
+async def follow_run(lab: Lab, *, run: str, with_log: bool = False) -> RunResult:
+    """Wait for a run's end, and report each case as it changes, or else its whole log."""
     run, told = find_run(lab.pool, run).status.id, set()
+    offset = 0
     async for _ in Tries(every=0.2):
         summary = find_run(lab.pool, run)
         status = summary.status
@@ -75,11 +77,15 @@ async def follow_run(lab: Lab, *, run: str) -> RunResult:
             if case.state != "waiting":
                 detail = f" ({case.detail})" if case.detail and case.finished_ns else ""
                 news.append(f"{case.name}: {case.state}{detail}")
-        for line in news:
+        # Until the supervisor has gone, it still counts as using its slots.
+        has_ended = not processes.is_alive(summary.supervisor)
+        while with_log and (page := await read_log(lab, run=run, offset=offset)).text:
+            offset = page.next_offset
+            lab.progress(without_colours(page.text).removesuffix("\n"))
+        for line in () if with_log else news:
             if line and line not in told:
                 told.add(line)
                 lab.progress(line)
-        # Until the supervisor has gone, it still counts as using its slots.
-        if not processes.is_alive(summary.supervisor):
+        if has_ended:
             break
     return result_of(find_run(lab.pool, run))

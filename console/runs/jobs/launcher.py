@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from console.base.errors import BadInput
 from console.base.files import private_folder, remove_tree
 from console.batch.variables import exclusive_use_variables, job_variables
@@ -26,6 +28,7 @@ from console.runs.jobs.program import (
     name_in,
     refuse_live_files,
 )
+from console.runs.jobs.python import live_import_doubt, python_variables
 from console.runs.jobs.reports import COPIED_RESOURCES, files_under, named_reports, record_tests
 from console.runs.jobs.source_copy import SourceCopy
 from console.runs.run import Run
@@ -34,7 +37,6 @@ from console.system.programs import find_program, installed_program, java_enviro
 
 _COPIES, _REPORTS = "source", "reports"
 _CLOCK_TICK_NS = 10**7
-_SITE = Path(__file__).with_name("site")
 _PLACEHOLDER = re.compile("|".join(map(re.escape, (SOURCE, CLASSPATH, EVIDENCE))))
 _SECRET_NAME = re.compile(r"PASSW|PWD$|SECRET|TOKEN|CREDENTIAL|(^|_)(API)?KEY$", re.IGNORECASE)
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "CLASSPATH", "NODE_PATH", "LD_LIBRARY_PATH")
@@ -113,7 +115,7 @@ class Launcher:
         variables |= runners.report_variables(variables, reports)
         argv = runners.with_report_option(argv, reports)
         self._started_ns[slot] = time.time_ns() - _CLOCK_TICK_NS
-        variables |= _for_python(variables, candidate, copy) | {"PWD": str(cwd)}
+        variables |= python_variables(variables, candidate, copy.folder) | {"PWD": str(cwd)}
         return await case.spawn(argv, env=variables, cwd=cwd, **more)
 
     async def tests_of(
@@ -128,6 +130,9 @@ class Launcher:
             if self._users.get(slot) is case:
                 written += self._copies[slot].written(COPIED_RESOURCES)
             counts = record_tests(written, program.argv, worker.outcome.raw_log, case.staging)
+            if counts and case.run.candidate and (reports / runners.UNHOOKED_REPORT).exists():
+                doubt = live_import_doubt(case.run.candidate, worker.outcome.argv[0])
+                counts = replace(counts, gap=counts.gap or doubt)
             remove_tree(reports)
             return counts
 
@@ -176,17 +181,6 @@ def _moved(search_path: str, checkout: Path, copy: Path) -> str:
     return os.pathsep.join(
         str(copy / name) if (name := name_in(checkout, it)) else it for it in entries
     )
-
-
-def _for_python(
-    variables: Mapping[str, str], candidate: Candidate, copy: SourceCopy
-) -> dict[str, str]:
-    paths = (str(_SITE), variables.get("PYTHONPATH", os.environ.get("PYTHONPATH")))
-    return {
-        "PYTHONPATH": os.pathsep.join(filter(None, paths)),
-        "LABDECK_CHECKOUT": str(candidate.checkout or ""),
-        "LABDECK_FROZEN_SOURCE": str(copy.folder),
-    }
 
 
 async def _java_variables(lab: Lab, is_needed: bool) -> dict[str, str]:

@@ -11,6 +11,8 @@ from probes.records import Record
 
 NESTED_REPORT = "pytest-nested.xml"
 """Of a pytest that a test started, whose failures may be what that test expects."""
+UNHOOKED_REPORT = "pytest-unhooked.xml"
+"""Of a pytest whose Python did not import site/sitecustomize.py."""
 
 _SUREFIRE = "org.apache.maven.plugins:maven-surefire-plugin:3.2.5:test"
 _TEST_TASKS = {
@@ -43,7 +45,7 @@ def report_variables(variables: Mapping[str, str], reports: Path) -> dict[str, s
     return {
         "PYTEST_ADDOPTS": extended("PYTEST_ADDOPTS", report),
         "PYTEST_CURRENT_TEST": "",
-        "LABDECK_REPORT": "only",
+        "LABDECK_REPORT": "unhooked",
         # A daemon would run the tests outside the job, and a cache would replay old reports.
         "GRADLE_OPTS": extended(
             "GRADLE_OPTS", "-Dorg.gradle.daemon=false -Dorg.gradle.caching=false"

@@ -77,3 +77,9 @@ def test_the_first_lab_is_the_default_from_any_folder_while_it_exists(tmp_path, 
     assert frozen.startswith(str(tmp_path / "first"))
     shutil.rmtree(tmp_path / "first")
     assert init("second")
+
+
+def test_a_commands_output_is_shown_as_it_runs(mariadb_lab, folder):
+    script = r"printf '\033[31mred\033[0m %s\n' $LABDECK_SOURCE_PASSWORD; exit 7"
+    done = mariadb_lab.cli("run", "command", "--", "sh", "-c", script, cwd=folder)
+    assert done.returncode == 1 and done.stderr.count("sh: red [REDACTED]\n") == 1

@@ -18,7 +18,7 @@ from console.lab.context import Lab
 from console.runs.jobs import source_copy
 from console.runs.jobs.program import Program, refuse_live_files
 from console.runs.jobs.source_copy import SourceCopy
-from tests.support.projects import job, log_of, project
+from tests.support.projects import FEW_PLUGINS, job, log_of, project
 from tests.support.waiting import finish
 
 RUN = ("run", "command", "--json")
@@ -125,6 +125,20 @@ def test_an_editable_install_in_the_projects_environment_imports_the_frozen_copy
     )
     assert {log_of(done, it["case_id"]) for it in jobs} == {"frozen frozen frozen\n"}
     assert python.exists()
+
+
+def test_a_pytest_that_may_have_imported_an_edit_does_not_pass(mariadb_lab, folder):
+    test = "import word\ndef test_it(): assert word.WORD"
+    project(folder, {"src/word.py": "WORD = 'frozen'", "test_word.py": test})
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / ".venv"], check=True)
+    (packages,) = folder.glob(".venv/lib/*/site-packages")
+    project(packages, {"editable.pth": f"{folder}/src\n{Path(pytest.__file__).parents[1]}\n"})
+    words = (*RUN, "--", "sh", "-c", "PYTHONPATH=. .venv/bin/python -m pytest")
+    first = mariadb_lab.cli(*words, cwd=folder, env=FEW_PLUGINS).json
+    assert first["verdict"] == "pass"
+    project(folder, {"src/word.py": "WORD = 'live'"})
+    again = mariadb_lab.cli("rerun", first["run"], "--json", env=FEW_PLUGINS).json
+    assert again["verdict"] == "evidence_incomplete" and "src/word.py" in again["findings"][0]
 
 
 @pytest.mark.parametrize(
