@@ -45,12 +45,19 @@ def _is_refused(path: Path, kind: int) -> bool:
     return False
 
 
+def try_lock(descriptor: int) -> bool:
+    """Take an exclusive lock if it is free. Closing the descriptor lets go of it."""
+    with suppress(BlockingIOError):
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
+
+
 @asynccontextmanager
 async def taking_turns(path: Path) -> AsyncIterator[None]:
     """Like `locked`, for long work: waiting leaves the event loop free."""
     with open_private(path) as stream:
         async for _ in Tries(every=0.2):
-            with suppress(BlockingIOError):
-                fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if try_lock(stream.fileno()):
                 break
         yield

@@ -13,8 +13,8 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from console.base.files import private_folder
-from console.base.locks import is_locked, locked
+from console.base.files import open_private, private_folder
+from console.base.locks import try_lock
 from console.base.slates import read_slate, write_slate
 from console.base.waiting import Tries
 from console.lab.pool import Role, Slot
@@ -59,14 +59,14 @@ class Turns:
             with suppress(OSError):
                 if self._path:
                     private_folder(self._path.parent)
-                    if await self._wait_for(self._path, held, seconds):
+                    stream = held.enter_context(open_private(self._path))
+                    if await self._wait_for(stream.fileno(), seconds):
                         await self._rest()
             yield
 
-    async def _wait_for(self, path: Path, held: AsyncExitStack, seconds: float) -> bool:
+    async def _wait_for(self, descriptor: int, seconds: float) -> bool:
         async for _ in Tries(seconds, every=0.01):
-            if not is_locked(path):
-                held.enter_context(locked(path))
+            if try_lock(descriptor):
                 self._save(replace(self._notes(), began=time.monotonic()))
                 return True
             notes = self._notes()
