@@ -25,6 +25,7 @@ from console.runs.inquest.last_look import take_last_look
 from console.runs.run import Run
 from console.runs.suite import Suite
 from console.runs.supervision.admission import admission_record
+from probes.records import ProbeError
 
 _ADMISSION_WAIT_SECONDS = 10.0
 QUARANTINED = "slot quarantined: cleanup unconfirmed"
@@ -86,6 +87,8 @@ def _as_error_of(case: CaseRun) -> Iterator[None]:
 
 def describe_failure(run: Run, error: Exception) -> str:
     """A suite's own bug must not cost the bundle, so it is worded too, and its trace is logged."""
+    if isinstance(error, ProbeError):
+        return SECRETS.text(str(error))
     if isinstance(error, LabError | OSError):
         return SECRETS.text(str(as_lab_error(error)))
     run.log("".join(traceback.format_exception(error)))

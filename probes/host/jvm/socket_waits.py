@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from probes.host import processes
+from probes.host.processes import PSUTIL_FAULTS
 from probes.records import ProbeError
 
 # For each processor: the calls that take a descriptor (read, write, sendto, recvfrom), and those
@@ -34,7 +35,7 @@ def tasks_by_port(pid: int) -> dict[int, int]:
             "the system lets only the process's ancestors see what its threads are blocked on "
             "(kernel.yama.ptrace_scope)"
         ) from error
-    except (OSError, psutil.Error) as error:
+    except PSUTIL_FAULTS as error:
         raise ProbeError("what its threads are blocked on cannot be read") from error
     return found
 
