@@ -26,8 +26,10 @@ _PRIVATE = re.compile(r"labdeck/(runs/[^/]+/(raw|staging)/|\.lease-)")
 
 def violations(stage):
     story = Story(stage)
-    checks = (two_holders, handed_on_busy, wrongly_free, false_passes, bad_evidence, leaks, remains)
-    return [f"{check.__name__}: {found}" for check in checks for found in check(story)]
+    checks = (two_holders, handed_on_busy, wrong_writes, bad_resets, wrongly_free)
+    checks += (false_passes, bad_evidence, leaks, remains)
+    found = (f"{check.__name__}: {it}" for check in checks for it in check(story))
+    return list(dict.fromkeys(found))
 
 
 def figures(stage):
@@ -43,6 +45,7 @@ def figures(stage):
         "leases granted": len(story.holds),
         "of which the batch tool's": len(story.of["batch acquired"]),
         "spans of use": len(story.uses),
+        "writes watched": dict(Counter(it["way"] for it in story.writes)),
         "jobs": len(story.jobs),
         "verdicts": dict(Counter(it["verdict"] for it in manifests)),
         "endings": dict(Counter(it["outcome"]["ending"] for it in manifests)),
@@ -63,6 +66,11 @@ class Story:
             use
             for use in self.of["use"]
             if (hold := self.holds[use["lease"]])["began"] <= use["began"] < hold["ended"]
+        ]
+        self.writes = self.of["write"] + [
+            {**use, "began": at, "ended": at, "person": _person(self.holds[use["lease"]])}
+            for use in self.uses
+            for at in use.get("writes", ())
         ]
         self.jobs = {}
         for step in self.of["job"]:
@@ -105,6 +113,11 @@ def _run(status):
     with suppress(FileNotFoundError):
         manifest = json.loads((bundle / "manifest.json").read_text())
     return {"bundle": bundle, "manifest": manifest, "owner": status["owner"]}
+
+
+def _person(hold):
+    """Who asked for the lease, whatever labdeck calls them."""
+    return hold["by"].get("owner")
 
 
 def _option(event, name):
@@ -175,6 +188,30 @@ def _may_have_ended(story, use):
     )
 
 
+def wrong_writes(story):
+    """A takeover brings the slot as it is, and one batch tool promises nothing to the next."""
+    holds = [it for it in story.holds.values() if "taken_from" not in it["by"]]
+    for write in story.writes:
+        for hold in holds:
+            is_covered = _covers(hold, write["slot"], write["began"], write["ended"])
+            if is_covered and _person(hold) != write["person"]:
+                yield (
+                    f"{write['person']}'s {write['way']} wrote to slot {write['slot']} "
+                    f"under {_person(hold) or 'a batch tool'}'s lease {hold['lease']}"
+                )
+
+
+def bad_resets(story):
+    """A holder wrote a row, and looked for it after resets, and again after undoing them."""
+    for row in story.of["row"]:
+        if _covers(story.holds[row["lease"]], row["slot"], row["began"], row["ended"]):
+            after_reset, after_undo = [*row["found"], None][:2]
+            if after_reset:
+                yield f"a reset under lease {row['lease']} left its holder's row"
+            if after_undo == []:
+                yield f"undoing a reset under lease {row['lease']} did not bring back its row"
+
+
 def wrongly_free(story):
     taken = [*story.holds.values(), *story.uses, *story.of["outage"], *story.jobs.values()]
     for status in story.of["status"]:
@@ -192,7 +229,10 @@ def false_passes(story):
         run = story.runs[name]
         if _verdict(run) != "pass":
             yield f"run {name} was said to pass, and its bundle says {_verdict(run)}"
-        for planned in json.loads((story.stage.folder / f"{run['owner']}.jobs.json").read_text()):
+        person = next(
+            (it["owner"] for it in story.jobs.values() if it["run"] == name), run["owner"]
+        )
+        for planned in json.loads((story.stage.folder / f"{person}.jobs.json").read_text()):
             job = story.jobs.get((name, planned["case_id"]))
             if not job or "succeeded" not in job["steps"]:
                 yield f"run {name} passed, but {planned['case_id']} did not"

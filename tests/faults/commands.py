@@ -12,7 +12,8 @@ from contextlib import suppress
 from console.cli.main import labdeck_group, run_group
 from tests.faults.journal import now
 
-_MODULES = "cli.leases cli.runs cli.watching cli.labs suites.command.suite watch.sources.slot"
+_MODULES = "cli.leases cli.runs cli.watching cli.labs cli.checkpoints"
+_MODULES += " suites.command.suite watch.sources.slot"
 
 
 def preload(*, remote):
@@ -23,16 +24,22 @@ def preload(*, remote):
         importlib.import_module("probes.ssh.link")
 
 
-def labdeck(stage, *words, owner, host=None, env=None, **facts):
-    """Gives the command's JSON answer; None for an error. With `env` it starts afresh."""
+def labdeck(stage, *words, owner, host=None, env=None, login=None, **facts):
+    """Gives the command's JSON answer; None for an error. With `env` it starts afresh.
+
+    With `login`, an SSH_CONNECTION, labdeck is not told the owner's name.
+    """
     words, began = list(map(str, words)), now()
-    arguments = ["--owner", owner, "--json", *(["--host", host] if host else []), *words]
+    arguments = [*([] if login else ["--owner", owner]), "--json"]
+    arguments += [*(["--host", host] if host else []), *words]
+    added = {"SSH_CONNECTION": login} if login else {}
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
-        if env:
-            argv = [sys.executable, "-m", "console.cli", *arguments]
-            code = subprocess.call(argv, env=env, stdout=out, stderr=errors)
+        if env or stage.other_program.exists():
+            other = stage.other_program.exists() and [stage.other_program]
+            argv = [*(other or [sys.executable, "-m", "console.cli"]), *arguments]
+            code = subprocess.call(argv, env=(env or os.environ) | added, stdout=out, stderr=errors)
         else:
-            code = _in_a_fork(arguments, out, errors)
+            code = _in_a_fork(arguments, added, out, errors)
         ended = now()
         out.seek(0)
         errors.seek(0)
@@ -48,7 +55,7 @@ def labdeck(stage, *words, owner, host=None, env=None, **facts):
     return answer
 
 
-def _in_a_fork(arguments, out, errors):
+def _in_a_fork(arguments, variables, out, errors):
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     try:
@@ -56,6 +63,7 @@ def _in_a_fork(arguments, out, errors):
         os.dup2(errors.fileno(), 2)
         os.closerange(3, 256)  # Or the command would hold the operator's sessions.
         sys.modules["sitecustomize"].afflict_this_process()
+        os.environ.update(variables)
         sys.argv = ["labdeck", *arguments]
         run_group(labdeck_group())
     except SystemExit as exited:

@@ -16,6 +16,7 @@ from console.lab.pool import ROLES, Instance, Slot
 from console.lab.servers.files import initialize
 from console.lab.slots.server_lookup import server_process
 from tests.faults import servers
+from tests.faults.job import RENAMED
 from tests.faults.journal import ROUND_VARIABLE, now
 from tests.support.waiting import finish
 
@@ -39,7 +40,8 @@ def processes_of(stage):
     found = {}
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.environ().get(ROUND_VARIABLE) == str(stage.folder):
+            is_renamed = process.cmdline()[-2:] == [RENAMED, str(stage.folder)]
+            if is_renamed or process.environ().get(ROUND_VARIABLE) == str(stage.folder):
                 found[process] = process.cmdline()
     return {it: words for it, words in found.items() if words and not _is_server(words)}
 
@@ -150,9 +152,9 @@ class Injector:
     @contextmanager
     def _a_server(self):
         slot, role = self.random.choice(self.lab.pool.slots), self.random.choice(ROLES)
-        with servers.keeper_of(self.stage, slot.id):
+        with servers.with_both_up(self.stage, slot.id):
             yield slot, role, slot.instance(role)
-        servers.roll_back_ended(self.stage, slot.id, role)
+        servers.clear_away_ended(self.stage, slot.id, role)
 
     def _outage(self, slot, state, shortest=1, longest=2):
         began = now()

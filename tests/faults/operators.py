@@ -1,21 +1,27 @@
 """The people of a round. Each is a process that draws scenes from a seeded, shuffled deck."""
 
+import getpass
 import json
 import random
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from string import digits
+
+import pymysql
 
 from console.lab.pool import ROLES, load_pool
 from tests.faults import servers
 from tests.faults.commands import labdeck, preload
 from tests.faults.job import BEHAVIOURS
-from tests.faults.journal import Stage, lease_id, now
+from tests.faults.journal import Stage, ask, lease_id, now
 from tests.support.batch_tool import BatchRefusal, BatchTool
 
 REMOTE_SCENES = ("hold", "linger", "expire", "run", "run_and_stop", "borrow", "intrude", "look")
-SCENES = (*REMOTE_SCENES, "run", "restart_a_server")
+SCENES = (*REMOTE_SCENES, "run", "restart_a_server", "reset", "run_fresh", "meddle")
+UNNAMED_SCENES = ("hold", "linger", "run", "run", "borrow", "meddle")
+_LONG_SECONDS = 5
 
 
 class Operator:
@@ -24,6 +30,11 @@ class Operator:
     def __init__(self, stage, name, seed):
         self.stage, self.name, self.owner = stage, name, name
         self.random = random.Random(f"{seed} {name}")
+        self.behaviours = BEHAVIOURS
+
+    @property
+    def prefix(self):
+        return f"{self.name}-"
 
     def play(self, scenes):
         played = 0
@@ -32,7 +43,7 @@ class Operator:
                 if self.stage.over.exists():
                     return
                 played += 1
-                self.owner = f"{self.name}-{played}"
+                self.owner = f"{self.prefix}{played}"
                 self.release_leftovers()
                 getattr(self, scene)()
 
@@ -76,19 +87,18 @@ class Operator:
     def release_leftovers(self):
         for slot in self.stage.slots:
             lease, owner = self.stage.lease(slot)
-            if lease and owner.startswith(f"{self.name}-") and self.random.random() < 0.7:
+            if lease and owner.startswith(self.prefix) and self.random.random() < 0.7:
                 self.release({"slot": slot, "lease": lease}, 0, owner)
 
     def mend(self):
         if self.random.random() < 0.3:
             self.look()
-            for role in ROLES:
-                servers.roll_back_ended(self.stage, self.any_slot(), role)
+            servers.mend(self.stage, self.any_slot())
 
     def start_run(self, *options):
         jobs = []
         for number in range(self.random.randint(1, 3)):
-            behaviour = self.random.choice(BEHAVIOURS)
+            behaviour = self.random.choice(self.behaviours)
             case = f"{behaviour}{number}"
             argv = [sys.executable, "-m", "tests.faults.job", self.owner, case, behaviour]
             timeout = 2 if behaviour == "hang" else 60
@@ -127,12 +137,12 @@ class Operator:
             self.mend()
         elif not Path(result["bundle"], "manifest.json").exists():
             self.pause(2)
-            self.do("stop", result["run"])
+            self.do("stop", result["run"], "--reason", "a test")
 
     def run_and_stop(self):
         if result := self.start_run("--detach"):
             self.pause(2)
-            self.do("stop", result["run"])
+            self.do("stop", result["run"], "--reason", "a test")
 
     def borrow(self):
         if grant := self.acquire():
@@ -162,10 +172,92 @@ class Operator:
             self.stage.note("restart", began=began, slot=slot)
             self.release(grant)
 
+    def reset(self):
+        if grant := self.acquire():
+            slot, began, row = grant["slot"], now(), f"row{time.monotonic_ns()}"
+            wrote = self.query(slot, "INSERT INTO work VALUES (%s)", row) is not None
+            times = self.random.randint(1, 2)
+            if wrote and all(self.restarting(slot, "reset", slot) for _ in range(times)):
+                found = [self.query(slot, "SELECT 1 FROM work WHERE name = %s", row)]
+                if self.restarting(slot, "reset", slot, "--to", "undo"):
+                    found.append(self.query(slot, "SELECT 1 FROM work WHERE name = %s", row))
+                self.stage.note("row", began=began, found=found, **_lease_of(grant))
+            self.do("checkpoint", "remove", slot, "--automatic")
+            self.release(grant)
+
+    def run_fresh(self):
+        slot, began = self.any_slot(), now()
+        self.run("--slots", slot, "--fresh")
+        self.stage.note("restart", began=began, slot=slot)
+
+    def meddle(self):
+        """With no lease, so it must be refused on anyone else's slot."""
+        slot = self.any_slot()
+        self.restarting(slot, *self.random.choice([["reset"], ["checkpoint", "save"]]), slot)
+
+    def restarting(self, slot, *words):
+        began = now()
+        if done := self.do(*words):
+            self.stage.note("write", began=began, slot=slot, way=words[0], person=self.owner)
+        else:
+            self.mend()
+        self.stage.note("restart", began=began, slot=slot)
+        return done
+
+    def query(self, slot, statement, *arguments):
+        with suppress(pymysql.Error), self.stage.connect(slot, "state") as connection:
+            return ask(connection, statement, arguments)
+        return None
+
+    def leave_an_event(self):
+        self._leave("event")
+
+    def leave_a_replica(self):
+        self._leave("replica")
+
+    def _leave(self, way):
+        """Long enough for it to write under whoever is let in next."""
+        if grant := self.acquire():
+            with servers.in_use(self.stage, grant["slot"], "source", grant["lease"], way):
+                self.release(grant, 0)
+                time.sleep(_LONG_SECONDS)
+            self.release(grant)
+
+    def leave_a_daemon(self):
+        self.behaviours = ("renamed",)
+        self.run()
+        self.pause(_LONG_SECONDS)
+
+    def pass_a_job(self):
+        self.behaviours = ("pass",)
+        self.run()
+
+    def hold_long(self):
+        if grant := self.acquire():
+            time.sleep(_LONG_SECONDS)
+            self.release(grant)
+            self.pause(_LONG_SECONDS)
+
     def look(self):
         for run in (self.do("status") or {}).get("runs", ()):
             if run["state"] == "orphaned":
-                self.do("stop", run["id"], "--reason", "its supervisor is gone")
+                self.do("stop", run["id"], "--reason", "a test")
+
+
+class UnnamedOperator(Operator):
+    """Logs in to the pool's account, from a new address for each scene, and gives no name."""
+
+    @property
+    def prefix(self):
+        return f"{getpass.getuser()}@2001:db8::{self.name.removeprefix('unnamed')}:"
+
+    def do(self, *words, owner=None, **facts):
+        address = (owner or self.owner).partition("@")[2]
+        return super().do(*words, owner=owner, login=f"{address} 50000 2001:db8::1 22", **facts)
+
+
+def _lease_of(grant):
+    return {"slot": grant["slot"], "lease": grant["lease"]}
 
 
 class BatchOperator(Operator):
@@ -201,4 +293,5 @@ class BatchOperator(Operator):
 if __name__ == "__main__":
     folder, name, seed, *scenes = sys.argv[1:]
     preload(remote=name == "remote")
-    (BatchOperator if name == "batch" else Operator)(Stage(folder), name, seed).play(scenes)
+    kind = {"batch": BatchOperator, "unnamed": UnnamedOperator}.get(name.rstrip(digits), Operator)
+    kind(Stage(folder), name, seed).play(scenes)

@@ -14,18 +14,19 @@ from pathlib import Path
 import click
 import psutil
 
-from console.lab.pool import ROLES
+from console.lab.leases.holding import holding
+from console.lab.servers.resetting import save_checkpoint
 from tests.faults import servers
 from tests.faults.checker import figures, violations
 from tests.faults.commands import labdeck
 from tests.faults.injector import FAULTS, Injector, processes_of, set_clock
 from tests.faults.journal import ROUND_VARIABLE, Stage
-from tests.faults.operators import REMOTE_SCENES, SCENES
+from tests.faults.operators import REMOTE_SCENES, SCENES, UNNAMED_SCENES
 from tests.support.labs import LABDECK, LabUnderTest
 from tests.support.operating import small_candidate
 from tests.support.relay import Relay
 from tests.support.sshd import SshClient, Sshd
-from tests.support.waiting import wait_until
+from tests.support.waiting import finish, wait_until
 
 HERE = Path(__file__).resolve().parent
 NAMES = ("ann", "bo", "cy", "di", "ed", "flo", "gus", "hal")
@@ -33,7 +34,8 @@ NAMES = ("ann", "bo", "cy", "di", "ed", "flo", "gus", "hal")
 
 def cast_of(local_operators):
     local = dict.fromkeys(NAMES[:local_operators], SCENES)
-    return local | {"remote": REMOTE_SCENES, "batch": ("hold",)}
+    unnamed = dict.fromkeys(("unnamed1", "unnamed2"), UNNAMED_SCENES)
+    return local | unnamed | {"remote": REMOTE_SCENES, "batch": ("hold",)}
 
 
 class Consoles:
@@ -67,8 +69,12 @@ class Consoles:
             self._kill(console)
 
 
-def play(folder, *, seed, operations, faults, slots, cast, idle_gate=True):
-    """Play until both counts are reached, let the lab recover, and give the stage to check."""
+def play(folder, *, seed, operations, faults, slots, cast, without=(), program=None, until=None):
+    """Play until both counts are reached, let the lab recover, and give the stage to check.
+
+    `without` names guards to take out of labdeck, and `program` is another labdeck to play with.
+    `until(stage)` ends the round early.
+    """
     folder = folder.resolve()
     lab = LabUnderTest.create(folder / "lab", slots=slots)
     stage = Stage(folder)
@@ -77,20 +83,34 @@ def play(folder, *, seed, operations, faults, slots, cast, idle_gate=True):
         ending.callback(_end_what_is_left, stage)
         lab.configure("[runs]\nidle_wait_seconds = 5")
         small_candidate(lab)
-        servers.prepare(stage)
+        upstream = LabUnderTest.create(folder / "upstream" / "lab", start=False)
+        ending.callback(upstream.destroy)
+        servers.prepare(upstream)
+        upstream.kill_server(role="state")
+        servers.prepare(lab)
+        for slot in stage.slots:
+            finish(_save_baseline(lab.lab("keeper"), slot))
         set_clock(stage, 0)
         stage.note("began", seed=seed)
-        if not idle_gate:
-            (folder / "no-idle-gate").touch()
+        (folder / "guards-taken-out").write_text(" ".join(without))
+        if program:
+            shutil.rmtree(stage.runtime / "labdeck")  # Another version may not read this one's.
+            stage.other_program.symlink_to(program)
         variables = _variables(stage)
         with _over_ssh(stage, variables) as (relay, client), ExitStack() as playing:
             environment = os.environ | variables | client.environment
             consoles = Consoles(stage, environment)
             playing.callback(consoles.close)
             players = playing.enter_context(_operators(stage, cast, seed, environment))
-            _inject(stage, Injector(stage, lab, seed, consoles, relay), players, operations, faults)
+            injector = Injector(stage, lab, seed, consoles, relay)
+            _inject(stage, injector, players, operations, faults, until)
         _recover(stage, environment)
     return stage
+
+
+async def _save_baseline(lab, slot):
+    async with holding(lab, slot, reason="the round begins") as lease:
+        await save_checkpoint(lab, lease, None)
 
 
 def _variables(stage):
@@ -116,8 +136,9 @@ def _over_ssh(stage, variables):
 @contextmanager
 def _operators(stage, cast, seed, environment):
     command = [sys.executable, "-m", "tests.faults.operators", stage.folder]
+    no_terminal = {"start_new_session": True}
     players = [
-        subprocess.Popen([*command, name, str(seed), *scenes], env=environment)
+        subprocess.Popen([*command, name, str(seed), *scenes], env=environment, **no_terminal)
         for name, scenes in cast.items()
     ]
     try:
@@ -128,7 +149,7 @@ def _operators(stage, cast, seed, environment):
     assert not any(codes), f"an operator broke down: {codes}"
 
 
-def _inject(stage, injector, players, operations, faults):
+def _inject(stage, injector, players, operations, faults, until):
     """Faults are spread over the operations, and every kind comes once before any comes again."""
     deck, injected, done, shuffler = [], 0, 0, random.Random(injector.random.random())
     while (injected < faults or done < operations) and not stage.over.exists():
@@ -141,6 +162,8 @@ def _inject(stage, injector, players, operations, faults):
                 injected += 1
             else:
                 deck.insert(0, fault)
+        elif until and until(stage):
+            return
         else:
             time.sleep(0.5)
 
@@ -159,8 +182,7 @@ def _recover(stage, environment):
     for run in do("status").get("runs", ()):
         do("stop", run["id"], "--reason", "the round is over")
     for slot in stage.slots:
-        for role in ROLES:
-            servers.roll_back_ended(stage, slot, role)
+        servers.mend(stage, slot)
         if lease := stage.lease(slot)[0]:
             do("release", slot, "--lease", lease, "--reason", "the round is over", "--wait", 30)
         grant = do("acquire", slot, "--wait", 30)
@@ -183,6 +205,7 @@ def _end_what_is_left(stage):
 @click.option("--faults", default=100, show_default=True)
 @click.option("--slots", default=4, show_default=True)
 @click.option("--operators", type=click.IntRange(1, len(NAMES)), default=6, help="Local ones.")
+@click.option("--program", type=click.Path(exists=True, resolve_path=True), help="Another labdeck.")
 @click.option("--keep", is_flag=True, help="Keep the round's folder even if nothing went wrong.")
 def main(keep, operators, **settings):
     """Play a round and check it. Exits 1 on any violation."""

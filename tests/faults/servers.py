@@ -1,25 +1,44 @@
 """Using a round's servers as clients do, and mending them as their keeper would."""
 
+import time
 from contextlib import contextmanager, suppress
+from itertools import product
 
 import pymysql
 
+from console.base.files import private_folder
 from console.base.locks import locked
 from console.lab.context import Lab
+from console.lab.pool import ROLES
 from console.lab.servers.process import launch
 from console.lab.slots.server_lookup import server_process
+from console.lab.slots.swap import finish_swap
 from console.system.stopping import end_process
+from tests.faults import own_workers
 from tests.faults.journal import ask, now
 from tests.support.waiting import finish
 
-WAYS_OF_USE = ("session", "transaction", "prepared XA")
-_ENDED = "ended-xa"
+WAYS_OF_USE = ("session", "transaction", "prepared XA", *own_workers.WAYS)
+_ENDED = "ended"
 
 
 @contextmanager
 def in_use(stage, slot, role, lease, way):
     """Keep a slot busy. The journal gets only a span in which it provably was."""
-    name, connection, began = f"xa-{now():.6f}", None, None
+    name = f"use{time.monotonic_ns()}"
+    try:
+        user = own_workers.writing if way in own_workers.WAYS else _connected
+        with user(stage, slot, role, lease, way, name):
+            yield
+    finally:
+        if way not in ("session", "transaction"):
+            (stage.folder / _ENDED / name).touch()
+            clear_away_ended(stage, slot, role)
+
+
+@contextmanager
+def _connected(stage, slot, role, lease, way, name):
+    connection, began = None, None
     with suppress(pymysql.Error):
         connection = stage.connect(slot, role)
         _begin(connection, way, name)
@@ -38,9 +57,6 @@ def in_use(stage, slot, role, lease, way):
     finally:
         if connection and connection.open:
             connection.close()
-        if way == "prepared XA":
-            (stage.folder / _ENDED / name).touch()
-            roll_back_ended(stage, slot, role)
 
 
 def _begin(connection, way, name):
@@ -60,20 +76,47 @@ def _prepared(connection):
     ]
 
 
-def prepare(stage):
-    (stage.folder / _ENDED).mkdir()
-    for slot in stage.slots:
-        for role in ("source", "state"):
-            with stage.connect(slot, role) as connection:
-                ask(connection, "CREATE TABLE work (name VARCHAR(40) PRIMARY KEY)")
+def prepare(lab):
+    """Gives the servers their tables and a running event scheduler, and starts them."""
+    lab.start_servers()
+    for slot, role in product(lab.pool.slots, ROLES):
+        with (slot.instance(role).base / "server.cnf").open("a") as options:
+            options.write("event-scheduler=ON\n")
+        work = "CREATE TABLE work (name VARCHAR(40) PRIMARY KEY)"
+        for statement in ("SET GLOBAL event_scheduler = ON", work, own_workers.TABLE):
+            lab.sql(statement, slot.id, role)
+    (lab.folder.parent / _ENDED).mkdir()
 
 
-def roll_back_ended(stage, slot, role):
+def clear_away_ended(stage, slot, role):
     """Also those whose owner found the server down when it came to do so."""
+
+    def has_ended(name):
+        return (stage.folder / _ENDED / name).exists()
+
     with suppress(pymysql.Error), stage.connect(slot, role) as connection:
-        for name in _prepared(connection):
-            if (stage.folder / _ENDED / name).exists():
-                ask(connection, f"XA ROLLBACK '{name}'")
+        for name in filter(has_ended, _prepared(connection)):
+            ask(connection, f"XA ROLLBACK '{name}'")
+        own_workers.end_those(connection, has_ended)
+
+
+@contextmanager
+def with_both_up(stage, slot):
+    """The keeper's turn, while no reset is under way. A killed one leaves the servers down."""
+    turn = private_folder(stage.runtime / "labdeck" / "servers") / f"{slot}.lock"
+    with keeper_of(stage, slot), locked(turn):
+        pool = Lab(stage.lab).pool
+        finish_swap(pool, pool.slot(slot))
+        for instance in map(pool.slot(slot).instance, ROLES):
+            if not server_process(instance):
+                start(stage, instance)
+        yield
+
+
+def mend(stage, slot):
+    with with_both_up(stage, slot):
+        for role in ROLES:
+            clear_away_ended(stage, slot, role)
 
 
 def keeper_of(stage, slot):

@@ -18,8 +18,8 @@ def write(path, content):
     path.write_text(content if isinstance(content, str) else json.dumps(content))
 
 
-def command(stage, words, began, answer=None, said=""):
-    facts = {"began": began, "ended": began + 1, "answer": answer, "said": said}
+def command(stage, words, began, answer=None, said="", owner="ann"):
+    facts = {"owner": owner, "began": began, "ended": began + 1, "answer": answer, "said": said}
     stage.note("command", words=words.split(), **facts)
 
 
@@ -29,12 +29,20 @@ def job_step(stage, step, at, holder="ann", case="one"):
 
 
 def grant(stage, began):
-    command(stage, "acquire", began, {"slot": "a", "lease": "second"})
+    command(stage, "acquire", began, {"slot": "a", "lease": "second"}, owner="bo")
 
 
-def use(stage, lease_at_end="first"):
-    facts = {"slot": "a", "way": "session", "lease": "first", "lease_at_end": lease_at_end}
-    stage.note("use", began=15, ended=30, **facts)
+def use(stage, lease_at_end="first", way="session", writes=()):
+    facts = {"slot": "a", "way": way, "lease": "first", "lease_at_end": lease_at_end}
+    stage.note("use", began=15, ended=30, writes=writes, **facts)
+
+
+def written(stage, person, at):
+    stage.note("write", began=at, ended=at + 1, slot="a", way="job", person=person)
+
+
+def row(stage, found):
+    stage.note("row", began=8, ended=12, slot="a", lease="first", found=found)
 
 
 def in_bundle(stage, name):
@@ -83,6 +91,13 @@ WRONGS = {
         it.note("outage", began=24, ended=30, slot="a", state="hung"),
         grant(it, 25),
     ),
+    "bo's job wrote to slot a under ann's lease first": lambda it: written(it, "bo", 10),
+    "ann's event wrote to slot a under bo's lease second": lambda it: (
+        use(it, way="event", writes=[16, 28]),
+        grant(it, 25),
+    ),
+    "left its holder's row": lambda it: row(it, [[[1]]]),
+    "did not bring back its row": lambda it: row(it, [[], []]),
     "shown as free": lambda it: command(it, "status", 10, FREE),
     "passed, but two did not": lambda it: write(it.folder / "ann.jobs.json", [{"case_id": "two"}]),
     "it has no manifest": lambda it: in_bundle(it, "manifest.json").unlink(),
@@ -100,7 +115,9 @@ WRONGS = {
 
 
 def test_a_sound_story_passes(stage):
-    use(stage)
+    use(stage, writes=[16, 28])
+    written(stage, "ann", 10)
+    row(stage, [[], [[1]]])
     grant(stage, 35)
     assert violations(stage) == []
 

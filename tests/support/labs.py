@@ -77,8 +77,10 @@ def kill_labdeck_at(step, *arguments, cwd=None):
 
 
 def server_program(engine):
+    lab = Lab()
+    lab.config_path = None  # Not the developer's own default lab.
     try:
-        return finish(find_server(Lab(), engine))
+        return finish(find_server(lab, engine))
     except LabError:
         if engine == "mysql" and platform.machine() != "x86_64":
             pytest.skip(f"no build of MySQL for {platform.machine()} was found")

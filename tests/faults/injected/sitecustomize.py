@@ -35,11 +35,51 @@ def take_the_idle_gate_out():
     idle.judged = never_busy
 
 
+def take_the_account_for_the_owner():
+    from console.lab import people
+
+    people.ssh_login = lambda: None
+
+
+def overlook_events_and_replicas():
+    from msgspec.structs import replace
+
+    from console.lab.slots import idle
+
+    def by_clients_alone(role, instance, reading, judged=idle.judged):
+        clients = tuple(it for it in reading.sessions if not it.own_thread)
+        return judged(role, instance, replace(reading, sessions=clients, events=(), replicas=()))
+
+    idle.judged = by_clients_alone
+
+
+def know_workers_by_group_and_variables():
+    from console.system import descendants
+    from probes.host import processes
+
+    def members(lineage):
+        marked = processes.started_with(lineage.variables) if lineage.variables else []
+        return marked + [it for it in processes.all_processes() if it.group == lineage.pid]
+
+    descendants._set_own_mark = lambda mark: None
+    descendants.Lineage.members = members
+
+
+# Without any of the last three, labdeck behaves as 0.1.0 did.
+TAKING_OUT = {
+    "idle-gate": take_the_idle_gate_out,
+    "logins": take_the_account_for_the_owner,
+    "own-workers": overlook_events_and_replicas,
+    "descendants": know_workers_by_group_and_variables,
+}
+
+
 def afflict_this_process():
     follow_the_rounds_clock()
     sys.addaudithook(refuse_room_while_the_disk_is_full)
-    if os.access(f"{ROUND}/no-idle-gate", os.F_OK):
-        take_the_idle_gate_out()
+    with open(f"{ROUND}/guards-taken-out") as guards:  # noqa: PTH123
+        for guard in guards.read().split():
+            TAKING_OUT[guard]()
 
 
 if "console.cli" in sys.orig_argv or any(it.endswith("/labdeck") for it in sys.orig_argv[:2]):
