@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from console.base.text import counted
-from console.cli.common import PATH, Invocation, command, table
+from console.base.text import counted, format_bytes
+from console.cli.common import DURATION, PATH, Invocation, command, table
 from console.lab.actions.registry import Action
 from console.lab.doctor import examine
 from console.lab.init import init as init_lab
@@ -70,3 +70,25 @@ def _outcomes(outcomes: Sequence[actions.ServerOutcome]) -> str:
     return "\n".join(
         f"{it.server} (port {it.port}): {it.outcome} {it.detail}".rstrip() for it in outcomes
     )
+
+
+@command("prune")
+@click.option("--older-than", type=DURATION, help="Only what ended this long ago, like 30d.")
+@click.option("--bundles", is_flag=True, help="Your bundles of that age too, with their runs.")
+@click.option("--everyones", is_flag=True, help="With --bundles, other owners' too.")
+@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+def prune(cli: Invocation, dry_run: bool, **choice: Any) -> None:
+    """Remove ended runs' private files, and automatic candidates that no kept run names."""
+    from console.runs.housekeeping import pruning
+
+    planned = cli.call(pruning.plan_pruning.request(**choice))
+    rows = [(it.kind, format_bytes(it.bytes), it.path) for it in planned.items]
+    lines = [table(["WHAT", "SIZE", "WHERE"], rows)] if rows else []
+    lines += (f"Kept {reason}" for reason in planned.kept)
+    if dry_run:
+        cli.show(planned, "\n".join([*lines, f"Would remove {planned.summary}"]))
+        return
+    if not cli.as_json:
+        cli.show(planned, "\n".join(lines))
+    done = cli.call(pruning.prune.request(**choice, only=planned.items))
+    cli.show(done, f"Removed {done.summary}")
