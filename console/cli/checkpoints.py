@@ -1,5 +1,7 @@
 """Commands that save, restore and compare what is on a slot."""
 
+from typing import Any
+
 import click
 
 from console.base.errors import Unknown
@@ -7,6 +9,7 @@ from console.base.text import format_bytes, format_moment
 from console.cli.common import Invocation, command, table
 from console.lab.servers import checkpoint_actions as actions
 from console.lab.slots.checkpoints import BASELINE, Checkpoint
+from console.suites.faults.comparing.action import compare as compare_tables
 
 
 @command("checkpoint")
@@ -73,3 +76,16 @@ def _row(it: Checkpoint) -> tuple[str, ...]:
         it.facts.owner if it.facts else "unknown",
         format_bytes(it.bytes),
     )
+
+
+@command("compare")
+@click.argument("slot")
+@click.option("--source", required=True, metavar="DB.TABLE", help="On the source server.")
+@click.option("--state", required=True, metavar="DB.TABLE", help="Its copy, on the state server.")
+@click.option("--key", required=True, multiple=True, metavar="COLUMN...", help="What names a row.")
+@click.option("--columns", multiple=True, metavar="COLUMN...", help="Default: all of the source's.")
+def compare(cli: Invocation, **options: Any) -> int:
+    """Find the missing, extra, doubled and differing rows of a copy. Exits 1 if there are any."""
+    found = cli.call(compare_tables.request(**options))
+    cli.show(found, str(found))
+    return 0 if found.equal else 1

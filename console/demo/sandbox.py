@@ -39,7 +39,15 @@ _STOP_SECONDS = 30.0
 def check_is_sandbox(folder: Path) -> None:
     """Quitting stops everything in the lab, whoever holds it, so it must be the demo's own."""
     if not (folder / LOCK_NAME).exists():
-        for name in (CONFIG_NAME, POOL_NAME, "runtime", "example", "rules", "rules-state"):
+        for name in (
+            CONFIG_NAME,
+            POOL_NAME,
+            "runtime",
+            "example",
+            "copiers",
+            "rules",
+            "rules-state",
+        ):
             if (folder / name).exists():
                 raise BadInput(f"{folder} holds {name}, which no demo made; name another folder")
 

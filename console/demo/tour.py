@@ -7,7 +7,7 @@ from console import wiring
 from console.base.documents import read_json
 from console.base.files import PUBLIC, json_bytes, replace
 from console.base.waiting import Tries
-from console.demo import rules
+from console.demo import copiers, rules
 from console.demo.sandbox import EXAMPLE
 from console.lab.actions.calls import call_detached
 from console.lab.context import Lab
@@ -62,6 +62,10 @@ class Tour:
         else:
             self._lab.progress("The capture suite is left out: it needs MySQL, not MariaDB")
         return results
+
+    async def sweep(self, *, brief: bool) -> RunResult:
+        plan = copiers.write_example(self._lab.config_file.folder, brief=brief)
+        return await self._run("faults", {"plan": plan})
 
     async def _run(self, suite: str, options: dict[str, Any]) -> RunResult:
         self._lab.progress(f"Running the {suite} suite")

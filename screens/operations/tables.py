@@ -6,7 +6,7 @@ from screens.shell.operator import Operator
 from screens.views.comparison import ComparisonView
 
 
-async def compare(op: Operator) -> None:
+async def compare_tables(op: Operator) -> None:
     slot, names = op.selected_slot(), "Columns, with commas between."
     fields = [
         Field("source", "Source", help="DATABASE.TABLE", required=True, remember=True),

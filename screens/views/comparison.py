@@ -7,7 +7,7 @@ from screens.views.view import Subject, View, ViewContext
 
 
 class ComparisonView(View):
-    hints = ("back", "compare", "filter", "copy", "save")
+    hints = ("back", "compare_tables", "filter", "copy", "save")
 
     def __init__(self, context: ViewContext, slot: str, found: Comparison) -> None:
         super().__init__(context)

@@ -62,6 +62,8 @@ def test_the_headless_demo_passes_every_suite_and_leaves_only_evidence(tmp_path)
     bundles = [Path(run["bundle"]) for run in done.json["runs"]]
     assert {it.name.rpartition("-")[2] for it in bundles} == {"command", "capture", "rules"}
     assert [run_labdeck("verify", it).returncode for it in bundles] == [0, 0, 0]
+    assert done.json["sweep"]["verdict"] == "fail"
+    assert "15 doubled (kill-after at commit 1 of INSERT" in done.json["sweep"]["findings"][0]
     with Path(done.json["bundle"], "transfers-b/balances.csv").open() as stream:
         balances = [int(row["balance"]) for row in csv.DictReader(stream)]
     assert sum(balances) == 8000 and len(set(balances)) > 1
