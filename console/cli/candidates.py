@@ -26,4 +26,5 @@ def freeze(cli: Invocation, repo: Path, output: Path | None, classpath: tuple[Pa
     frozen = cli.call(freeze_repo.request(repo=repo, output=output, classpath=classpath))
     size = f"{summary_of(frozen)}, {format_bytes(frozen.size)}"
     done = f"Froze source {frozen.source_sha256[:12]} ({size}) as {frozen.path}"
-    cli.show(frozen, f"{done}\n{left_out_text(frozen.left_out or {})}".rstrip())
+    left_out = f"\nLeft out: {left_out_text(frozen.left_out)}" if frozen.left_out else ""
+    cli.show(frozen, done + left_out)

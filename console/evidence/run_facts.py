@@ -44,7 +44,7 @@ class RunFacts(Record):
     candidate: CandidateFile | None
     cases: tuple[CaseStatus, ...]
     digests: dict[str, str]
-    """Of the candidate, its sources and the runner."""
+    """Of the candidate, its sources, their commit, and the runner."""
     environment: dict[str, str]
     started_ns: int | None
     finished_ns: int | None
@@ -90,6 +90,9 @@ def facts_of(contents: Contents) -> RunFacts:
         environment |= _servers_in(result)
     if candidate:
         digests |= _digests_in(msgspec.structs.asdict(candidate))
+        if candidate.git and candidate.git.commit:
+            digests["git_commit"] = printable(candidate.git.commit)
+            digests["git_tree"] = "dirty" if candidate.git.dirty else "clean"
     if manifest:
         cases = list(manifest.outcome.cases)
         digests |= _digests_in({"candidate_sha256": manifest.files.get(candidate_name)})

@@ -8,6 +8,7 @@ from console import wiring
 from console.base.errors import BadInput, Refused
 from console.base.text import counted, parse_duration
 from console.lab.candidates import freeze as freezing
+from console.lab.candidates.kinds import is_lab
 from console.lab.candidates.listing import CandidateRow, list_candidates
 from console.rules.queries import cancel_rule_run, list_flows
 from console.runs.options import OptionField, SuiteForm
@@ -152,7 +153,10 @@ async def _offers(op: Operator, suite: SuiteForm) -> dict[str, str]:
         if rows[0].jobs and offers.get("candidate") == str(rows[0].path):
             offers["jobs"] = str(rows[0].jobs)
     if "repo" in options and "candidate" not in offers:
-        offers["repo"] = str(Path.cwd())
+        here = Path.cwd()
+        is_project = here != Path.home() and not is_lab({it.name for it in here.iterdir()})
+        last = next((row.repo for row in await _candidates(op) if row.repo), "")
+        offers["repo"] = str(here if is_project else last)
     return offers
 
 

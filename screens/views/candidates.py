@@ -5,6 +5,7 @@ from operator import attrgetter
 
 from console.base.text import format_bytes, format_moment
 from console.lab.candidates.listing import CandidateRow, list_candidates
+from console.lab.candidates.selection import left_out_text
 from screens.lines import Cell, Line, line
 from screens.panes.pages import PAGE_ROWS, Pages, next_offset
 from screens.panes.table import Column, Table, number
@@ -59,6 +60,9 @@ class CandidatesView(View):
             "Source": row.source_sha256,
             "Jars": "" if row.fault else f"{row.jars}, {format_bytes(row.size)}",
             "Project": str(row.repo or ""),
+            "Git": str(row.git or ""),
+            "Files": "" if row.fault else str(row.files),
+            "Left out": left_out_text(row.left_out or {}, each=50),
             "Jobs": str(row.jobs or ""),
         }
         return FactsView(self.context, row.path.parent.name, facts.items(), self.subject())

@@ -57,6 +57,8 @@ class Project(Record):
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     max_mib: int = Freeze().max_mib
+    jars: frozenset[str] = frozenset()
+    """Those that were given as its classpath, and so are frozen already."""
 
 
 def describe_project(repo: Path, settings: Freeze, *, whole: bool = False) -> Project:

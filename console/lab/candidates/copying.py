@@ -43,7 +43,7 @@ def write_jar(entry: Path, target: Path, stock: Stock) -> str:
             target.unlink()
             if not stock.share(digest, target):
                 return write_jar(entry, target, Stock(()))
-    elif not stock.share(digest := sha256_file(entry), target):
+    elif not (stock.has_jars and stock.share(digest := sha256_file(entry), target)):
         with target.open("xb") as stream:
             digest = sha256_chunks(chunks_of(entry), stream)
         original = entry.stat()

@@ -65,7 +65,7 @@ async def freeze_for_run(
         frozen = await asyncio.to_thread(keep_automatic, draft, recorded, parent)
     lab.progress(f"Froze {project.repo} ({summary_of(describe_candidate(frozen.path))})")
     if left_out := left_out_text(recorded.left_out or {}):
-        lab.progress(left_out)
+        lab.progress(f"Left out: {left_out}")
     return frozen
 
 
@@ -153,6 +153,8 @@ async def _built(lab: Lab, project: Project, log: Path) -> list[Path]:
 
 async def _freeze(lab: Lab, project: Project, output: Path, classpath: Sequence[Path]) -> Path:
     _check_output(output, ())
+    inside = (it for it in classpath if it.is_relative_to(project.repo) and it.suffix == ".jar")
+    project = replace(project, jars=frozenset(str(it.relative_to(project.repo)) for it in inside))
     source = await _read_source(project)
     output.parent.mkdir(parents=True, exist_ok=True)
     if project.build and not classpath:

@@ -15,6 +15,7 @@ Reason = Literal[
     "excluded",
     "environment",
     "build output",
+    "on the classpath",
     "private",
     "holds env values",
     "labdeck's own",

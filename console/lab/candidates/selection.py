@@ -5,20 +5,19 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
-from pathspec import GitIgnoreSpec
-
 from console.base.errors import BadInput
 from console.base.text import format_bytes
 from console.config import PROJECT_SETTINGS_NAME
 from console.lab.candidates.builds import Project
 from console.lab.candidates.git import Checkout, GitState
+from console.lab.candidates.ignoring import Patterns
 from console.lab.candidates.kinds import VERSION_CONTROL, Reason, file_kind, folder_kind
 from probes.records import Record
 
 MAX_FILES = 50_000
 MAX_LISTED = 1000
 _UNLESS_TRACKED = ("environment", "build output", "labdeck's own")
-_Ignores = tuple[tuple[str, GitIgnoreSpec], ...]
+_Ignores = tuple[tuple[str, Patterns], ...]
 
 
 class Selection(Record):
@@ -34,7 +33,8 @@ def select_files(project: Project, checkout: Checkout | None) -> Selection:
     walk.folder(project.repo, "", ())
     walk.follow_links()
     if not walk.files:
-        raise BadInput(f"{project.repo} has no file to freeze. {left_out_text(walk.left_out)}")
+        others = f"; left out: {left_out_text(walk.left_out)}" if walk.left_out else ""
+        raise BadInput(f"{project.repo} has no file to freeze{others}")
     files = {it: walk.files[it] for it in sorted(walk.files, key=lambda it: it.split("/"))}
     git = GitState(checkout.commit, checkout.changed or walk.has_untracked) if checkout else None
     left_out = sorted(walk.left_out.items(), key=lambda it: (it[0].count("/"), it[0]))
@@ -42,7 +42,6 @@ def select_files(project: Project, checkout: Checkout | None) -> Selection:
 
 
 def left_out_text(left_out: Mapping[str, str], each: int = 4) -> str:
-    """A sentence; none if nothing was left out."""
     groups: dict[str, list[str]] = {}
     for name, reason in left_out.items():
         groups.setdefault(reason, []).append(name)
@@ -52,7 +51,7 @@ def left_out_text(left_out: Mapping[str, str], each: int = 4) -> str:
         + f" ({why})"
         for why, names in groups.items()
     )
-    return f"Left out: {'; '.join(parts)}" if groups else ""
+    return "; ".join(parts)
 
 
 def checked_name(name: str, path: Path) -> str:
@@ -61,25 +60,13 @@ def checked_name(name: str, path: Path) -> str:
     return name
 
 
-def _patterns(lines: Iterable[str]) -> GitIgnoreSpec:
-    """Like git, it passes over a line that is no pattern."""
-    valid = []
-    for line in lines:
-        try:
-            GitIgnoreSpec.from_lines([line])
-            valid.append(line)
-        except ValueError:
-            continue
-    return GitIgnoreSpec.from_lines(valid)
-
-
 class _Walk:
     def __init__(self, project: Project, checkout: Checkout | None) -> None:
         self._project = project
         self._ignored = checkout.ignored if checkout else frozenset()
         self._tracked = set(checkout.tracked if checkout else ())
         self._tracked |= {f"{up}/" for it in self._tracked for up in _folders_above(it)}
-        self._exclude = _patterns(project.exclude)
+        self._exclude = Patterns(project.exclude)
         self._included = {
             path.relative_to(project.repo).as_posix()
             for pattern in project.include
@@ -100,7 +87,7 @@ class _Walk:
         entries = {entry.name: entry for entry in os.scandir(folder)}
         if ".gitignore" in entries and entries[".gitignore"].is_file():
             text = (folder / ".gitignore").read_text("utf-8-sig", errors="replace")
-            ignores = ((prefix, _patterns(text.splitlines())), *ignores)
+            ignores = ((prefix, Patterns(text.splitlines())), *ignores)
         for base, entry in sorted(entries.items()):
             name, path = prefix + base, folder / base
             if base in VERSION_CONTROL or not self._is_wanted(name):
@@ -139,8 +126,10 @@ class _Walk:
         ignores: _Ignores,
         whole: Reason | None,
     ) -> Reason | None:
-        if self._exclude.match_file(name):
+        if self._exclude.ignore(name):
             return "excluded"
+        if name in self._project.jars:
+            return "on the classpath"
         is_named = any(f"{root}/".startswith(name) for root in self._project.sources)
         is_source = name in self._tracked or is_named
         if whole and not (is_source and whole not in ("private", "excluded")):
@@ -163,7 +152,7 @@ class _Walk:
         if name in self._ignored:
             return True
         for prefix, patterns in ignores:  # The nearest file that has a say decides.
-            if (verdict := patterns.check_file(name.removeprefix(prefix)).include) is not None:
+            if (verdict := patterns.ignore(name.removeprefix(prefix))) is not None:
                 return verdict
         return False
 

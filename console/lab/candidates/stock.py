@@ -27,6 +27,10 @@ class Stock:
                 for name, digest in known.recorded.source_manifest.items():
                     self.sources.setdefault(digest, (archive, name))
 
+    @property
+    def has_jars(self) -> bool:
+        return bool(self._jars)
+
     def jar(self, digest: str) -> Path | None:
         """One that still has this digest."""
         with suppress(OSError):

@@ -78,7 +78,7 @@ def test_the_command_needs_no_config_and_takes_paths_either_way(repo, tmp_path):
     assert recorded["artifacts"] == {
         it.name: sha256_file(it) for it in folder.iterdir() if it.name != "candidate.json"
     }
-    manifest = {it: sha256_file(repo / it) for it in FILES if not it.startswith("target")}
+    manifest = {it: sha256_file(repo / it) for it in FILES if it.startswith(("src", "pom"))}
     assert recorded["source_manifest"] == manifest
     assert recorded["source_sha256"] == batch_digest(manifest)
     tests = {"src/test/java/T.java": manifest.pop("src/test/java/T.java")}
@@ -148,7 +148,7 @@ def test_a_changed_or_missing_file_is_named(frozen, name):
         ({"source_sha256": "0" * 64}, "source_sha256 is not the digest"),
         ({"test_sha256": "0" * 64}, "test_sha256 is not the digest"),
         ({"production_sha256": "0" * 64}, "production_sha256 is not the digest"),
-        ({"source_manifest": {}}, "disagree about lib/one.jar"),
+        ({"source_manifest": {}}, "disagree about lib/two.jar"),
         ({"classpath": ["/elsewhere/unchecked.jar"]}, "'unchecked.jar' has no digest"),
         ({"artifacts": {"../outside": "0" * 64}}, "not a plain file name"),
         ({"version": 2}, "cannot read that format version"),

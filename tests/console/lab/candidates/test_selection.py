@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from console.base.errors import BadInput
@@ -91,17 +91,22 @@ def test_git_gives_the_commit_its_own_ignores_and_what_it_tracks(tmp_path):
     assert frozen(folder).recorded.git.dirty
 
 
-NAMES = ("a", "b.x", "d/a", "d/b.x", "d/e/a", "e/b.x")
+NAMES = ("a", "b.x", "d/a", "d/b.x", "d/e/a", "d/d/#a", "e/b.x")
+SEGMENTS = st.sampled_from(["a", "d", "e", "*", "**", "*.x", "?", "[a-d]", "[!d]*", r"\#a", "#a"])
 PATTERNS = st.lists(
     st.tuples(
-        st.sampled_from(["", "", "!"]),
-        st.sampled_from(["a", "/a", "*.x", "d", "d/", "e/", "d/*", "**/e", "d/e", "/*", "d/**/a"]),
+        st.sampled_from(["", "", "!", "/", "!/"]),
+        st.lists(SEGMENTS, min_size=1, max_size=3).map("/".join),
+        st.sampled_from(["", "", "/", " "]),
     ).map("".join),
     max_size=4,
 ).map("\n".join)
 
 
-@settings(max_examples=40)
+@settings(max_examples=60)
+@example(outer="e/\n!d", inner="")
+@example(outer="d/**\n!d/a", inner="")
+@example(outer="*\n!*/\n!*.x", inner="")
 @given(outer=PATTERNS, inner=PATTERNS)
 def test_a_folder_outside_git_is_ignored_as_git_would(tmp_path_factory, outer, inner):
     files = dict.fromkeys(NAMES, "") | {
