@@ -12,7 +12,7 @@ from console.base.redaction import SECRETS
 from console.system.cache import cache_folder
 from tests.support.labs import LabUnderTest
 
-pytest_plugins = ["tests.support.rules", "tests.support.jvms"]
+pytest_plugins = ["tests.support.rules", "tests.support.jvms", "tests.support.stages"]
 
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -20,7 +20,7 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 SERVER_FIXTURES = {"mariadb_lab", "mysql_lab", "own_lab", "postgres", "minio"}
-SERVER_FIXTURES |= {"mariadb_servers", "mysql_servers"}
+SERVER_FIXTURES |= {"mariadb_servers", "mysql_servers", "stages"}
 PERSONAL = ("NO_COLOR", "SSH_CONNECTION", "SSH_TTY", "SUDO_USER")
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

@@ -1,17 +1,21 @@
 """Commands that only look."""
 
 import asyncio
+import os
 import signal
 from collections.abc import Sequence
 from contextlib import ExitStack, aclosing, suppress
 from pathlib import Path
+from typing import get_args
 
 import click
 
 from console.base.text import format_bytes, format_moment
 from console.cli.common import PATH, Invocation, command, table
 from console.lab.history import read_history
+from console.watch.origins.origin import Origin
 from console.watch.snapshot import Snapshot
+from probes.records import Extra
 
 
 @command("status")
@@ -47,6 +51,8 @@ async def _watch(cli: Invocation, record: Path | None, max_mb: int | None, packe
     shown: object = None
     packer = Packer() if packed else None
     async with cli.origin() as origin, aclosing(origin.snapshots()) as snapshots:
+        if packed:
+            _listen_for_wants(origin)
         with ExitStack() as files:
             cap = max_mb << 20 if max_mb else DEFAULT_MAX_BYTES
             recorder = files.enter_context(Recorder(record, max_bytes=cap)) if record else None
@@ -63,6 +69,20 @@ async def _watch(cli: Invocation, record: Path | None, max_mb: int | None, packe
                     cli.show(
                         snapshot, f"{format_moment(snapshot.taken_ns)}\n{describe(snapshot)}\n"
                     )
+
+
+def _listen_for_wants(origin: Origin) -> None:
+    """The distant console sends a line of the extras that it wants, whenever that changes."""
+    loop = asyncio.get_running_loop()
+
+    def hear() -> None:
+        if lines := os.read(0, 4096).splitlines():
+            origin.want([it for it in get_args(Extra) if it.encode() in lines[-1].split()])
+        else:
+            loop.remove_reader(0)
+
+    with suppress(OSError):  # A file, or /dev/null, has nothing to say.
+        loop.add_reader(0, hear)
 
 
 def _outline(snapshot: Snapshot) -> object:

@@ -30,10 +30,10 @@ class MysqlClient:
 
 @asynccontextmanager
 async def mysql_client(
-    name: str, address: Address, seconds: float = 60
+    name: str, address: Address, seconds: float = 60, *, raw_text: bool = False
 ) -> AsyncIterator[MysqlClient]:
     async with answered_by(name, seconds):
-        connection = await connect(address)
+        connection = await connect(address, raw_text=raw_text)
     try:
         yield MysqlClient(name, connection, seconds)
     finally:

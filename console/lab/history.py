@@ -24,6 +24,7 @@ EventKind = Literal[
     "taken over", "quarantined", "cleared", "server started", "server stopped", "server killed",
     "binlogs archived", "run started", "stop asked", "run ended", "demo cut short",
     "checkpoint saved", "checkpoint removed", "reset", "server mended", "pruned", "threads dumped",
+    "session killed",
 ]  # fmt: skip
 
 

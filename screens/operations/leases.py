@@ -1,16 +1,20 @@
 """Acquire, renew, release, take over and clear; and the SQL client."""
 
+from contextlib import suppress
+
 from console.base.errors import Refused
-from console.base.text import format_moment, parse_duration
+from console.base.text import counted, format_moment, parse_duration
 from console.lab.leases import actions as leases
 from console.lab.leases.settling import Settlement
 from console.lab.pool import ROLES
 from console.watch.snapshot import LeaseStatus, SlotStatus
+from screens.operations.sessions import described, kill_request
 from screens.shell.alerts import leases_of
 from screens.shell.forms import NO, YES, Field, Form
 from screens.shell.operator import Operator
 
 _ANY = "any free"
+_SESSIONS_NAMED = 2
 _REASON = Field("reason", "Reason", help="It goes into the history.", required=True)
 
 
@@ -67,7 +71,17 @@ async def release(op: Operator) -> None:
     own = lease.owner == op.origin.owner and not lease.batch
     title = f"Release slot {slot.id}" + ("" if own else f" from {lease.owner}")
     text = f"{_described(slot, lease)}\nThe lease ends once the slot is seen idle."
-    answers = await op.ask(Form(title, "release", text, () if own else [_REASON], destructive=True))
+    fields = [] if own else [_REASON]
+    servers = {it.name for it in op.snapshot.servers if it.slot == slot.id}
+    sessions = [it for it in op.snapshot.sessions if it.server in servers and not it.own_thread]
+    if own and sessions and not lease.run:
+        text += "".join(f"\n{described(it)}" for it in sessions[:_SESSIONS_NAMED])
+        hint = f"End the {counted(len(sessions), 'session')} in its way. Open work is rolled back."
+        fields.append(Field("kill", "Kill", NO, hint, (NO, YES)))
+    answers = await op.ask(Form(title, "release", text, fields, destructive=True))
+    for session in sessions if answers.get("kill") == YES else ():
+        with suppress(Refused):  # It has ended by itself, or the release says what is left.
+            await op.perform(f"Killing session {session.id}", kill_request(session, lease.id))
     request = leases.release.request(slot=slot.id, lease=lease.id, reason=answers.get("reason", ""))
     _tell_end(op, await op.perform(f"Releasing slot {slot.id}", request))
 

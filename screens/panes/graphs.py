@@ -28,7 +28,7 @@ class Graph(NamedTuple):
 class Graphs(Pane):
     def __init__(self, title: str = "", rows: int = 1) -> None:
         self.title = title
-        self._rows = rows
+        self.rows = rows
         self.graphs: Sequence[Graph] = ()
         self.moments: Sequence[float | None] = ()
         """When each of the newest values was read, in seconds."""
@@ -43,7 +43,7 @@ class Graphs(Pane):
         return f"last {format_duration(shown[-1] - shown[0])}" if len(shown) > 1 else ""
 
     def wanted(self, width: int) -> int:
-        return 1 + self._rows if self.graphs else 0
+        return 1 + self.rows if self.graphs else 0
 
     def draw(self, width: int, height: int, *, focused: bool) -> list[Line]:
         graphs = self.graphs[: max(1, width // _NARROWEST)]

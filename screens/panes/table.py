@@ -1,5 +1,6 @@
 """The one table. It keeps rows as they came, and formats only those on screen."""
 
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from math import inf
@@ -29,6 +30,10 @@ class Column(Generic[Row]):
     most: int = 28
     least: int = 16
     """The last column takes what is left, and spare ones are dropped to leave it this much."""
+    share: float = 0
+    """And this much of the screen's width."""
+    folds: Callable[[Row], Hashable] | None = None
+    """Where this is the same on every row, the column is shown once, in the title."""
     spare: int = 0
     """On a narrow screen, the column with the highest goes first. 0 stays."""
     optional: bool = False
@@ -79,6 +84,8 @@ class Table(Pane, Generic[Row]):
         self._reversed = False
         self._widths = [0] * len(columns)
         self._width = self.last_column_width = 0
+        self._folded: list[int] = []
+        self._laid_out: dict[int, int] = {}
         self.dropped: list[Column[Row]] = []
         """The columns that the screen had no room for."""
         self.more = False
@@ -94,6 +101,7 @@ class Table(Pane, Generic[Row]):
 
     def use_columns(self, columns: Sequence[Column[Row]]) -> None:
         self.columns, self._widths, self._sorted_by = columns, [0] * len(columns), None
+        self._folded = []
 
     def show(self, rows: Sequence[Row]) -> None:
         """Take new rows. The selection stays on its item, and that item on its line."""
@@ -112,6 +120,11 @@ class Table(Pane, Generic[Row]):
         elif self._reversed:
             rows = rows[::-1]
         self.rows = rows
+        self._folded = [
+            index
+            for index, column in enumerate(self.columns)
+            if column.folds and index != self._sorted_by and len(set(map(column.folds, rows))) == 1
+        ]
         found = self._find_chosen()
         self._top += found - self.cursor
         self.cursor = found
@@ -127,10 +140,10 @@ class Table(Pane, Generic[Row]):
             return nearest
 
     def move(self, rows: int) -> None:
-        """Until the first move nothing is chosen, and the selection rests on the top row."""
+        """Until a move, and after a leap to the top, the selection rests on the top row."""
         if self.rows:
             self.cursor = max(0, min(self.cursor + rows, len(self.rows) - 1))
-            self._chosen = self.key(self.rows[self.cursor])
+            self._chosen = None if rows == -sys.maxsize else self.key(self.rows[self.cursor])
 
     def filter(self, query: str) -> None:
         self.query = query
@@ -169,6 +182,15 @@ class Table(Pane, Generic[Row]):
         if self._reversed:
             parts.append("reversed")
         return " · ".join(parts)
+
+    def aside(self) -> str:
+        folded = (self.columns[index] for index in self._folded)
+        named = ((column.title.lower(), column.text(self.rows[0])) for column in folded)
+        return " ".join(f"· {title} {text}" for title, text in named if text)
+
+    def width_of(self, title: str) -> int:
+        """Of a column, as it was last laid out."""
+        return sum(it for at, it in self._laid_out.items() if self.columns[at].title == title)
 
     def wanted(self, width: int) -> int:
         if self.rows:
@@ -216,8 +238,11 @@ class Table(Pane, Generic[Row]):
                     widest = max(min(widest, column.most), width_of(column.title))
                     self._widths[index] = max(self._widths[index], widest)
         widths = {index: cells for index, cells in enumerate(self._widths) if cells}
+        widths = {index: cells for index, cells in widths.items() if index not in self._folded}
         last = max(widths)
         widths[last] = min(widths[last], self.columns[last].least)
+        if any(text for text, _ in cells[last]):
+            widths[last] = max(widths[last], int(width * self.columns[last].share))
 
         def excess() -> int:
             return MARGIN + sum(widths.values()) + GAP * (len(widths) - 1) - width
@@ -231,7 +256,7 @@ class Table(Pane, Generic[Row]):
             widths[widest] -= 1
         if last in widths and not self.columns[last].right:
             widths[last] -= min(0, excess())
-        self.last_column_width = widths.get(last, 0)
+        self.last_column_width, self._laid_out = widths.get(last, 0), widths
         return list(widths.items())
 
     def _heading(self, layout: list[tuple[int, int]]) -> Line:

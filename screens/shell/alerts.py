@@ -16,7 +16,7 @@ from console.base.hashing import sha256_bytes
 from console.base.text import format_moment
 from console.lab.history import Event, EventKind, read_history
 from console.lab.leases.settling import settle_all
-from console.watch.snapshot import LeaseStatus, SlotStatus, Snapshot
+from console.watch.snapshot import Diagnosis, LeaseStatus, SlotStatus, Snapshot
 from probes.records import Record
 from screens.lines import between
 from screens.shell.notices import Notifier, Tone
@@ -33,6 +33,7 @@ _ENDINGS: tuple[EventKind, ...] = (
     "taken over",
 )
 _MOST_TOLD = 8
+_QUIET_NS = 30 * 10**9
 
 
 class LastTold(Record):
@@ -48,6 +49,7 @@ class Alerts:
         self._origin = tab.feed.origin
         self._before: Snapshot | None = None
         self._seen_ns: int | None = None
+        self._heard: dict[object, int] = {}
         self._reading = asyncio.Lock()
         self._next_reading: float | None = None
         self._settled: float | None = 0.0
@@ -58,6 +60,10 @@ class Alerts:
         owner = self._origin.owner
         for text in lease_news(owner, before, now):
             self._notifier.tell(text, "warning" if before else "accent", ring=before is not None)
+        for diagnosis in self._new_diagnoses(now):
+            if diagnosis.owner == owner and diagnosis.kind != "lingering_dump":
+                where = f"{diagnosis.server}: " if diagnosis.server else ""
+                self._notifier.tell(where + diagnosis.message, "warning", ring=True)
         orphans = {run.id for run in before.runs if run.state == "orphaned"} if before else ()
         for run in now.runs:
             if run.state == "orphaned" and run.id not in orphans:
@@ -74,6 +80,15 @@ class Alerts:
         if not self._origin.readonly and self._settling_is_due(now):
             self._settled = None
             self._notifier.window.spawn(self._settle())
+
+    def _new_diagnoses(self, now: Snapshot) -> list[Diagnosis]:
+        """One kind of trouble in one place rings once, however often it comes and goes."""
+        heard = {
+            place: at_ns for place, at_ns in self._heard.items() if now.taken_ns - at_ns < _QUIET_NS
+        }
+        present = {(it.kind, it.server or it.pid, it.owner): it for it in reversed(now.diagnoses)}
+        self._heard = heard | dict.fromkeys(present, now.taken_ns)
+        return [it for place, it in present.items() if place not in heard]
 
     async def _read_history(self, snapshot: Snapshot) -> None:
         """A failure shows in the views, and the next change reads from the same place."""

@@ -7,6 +7,7 @@ from typing import Any
 from console.base.errors import LabError, as_lab_error
 from console.base.text import safe_text
 from console.watch.snapshot import SessionKey
+from probes.records import Extra
 from screens.shell.commands import MAIN_VIEWS
 from screens.shell.feed import Feed
 from screens.shell.keymap import Keymap
@@ -33,6 +34,7 @@ class Tab:
         self._loading: set[View] = set()
         self._loaded: tuple[View, Hashable, float] | None = None
         self._in_sight: Collection[SessionKey] = ()
+        self._extras: set[Extra] = set()
         self._next_report = 0.0
         self.go_to("overview" if feed.origin.has_lab else "sessions")
 
@@ -74,6 +76,9 @@ class Tab:
         view, frame = self.view, self.frame
         if frame is None:
             return
+        if (extras := {it for each in self.trail for it in each.extras}) != self._extras:
+            self._extras = extras
+            self.feed.origin.want(extras)
         if view.frame is not frame:
             view.show(frame)
         if self.is_live_lab and view not in self._loading:

@@ -3,15 +3,24 @@
 from collections.abc import Hashable
 
 from console.watch.snapshot import Snapshot
+from screens.lines import Line
+from screens.panes.graphs import Graphs
+from screens.panes.pane import Pane
 from screens.panes.text import Problems
+from screens.views.diagnoses import Diagnoses
 from screens.views.frame import Frame
 from screens.views.runs.listing import RunTable, runs_key
-from screens.views.sessions import SessionTable
+from screens.views.sessions import SessionTable, load_graphs
 from screens.views.slots import ServerTable, SlotTable, queue_table
 from screens.views.view import View, ViewContext
 from screens.views.workers import WorkerTable
 
 RECENT_RUNS = 4
+# Titles, headings, the lines between panes, and the runs.
+_FIXED_LINES = 18
+_ROOMY_LINES = 14
+_TALLEST_GRAPH = 8
+_SMALL_ROOM = 4
 
 
 class OverviewView(View):
@@ -20,21 +29,48 @@ class OverviewView(View):
 
     def __init__(self, context: ViewContext) -> None:
         super().__init__(context)
-        self._slots = SlotTable(self)
+        self._diagnoses = Diagnoses()
+        self._load = Graphs("Load")
+        self._slots = self._focus = SlotTable(self)
         self._problems = Problems()
         self._queue = queue_table(self)
         self._runs = RunTable(context, RECENT_RUNS)
         self._workers = WorkerTable()
         self._servers = ServerTable()
-        self._sessions = SessionTable(empty="")
+        self._sessions = SessionTable(empty="No sessions seen.")
         self.pages = (self._runs.pages,)
-        lists = (self._queue, self._runs, self._workers, self._servers, self._sessions)
-        self.panes = (self._slots, *lists, self._problems)
+        self._workers.empty = "No workers."
+        self._arrange(is_roomy=False)
+
+    def _arrange(self, *, is_roomy: bool) -> None:
+        """What comes and goes most is last. A small screen keeps workers before servers."""
+        first = (self._diagnoses, self._slots, self._queue, self._runs)
+        middle: tuple[Pane, ...] = (self._workers, self._servers)
+        if is_roomy:
+            middle = (self._servers, self._load, self._workers)
+        self.panes = (*first, *middle, self._sessions, self._problems)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        """Each pane's height follows from the screen and the lab's size, not from its workers."""
+        slots, servers = len(self._slots.rows), len(self._servers.rows)
+        spare = height - _FIXED_LINES - slots - servers
+        is_roomy = spare >= _ROOMY_LINES
+        self._arrange(is_roomy=is_roomy)
+        self._load.rows = min(max(3, spare // 4), _TALLEST_GRAPH)
+        self._load.room = self._load.rows + 2
+        self._runs.room = RECENT_RUNS + 2 if is_roomy else None
+        self._workers.room = spare // 3 + 1 if is_roomy else _SMALL_ROOM
+        if self.focus is self._workers and len(self._workers.rows) + 2 > self._workers.room:
+            self._workers.room = None
+        return super().draw(width, height)
 
     def reload_key(self, snapshot: Snapshot) -> Hashable:
         return runs_key(snapshot)
 
     def update(self, frame: Frame) -> None:
+        self._diagnoses.tell(frame.snapshot.diagnoses)
+        self._load.graphs = load_graphs(frame)
+        self._load.moments = frame.series("moments")
         self._slots.show(frame.snapshot.slots)
         self._problems.tell(frame.snapshot.unknown)
         self._queue.show(frame.snapshot.queue)

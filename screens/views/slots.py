@@ -11,7 +11,9 @@ from screens.lines import Cell, Line, between, line, state, width_of
 from screens.panes.graphs import sparkline
 from screens.panes.table import Column, Table, number
 from screens.panes.text import Facts, Problems
+from screens.views.diagnoses import Diagnoses
 from screens.views.frame import Frame
+from screens.views.server.blocking import BlockingTree
 from screens.views.sessions import SessionTable, why_no_sessions
 from screens.views.view import Subject, View, ViewContext, ViewTable
 from screens.views.workers import WorkerTable
@@ -81,7 +83,7 @@ class ServerTable(ViewTable[ServerStatus]):
             Column("State", lambda server: state(server.state)),
             Column("Seen", self._seen, optional=True, right=True),
             Column("Address", attrgetter("address"), spare=2),
-            number("Sessions", lambda s: self._counts[s.name] if s.state == "watched" else None),
+            number("Sessions", self._sessions),
             number("Trx", lambda s: len(s.transactions) if s.state == "watched" else None),
             number("Queries/s", _queries_per_second, "{:,.0f}".format),
             Column("Load", self._load, spare=1),
@@ -97,10 +99,18 @@ class ServerTable(ViewTable[ServerStatus]):
         self.show(servers)
 
     def subject(self) -> Subject:
-        return Subject(self.selected.slot if self.selected else None)
+        server = self.selected
+        return Subject(server.slot, server=server.name) if server else Subject()
 
     def opened(self, context: ViewContext) -> View | None:
-        return SlotDetail(context, slot) if (slot := self.subject().slot) else None
+        from screens.views.server.detail import ServerDetail  # It would slow the first screen.
+
+        return ServerDetail(context, self.selected.name) if self.selected else None
+
+    def _sessions(self, server: ServerStatus) -> int | None:
+        return (
+            self._counts[server.name] if server.state == "watched" else len(server.clients) or None
+        )
 
     def _seen(self, server: ServerStatus) -> Cell:
         if server.state == "watched" or not self._frame or not server.observed_ns:
@@ -144,7 +154,9 @@ class SlotDetail(View):
         self._servers = ServerTable()
         self._sessions = self._focus = SessionTable()
         self._workers = WorkerTable()
-        self.panes = (self._facts, self._sessions, self._workers, self._servers, self._problems)
+        self._diagnoses, self._tree = Diagnoses(), BlockingTree()
+        lists = (self._tree, self._sessions, self._workers, self._servers)
+        self.panes = (self._diagnoses, self._facts, *lists, self._problems)
 
     async def load(self) -> None:
         from screens.views.drift import known_drift_facts  # It would slow the first screen.
@@ -171,6 +183,8 @@ class SlotDetail(View):
                     *self._drift,
                 ]
             )
+        self._diagnoses.tell(it for it in snapshot.diagnoses if it.slot == self._id)
+        self._tree.update(snapshot, servers)
         self._problems.tell(gaps)
         self._servers.update(frame, servers)
         self._sessions.empty = why_no_sessions(servers, partial=bool(gaps))

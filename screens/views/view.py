@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from console.watch.origins.origin import Origin
 from console.watch.snapshot import SessionKey, Snapshot
+from probes.records import Extra, Session
 from screens.lines import Cell, Line
 from screens.panes.pages import Pages
 from screens.panes.pane import Pane, stack
@@ -33,6 +34,8 @@ class Subject(NamedTuple):
     case: str | None = None
     pid: int | None = None
     """A worker that has a JVM, or a session's client."""
+    server: str | None = None
+    session: Session | None = None
 
 
 class ViewTable(Table[Row]):
@@ -52,6 +55,8 @@ class View:
     title = ""
     hints: ClassVar[tuple[str, ...]] = ()
     """The commands to name in the footer, the most useful first."""
+    extras: ClassVar[tuple[Extra, ...]] = ()
+    """What is read from the servers only while this view is open."""
     reload_seconds: float | None = None
     """How often `load` runs again while the view is on screen."""
     about: Subject | None = None

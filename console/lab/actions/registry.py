@@ -37,6 +37,7 @@ AREAS = {
     "fetching": "console.evidence.fetching",
     "runs": "console.runs.queries",
     "cases": "console.runs.inquest.queries",
+    "killing": "console.lab.servers.killing",
     "why": "console.runs.why",
     "disk": "console.runs.housekeeping.disk",
     "pruning": "console.runs.housekeeping.pruning",

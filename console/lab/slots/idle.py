@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from pathlib import Path
 from typing import Literal
@@ -21,12 +21,22 @@ from console.lab.slots.visits import Visit
 from probes.host import sockets
 from probes.mysql.connection import Rows
 from probes.mysql.observer import Observer
-from probes.records import ProbeError, Record, ServerReading, Session, Unreachable
+from probes.records import (
+    Extra,
+    ProbeError,
+    Record,
+    ServerFull,
+    ServerReading,
+    Session,
+    StatementTotal,
+    Unreachable,
+)
 
 # INNODB_TRX is refreshed only after 0.1 s without a reader, so never look faster than this.
 MIN_PAUSE_SECONDS = 0.15
 _LONGEST_WAIT_FOR_A_TURN_SECONDS = 3.0
 _GOODBYE_SECONDS = 5.0
+_EXTRAS_SECONDS = 0.8
 UNMARKED = (
     "wrong identity: its UUID is missing from the table labdeck.identity; "
     "`labdeck servers start` puts it back"
@@ -44,6 +54,8 @@ class ServerCheck(Record):
     """Its UUID, port and datadir are the pool's."""
     unmarked: bool = False
     """A MariaDB with the pool's port and datadir, that has lost the table with its UUID."""
+    is_full: bool = False
+    """It turned the observer away for want of room."""
 
     @property
     def is_impostor(self) -> bool:
@@ -91,6 +103,10 @@ class SlotObserver(Closing):
         """Somebody checks the slot, and wants the connections kept."""
         self.keeps_out = False
         """The job at work asked for no connection at all."""
+        self.extras: Collection[Extra] = ()
+        self.statements: dict[Role, list[tuple[StatementTotal, ...]]] = {}
+        """The first and the last reading of them that nobody has taken yet."""
+        self._extras_at = dict.fromkeys(ROLES, -_EXTRAS_SECONDS)
         self.on_visit: Callable[[Visit], None] | None = None
         self._deadline, self._idle_limit = deadline_seconds, idle_limit_seconds
         self._observers: dict[Role, Observer] = {}
@@ -196,22 +212,34 @@ class SlotObserver(Closing):
             if role not in self._observers:
                 name, address = self.slot.server_name(role), self.slot.address(role)
                 self._observers[role] = slot_server_observer(name, address, self._idle_limit)
+            is_due = time.monotonic() >= self._extras_at[role] + _EXTRAS_SECONDS
+            extras = [it for it in self.extras if is_due or it != "statements"]
             async with answered_within(self._deadline):
-                reading = await self._observers[role].read(named_locks, self._deadline)
+                reading = await self._observers[role].read(named_locks, self._deadline, extras)
         except Unreachable:
             return without_listener(role, instance)
         except (ProbeError, LabError) as error:
             self._observers.pop(role, None)  # The credentials may be mended by the next look.
             if isinstance(error, LabError) and _port_is_closed(instance.port):
                 return without_listener(role, instance)
-            return ServerCheck(role, "unknown", SECRETS.text(str(error)))
+            return ServerCheck(
+                role, "unknown", SECRETS.text(str(error)), is_full=isinstance(error, ServerFull)
+            )
+        self._keep_statements(role, reading)
         turns = self._turns[role]
         turns.note_reading(self._observers[role].session)
         others = turns.without_own(reading.sessions, reading.observers)
-        check = judged(role, instance, replace(reading, sessions=others, observers=()))
+        check = judged(
+            role, instance, replace(reading, sessions=others, observers=(), statements=None)
+        )
         if not check.identified:
             self.wrong_identity = f"{self.slot.server_name(role)} had a {check.reason}"
         return check
+
+    def _keep_statements(self, role: Role, reading: ServerReading) -> None:
+        if reading.statements is not None:
+            self.statements[role] = [*self.statements.get(role, [])[:1], reading.statements]
+            self._extras_at[role] = reading.asked_at
 
     def _only_newcomers(self, check: ServerCheck) -> bool:
         """An observer that took no turn, as it logs in or out, looks like this."""

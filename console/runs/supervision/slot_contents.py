@@ -12,6 +12,7 @@ from console.lab.context import Lab
 from console.lab.leases.drift import note_now
 from console.lab.leases.store import Lease, read_lease
 from console.lab.servers.job_requests import requests_of
+from console.lab.servers.killing import kills_in
 from console.lab.servers.resetting import Reset, note_end_of_run, reset_to
 from console.lab.slots.checkpoints import BASELINE, Checkpoints
 from console.lab.slots.fingerprint import SETTINGS, changes_between
@@ -68,6 +69,8 @@ async def read_at_end(run: Run) -> None:
 
 async def record_requests(run: Run) -> None:
     """What the run's jobs had done to their own servers."""
+    for kill in await kills_in(run.lab, run.id, run.record.status.started_ns):
+        run.note(f"at {format_moment(kill.at_ns)}, {kill.by} killed {kill.detail}")
     if requests := await requests_of(run.lab, run.id, run.record.status.started_ns):
         run.publish(REQUESTS_NAME, {"version": 1, "requests": requests})
     for it in requests[:_NAMED]:

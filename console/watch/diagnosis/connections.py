@@ -74,7 +74,7 @@ def _rises(window: list[_Point]) -> bool:
         return False
     edges = [1 + (len(window) - 1) * step // _STEPS for step in range(_STEPS + 1)]
     floors = [min(count for _, count in window[a:b]) for a, b in pairwise(edges)]
-    return all(a < b for a, b in pairwise([window[0][1], *floors]))
+    return window[0][1] <= floors[0] and all(a < b for a, b in pairwise(floors))
 
 
 def _leak(recent: Recent, server: ServerStatus, window: list[_Point]) -> Diagnosis | None:
@@ -89,6 +89,8 @@ def _leak(recent: Recent, server: ServerStatus, window: list[_Point]) -> Diagnos
     leaked = _largest(it for it in forgotten if it.seconds <= seconds + 1)
     if left > _HORIZON_IN_WINDOWS * seconds or 5 * len(leaked) < 2 * growth:
         return None
+    if max(it.seconds for it in leaked) < 0.6 * seconds:
+        return None  # These come and go.
     pace = f"{rate:.1f} a second" if rate >= 1 else f"{60 * rate:.1f} a minute"
     message = (
         f"Connections leak at {pace}: {server.connected} of {server.max_connections} are taken, "

@@ -4,7 +4,7 @@ import asyncio
 import random
 import shlex
 import sys
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
@@ -19,7 +19,7 @@ from console.lab.actions.registry import Request
 from console.lab.context import Lab, Progress
 from console.watch.origins.origin import Origin
 from console.watch.snapshot import Snapshot
-from probes.records import ProbeError
+from probes.records import Extra, ProbeError
 from probes.ssh.config import SshRefusal, ssh_command
 from probes.ssh.quoting import for_any_shell
 
@@ -42,7 +42,11 @@ class RemoteOrigin(Origin):
         self.host, self.name = host, host.name
         self.owner, self.readonly = owner, readonly
         self._patient = patient
+        self._extras: Collection[Extra] = ()
         self._destination = host.ssh or host.name
+
+    def want(self, extras: Collection[Extra]) -> None:
+        self._extras = extras
 
     @cached_property
     def _link(self) -> "Link":
@@ -82,6 +86,7 @@ class RemoteOrigin(Origin):
 
         unpacker, earlier, said = Unpacker(), None, None
         command_line = self._command_line(*self._options(), "watch", "--json", "--packed")
+        asked: Collection[Extra] = ()
         async with self._link.run(command_line) as watch:
             while (line := await watch.read_line()).endswith(b"\n"):
                 if document := unpacker.json_in(line):
@@ -89,6 +94,8 @@ class RemoteOrigin(Origin):
                     if earlier:  # The host's own config sets the pace.
                         self.interval_seconds = max(1.0, (snapshot.taken_ns - earlier) / 1e9)
                     earlier = snapshot.taken_ns
+                    if asked != (asked := self._extras):
+                        watch.send(" ".join(asked).encode() + b"\n")
                     yield snapshot
                 else:
                     with suppress(ValueError):  # What `--json` prints on a failure.

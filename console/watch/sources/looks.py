@@ -54,7 +54,9 @@ class SharedLooks:
 
 def _without_statements(check: ServerCheck) -> ServerCheck:
     """Those that are shown have been redacted, and these have not."""
-    if not (check.reading and check.reading.sessions):
+    if check.reading is None:
         return check
-    sessions = tuple(replace(it, info=None) for it in check.reading.sessions)
-    return replace(check, reading=replace(check.reading, sessions=sessions))
+    sessions = tuple(replace(it, info=None, last_statement=None) for it in check.reading.sessions)
+    return replace(
+        check, reading=replace(check.reading, sessions=sessions, lock_waits=(), deadlock=None)
+    )

@@ -8,8 +8,10 @@ While a supervisor watches a slot, nobody else connects.
 import asyncio
 import os
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -30,7 +32,7 @@ from console.watch.sources.clients import LASTING_SECONDS, ServerClients
 from console.watch.sources.looks import Look, SharedLooks
 from console.watch.sources.slot_state import SlotFacts, slot_status
 from console.watch.sources.tracker import ServerTracker
-from probes.records import ProbeError
+from probes.records import Extra, ProbeError
 
 _COMPANY = 2
 _COMPANY_CHECK_SECONDS = 0.25
@@ -71,6 +73,15 @@ class SlotSource:
         self._leaving: dict[Role, asyncio.Task[None]] = {}
         self._is_first = True
         self._last_idle_ns = 0
+        if self._in_supervisor:
+            self.want(["statements"])
+
+    def want(self, extras: Collection[Extra]) -> None:
+        self._observer.extras = extras
+        if "statements" not in extras:
+            self._observer.statements.clear()
+            for tracker in self._trackers.values():
+                tracker.forget_statements()
 
     def _own_observer(self) -> SlotObserver:
         observer = SlotObserver(self._slot, self._settings.deadline_seconds, _IDLE_LIMIT_SECONDS)
@@ -98,7 +109,8 @@ class SlotSource:
             if lease and (supervisor := self._supervisor()):
                 await self._observer.close()
                 return await self._look_of_supervisor(lease, supervisor)
-            look = None if self._is_first else self._shared.of_another(lease)
+            needs_its_own = self._is_first or self._observer.extras
+            look = None if needs_its_own else self._shared.of_another(lease)
             pace = self._settings.interval_seconds
             if look and look.is_younger_than(
                 1.5 * pace if lease else _FRESH_WHILE_UNLEASED_SECONDS
@@ -191,14 +203,18 @@ class SlotSource:
 
     def _shown(self, role: Role, check: ServerCheck | None) -> Reading:
         tracker = self._trackers[role]
+        for totals in self._observer.statements.pop(role, ()):
+            tracker.count_statements(totals)
         if check is None:
             (server,) = tracker.unwatched().servers
             return Reading(servers=(replace(server, clients=self._clients[role].shown()),))
         if check.reading and check.identified:
-            # A pool runs with performance_schema off, so a hidden lock holder is no news.
-            gaps = {part: why for part, why in check.reading.gaps.items() if part != "lock waits"}
+            gaps = dict(check.reading.gaps)
+            if self._in_supervisor:  # Nobody asked for them, and the servers are no less known.
+                gaps.pop("statements", None)
             return tracker.seen(replace(check.reading, gaps=gaps))
-        return tracker.lost("down" if check.state == "down" else "unknown", check.reason)
+        state: Literal["down", "unknown"] = "down" if check.state == "down" else "unknown"
+        return tracker.lost(state, check.reason, is_full=check.is_full)
 
     def _status(self, lease: Lease | None, look: Look) -> SlotStatus:
         pool, slot, checks = self._pool, self._slot.id, look.checks

@@ -1,6 +1,7 @@
 """A server's readings, one after another, as a snapshot shows them."""
 
 import time
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from console.base.redaction import SECRETS
 from console.watch.snapshot import Gap, Reading, Restart, ServerStatus
 from console.watch.sources.statements import StatementTally
-from probes.records import Deadlock, ServerReading, Session
+from probes.records import Deadlock, ServerReading, Session, StatementTotal
 
 MAX_STATEMENT_LENGTH = 16_384
 _LONGEST_SECRET = 1024
@@ -73,6 +74,12 @@ class ServerTracker:
         self._status, self._sessions, self._queries = self._lasting(), (), None
         return Reading(servers=(self._status,))
 
+    def count_statements(self, totals: Sequence[StatementTotal]) -> None:
+        if self._tally:
+            self._tally.add(totals)
+        else:
+            self._tally = StatementTally(totals, time.time_ns())
+
     def forget_statements(self) -> None:
         self._tally = None
 
@@ -100,10 +107,7 @@ class ServerTracker:
             if name in reading.counters
         }
         if reading.statements is not None:
-            if self._tally:
-                self._tally.add(reading.statements)
-            else:
-                self._tally = StatementTally(reading.statements, time.time_ns())
+            self.count_statements(reading.statements)
 
     def _query_rate(self, queries: int | None) -> float | None:
         now, earlier = time.monotonic(), self._queries

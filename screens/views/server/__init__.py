@@ -1,0 +1,1 @@
+"""One server: who blocks whom, who is connected, and what they run."""
