@@ -46,6 +46,9 @@ class Pane(ABC):
     def move(self, rows: int) -> None:
         """Move the selection, or scroll."""
 
+    def move_sideways(self, columns: int) -> None:
+        """Where the selection is a cell."""
+
     def filter(self, query: str) -> None:
         self.query = query
 

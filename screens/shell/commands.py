@@ -88,6 +88,8 @@ GROUPS: dict[str, tuple[Command, ...]] = {
     "Moving": (
         Command("down", "j down", "down", "Next row"),
         Command("up", "k up", "up", "Previous row"),
+        Command("left", "left", "left", "In a sweep's matrix, the previous fault"),
+        Command("right", "right", "right", "In a sweep's matrix, the next fault"),
         Command("page_down", "pagedown ctrl+f", "page down", "Next page"),
         Command("page_up", "pageup", "page up", "Previous page"),
         Command("first", "g home", "first", "First row"),
@@ -114,6 +116,8 @@ GROUPS: dict[str, tuple[Command, ...]] = {
         Command("files", "b", "bundle", "List the bundle's files", Runs("bundles"), "lab"),
         Command("drift", "F", "drift", "How a slot differs from its baseline, and its checkpoints",
                 Runs("checkpoints"), "lab"),
+        Command("compare_tables", "=", "compare tables", "Check a slot's table against its copy",
+                Runs("tables"), "lab"),
         Command("replay", "P", "replay", "Replay a run, from just before its case failed",
                 Runs("causes"), "lab"),
         Command("mark", "M", "mark", "Mark a run to compare, or take its mark away",

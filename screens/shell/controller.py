@@ -134,6 +134,9 @@ class Controller:
         pane = self.tab.view.focus
         pane.move(rows + pages * pane.page)
 
+    def _move_sideways(self, columns: int) -> None:
+        self.tab.view.focus.move_sideways(columns)
+
     def _move_focus(self, step: int) -> None:
         self.tab.view.move_focus(step)
 
@@ -146,6 +149,7 @@ class Controller:
 
     on_next_match, on_previous_match = partialmethod(_find, 1), partialmethod(_find, -1)
     on_down, on_up = partialmethod(_move, 1), partialmethod(_move, -1)
+    on_right, on_left = partialmethod(_move_sideways, 1), partialmethod(_move_sideways, -1)
     on_page_down, on_page_up = partialmethod(_move, pages=1), partialmethod(_move, pages=-1)
     on_first, on_last = partialmethod(_move, -sys.maxsize), partialmethod(_move, sys.maxsize)
     on_next_pane, on_previous_pane = partialmethod(_move_focus, 1), partialmethod(_move_focus, -1)
