@@ -14,7 +14,18 @@ from pathlib import Path
 from tests.benchmarks import report
 
 NAMES = ("top", "postgres", "lab", "growth", "jobs", "observer", "jvms", "drawing")
-NAMES += ("rules", "candidates", "reset", "archive", "remote", "replay", "faults", "sweep", "soak")
+NAMES += (
+    "rules",
+    "flights",
+    "candidates",
+    "reset",
+    "archive",
+    "remote",
+    "replay",
+    "faults",
+    "sweep",
+    "soak",
+)
 ROOT = Path(__file__).parents[2]
 
 

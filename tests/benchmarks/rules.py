@@ -1,7 +1,9 @@
 """The rule worker beside hand-written Polars, pandera and dataframely, on one job.
 
 The job has 8 row checks, a uniqueness check and a lookup, and writes the good and the failing
-rows apart. Times leave out the start of each process. The best of a few turns counts.
+rows apart. The lookup's keys are scattered, so no contender can index an array by them. Times leave
+out the start of each process; labdeck's include its key checks and digests. The best of a few turns
+counts.
 """
 
 import asyncio
@@ -45,12 +47,12 @@ CHECKS = {
 }
 
 
-def with_labdeck(folder, *, unique=True, first=(), customers_file="customers.parquet"):
+def with_labdeck(folder, *, unique=True, first=()):
     checks = CHECKS | ({"id": {"unique": ["id"]}} if unique else {})
     customers = lookup("customers", ["customer"], {"customer": "int64", "country": "text"})
     rules = (rule(it, name=name) for name, it in checks.items())
     plan = plan_of(COLUMNS, *first, customers, *rules)
-    files = {"main": "orders.parquet", "customers": customers_file}
+    files = {"main": "orders.parquet", "customers": "customers.parquet"}
     datasets = {name: LocalFile(str(folder / file)) for name, file in files.items()}
     with tempfile.TemporaryDirectory(dir=folder) as results:
         outcome = asyncio.run(execute(WorkOrder(compiled(plan).plan, datasets, results, LIMITS)))
@@ -101,8 +103,6 @@ def run(work: Path, rows: int = 10_000_000, turns: int = 2) -> list[Figure]:
     )
     contenders = {
         "labdeck": lambda: with_labdeck(large),
-        # Serial keys let labdeck skip the join, so the general case is measured too.
-        "joining": lambda: with_labdeck(large, customers_file="scattered.parquet"),
         "hand-written Polars": lambda: with_peer("polars", large, tuned),
         "pandera": lambda: with_peer("pandera", large, plain),
         "dataframely": lambda: with_peer("dataframely", large, plain),
@@ -111,18 +111,22 @@ def run(work: Path, rows: int = 10_000_000, turns: int = 2) -> list[Figure]:
     assert len({tuple(it["rows"]) for turn in rounds for it in turn.values()}) == 1, rounds
     others = {name: best([turn[name] for turn in rounds]) for name in contenders}
     ours, order, figures = others.pop("labdeck"), f"Rules on {rows:,} rows", []
-    joining, baseline = others.pop("joining"), "hand-written Polars"
     for name, theirs in others.items():
-        time_target, memory_target = (1.2, None) if name == baseline else (1.0, 0.4)
+        time_target, memory_target = (1.1, None) if name == "hand-written Polars" else (1.0, 0.4)
         memory = ours["peak_rss"] / MIB, name, theirs["peak_rss"] / MIB
         figures += [
             Figure(f"{order}: time", "s", ours["seconds"], name, theirs["seconds"], time_target),
-            Figure(f"{order}: CPU time", "s", ours["cpu_seconds"], name, theirs["cpu_seconds"]),
+            Figure(
+                f"{order}: CPU time",
+                "s",
+                ours["cpu_seconds"],
+                name,
+                theirs["cpu_seconds"],
+                time_target,
+            ),
             Figure(f"{order}: peak memory", "MiB", *memory, memory_target),
         ]
-    measure, by_hand = f"{order}, lookup keys not serial: time", others[baseline]["seconds"]
-    figures.append(Figure(measure, "s", joining["seconds"], baseline, by_hand, 1.2))
-    rare = {"op": "filter", "where": {"lt": [col("customer"), rule_peers.CUSTOMERS // 1000]}}
+    rare = {"op": "filter", "where": {"lt": [col("customer"), rule_peers.KEY_SPAN // 1000]}}
     for variant, first in (("without uniqueness", ()), ("keeping one row in 1,000", (rare,))):
         runs = (with_labdeck(folder, unique=False, first=first) for folder in (large, small))
         whole, tenth = (it["peak_rss"] / MIB for it in runs)

@@ -17,7 +17,7 @@ import polars as pl
 STATUSES = ["new", "paid", "shipped", "returned"]
 EMAIL = r"^[^@ ]+@[a-z]+\.[a-z]+$"
 SINCE = date(2020, 1, 1)
-CUSTOMERS = 100_000
+CUSTOMERS, KEY_SPAN = 100_000, 2**62
 
 
 def generate(folder, rows):
@@ -27,12 +27,15 @@ def generate(folder, rows):
     def draw(bound):
         return (pl.col("n").hash(next(seeds)) % bound).cast(pl.Int64)
 
+    def scattered(number):
+        return (number.hash() % KEY_SPAN).cast(pl.Int64)
+
     def rarely(bad, good):
         return pl.when(draw(1000) < 3).then(bad).otherwise(good)
 
     orders = pl.LazyFrame({"n": pl.int_range(rows, eager=True)}).select(
         id=rarely(pl.col("n") + 1, pl.col("n")) * 48_271 % 2_147_483_647,
-        customer=rarely(None, draw(CUSTOMERS)),
+        customer=rarely(None, scattered(draw(CUSTOMERS))),
         email=pl.format("user{}{}example.com", draw(10**6), rarely(pl.lit(" "), pl.lit("@"))),
         status=rarely(pl.lit("lost"), draw(4).replace_strict(range(4), STATUSES)),
         qty=rarely(0, draw(20) + 1),
@@ -44,10 +47,10 @@ def generate(folder, rows):
     )
     orders.sink_parquet(folder / "orders.parquet", row_group_size=122_880)
     customers = pl.DataFrame({"n": pl.int_range(CUSTOMERS, eager=True)})
-    customers = customers.select(customer="n", country=pl.format("C{}", draw(200)))
+    customers = customers.select(
+        customer=scattered(pl.col("n")), country=pl.format("C{}", draw(200))
+    )
     customers.write_parquet(folder / "customers.parquet")
-    far_off = pl.DataFrame({"customer": [10**15], "country": ["C0"]})
-    customers.vstack(far_off).write_parquet(folder / "scattered.parquet")
 
 
 def codec():

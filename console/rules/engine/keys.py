@@ -1,4 +1,6 @@
-"""The key checks that precede the pass: repeated keys in the input, and a lookup's keys."""
+"""The work on keys that precedes the pass: repeats in the input, and a lookup's index."""
+
+from collections.abc import Callable
 
 import polars as pl
 
@@ -6,11 +8,12 @@ from console.rules.engine.values.casts import cast_column, polars_type
 from console.rules.engine.values.spellings import mending
 from console.rules.plans.compiled import ROW, Stage
 from console.rules.plans.format import Lookup
-from console.rules.plans.row_fates import Keep
+from console.rules.plans.row_fates import Keep, all_of
 from console.rules.plans.tally import repeated_lookup_keys, unfit_lookup_values
 from console.rules.sources.rows import Rows, raw_name
 
 _ROW_SPAN = 1 << 32
+_SLOTS_PER_KEY = 3
 
 
 def repeated_rows(
@@ -35,7 +38,7 @@ def suspect_rows(frame: pl.LazyFrame, row_count: int, keys: list[pl.Expr]) -> pl
     A hash table of every key would take 40 bytes a row or more. Sorting short hashes takes 8,
     and leaves few rows to compare by their real keys.
     """
-    hashed = (pl.struct(keys) if keys[1:] else keys[0]).hash()
+    hashed = _hashed(keys)
     packed = (hashed & pl.lit((_ROW_SPAN - 1) * _ROW_SPAN, pl.UInt64)) | pl.col(ROW).cast(pl.UInt64)
     ordered = frame.select(packed).collect(engine="streaming").to_series().rechunk().sort()
     pairs = pl.LazyFrame({"this": ordered[:-1], "next": ordered[1:]})
@@ -50,7 +53,11 @@ def _marked(marks: pl.Series) -> pl.Expr:
 
 
 def _gathered(values: pl.Series, places: pl.Expr) -> pl.Expr:
-    return places.map_batches(lambda at: values.gather(at), values.dtype, is_elementwise=True)
+    def batch(at: pl.Series) -> pl.Series:
+        # `Series.gather` plans a query for each batch, which takes four times as long.
+        return pl.Series._from_pyseries(values._s.gather_with_series(at._s))
+
+    return places.map_batches(batch, values.dtype, is_elementwise=True)
 
 
 def lookup_table(stage: Stage, step: Lookup, rows: Rows, names: dict[str, str]) -> pl.DataFrame:
@@ -76,25 +83,60 @@ def lookup_table(stage: Stage, step: Lookup, rows: Rows, names: dict[str, str]) 
         pl.col(theirs).cast(polars_type(stage.before[ours]), strict=False)
         for ours, theirs in zip(step.our_keys, keys, strict=True)
     )
-    return table.with_columns(comparable).drop_nulls(keys)
+    return table.with_columns(comparable).drop_nulls(keys).rechunk()
 
 
-def indexed_columns(table: pl.DataFrame, key: str, ours: pl.Expr) -> dict[str, pl.Expr] | None:
-    """A lookup's other columns without a join, if its keys are serial numbers with few gaps.
+class KeyIndex:
+    """Finds a lookup's rows without a join, which would copy every column of the main input.
 
-    A join copies every column of the main input, which takes a fifth of a run's time.
+    It is a perfect hash: each small bucket of keys has a factor that sends them to slots of their
+    own. Any other key also lands on some row, so a row is a candidate until its keys are compared.
     """
-    keys = table[key]
-    if not keys.dtype.is_integer() or keys.is_empty():
-        return None
-    low, high = table.select(low=pl.min(key), high=pl.max(key)).row(0)
-    if high - low >= 2 * len(keys) or high >= 1 << 63:
-        return None
 
-    def place(number: pl.Expr) -> pl.Expr:
-        wide = number.cast(pl.Int64, strict=False)
-        return pl.when(wide.is_between(low, high)).then(wide - low).cast(pl.UInt32)
+    def __init__(self, table: pl.DataFrame, keys: list[str]) -> None:
+        self._table, self._keys = table, keys
+        self._seed = 0
+        while not self._build():
+            self._seed += 1
 
-    rows = pl.repeat(None, high - low + 1, dtype=pl.UInt32, eager=True)
-    rows.scatter(table.select(place(pl.col(key))).to_series(), pl.int_range(len(keys), eager=True))
-    return {it.name: _gathered(it.gather(rows), place(ours)) for it in table.drop(key)}
+    def _build(self) -> bool:
+        """False if two keys could not be parted, as when they have the same hash."""
+        self._factors = pl.zeros(self._table.height + 1, pl.UInt8, eager=True)
+        self._rows = pl.repeat(
+            None, _SLOTS_PER_KEY * len(self._factors), dtype=pl.UInt32, eager=True
+        )
+        hashed = _hashed([pl.col(it) for it in self._keys], self._seed)
+        waiting = self._table.select(hash=hashed).with_row_index("row")
+        waiting = waiting.with_columns(bucket=self._bucket(pl.col("hash")))
+        for factor in range(1, 256, 2):
+            tried = waiting.with_columns(slot=self._slot(pl.col("hash"), pl.lit(factor, pl.UInt8)))
+            clashes = tried["slot"].is_duplicated() | self._rows.gather(tried["slot"]).is_not_null()
+            again = tried["bucket"].is_in(tried["bucket"].filter(clashes).implode())
+            placed, waiting = tried.filter(~again), waiting.filter(again)
+            self._rows.scatter(placed["slot"], placed["row"])
+            self._factors.scatter(placed["bucket"], factor)
+            if waiting.is_empty():
+                return True
+        return False
+
+    def _bucket(self, hashed: pl.Expr) -> pl.Expr:
+        return (hashed % len(self._factors)).cast(pl.UInt32)
+
+    def _slot(self, hashed: pl.Expr, factor: pl.Expr) -> pl.Expr:
+        return (hashed * factor // _ROW_SPAN % len(self._rows)).cast(pl.UInt32)
+
+    def rows(self, ours: list[pl.Expr], compute: Callable[[pl.Expr], pl.Expr]) -> pl.Expr:
+        """NULL where no row has the key. `compute` makes a column of what is used twice."""
+        hashed = compute(_hashed(ours, self._seed))
+        factor = _gathered(self._factors, self._bucket(hashed))
+        candidates = compute(_gathered(self._rows, self._slot(hashed, factor)))
+        pairs = zip(self._keys, ours, strict=True)
+        equal = all_of([self.values(theirs, candidates) == it for theirs, it in pairs])
+        return compute(pl.when(equal).then(candidates))
+
+    def values(self, name: str, rows: pl.Expr) -> pl.Expr:
+        return _gathered(self._table[name], rows)
+
+
+def _hashed(keys: list[pl.Expr], seed: int = 0) -> pl.Expr:
+    return (pl.struct(keys) if keys[1:] else keys[0]).hash(seed)

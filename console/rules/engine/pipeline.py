@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import polars as pl
 
-from console.rules.engine.keys import indexed_columns, lookup_table, repeated_rows, suspect_rows
+from console.rules.engine.keys import KeyIndex, lookup_table, repeated_rows, suspect_rows
 from console.rules.engine.values.casts import cast_column
 from console.rules.engine.values.predicates import calculated, calculated_type, predicate
 from console.rules.engine.values.texts import masked_column, normalized
@@ -26,7 +26,6 @@ class Pipeline(RowFates[pl.Expr]):
     ) -> None:
         self._row_count, self._lookups, self._mask_key = rows.count, lookups, mask_key
         self._frame = rows.frame.with_row_index(ROW, offset=1)
-        self._before_joins: list[pl.LazyFrame] = []
         declared, stored = compiled.plan.input.columns, rows.frame.collect_schema().dtypes()
         originals = {name: pl.col(raw_name(at)) for at, name in enumerate(declared)}
         casts = {
@@ -47,15 +46,8 @@ class Pipeline(RowFates[pl.Expr]):
         return predicate(test, self.columns, schema).fill_null(False)
 
     def _repeated(self, keys: list[pl.Expr], keep: Keep, among: pl.Expr | None) -> pl.Expr:
-        suspects = suspect_rows(self._shortest_frame(keys), self._row_count, keys)
-        frame = self._shortest_frame(keys if among is None else [*keys, among])
-        return repeated_rows(frame, suspects, keys, keep, among)
-
-    def _shortest_frame(self, columns: list[pl.Expr]) -> pl.LazyFrame:
-        """Polars leaves out the columns that a key check does not need, but not the joins."""
-        names = {name for column in columns for name in column.meta.root_names()}
-        enough = (it for it in self._before_joins if names <= set(it.collect_schema()))
-        return next(enough, self._frame)
+        suspects = suspect_rows(self._frame, self._row_count, keys)
+        return repeated_rows(self._frame, suspects, keys, keep, among)
 
     def _rewritten(self, column: pl.Expr, step: Normalize | Mask) -> pl.Expr:
         if isinstance(step, Mask):
@@ -65,18 +57,11 @@ class Pipeline(RowFates[pl.Expr]):
     def _joined(self, stage: Stage, step: Lookup) -> dict[str, pl.Expr]:
         names = {name: self._fresh_name() for name in step.columns}
         table = lookup_table(stage, step, self._lookups[stage.number], names)
-        ours, theirs = (
-            [self.columns[key] for key in step.our_keys],
-            [names[key] for key in step.their_keys],
-        )
-        if len(ours) == 1 and (indexed := indexed_columns(table, theirs[0], ours[0])):
-            self._add_columns(indexed)
-        else:
-            self._before_joins.append(self._frame)
-            self._frame = self._frame.join(
-                table.lazy(), how="left", left_on=ours, right_on=theirs, maintain_order="left"
-            )
-        return {name: pl.col(names[name]) for name in names if name not in step.their_keys}
+        index = KeyIndex(table, [names[key] for key in step.their_keys])
+        ours = [self.columns[key] for key in step.our_keys]
+        rows = index.rows(ours, self._compute)
+        added = (name for name in names if name not in step.their_keys)
+        return self._computed({name: index.values(names[name], rows) for name in added})
 
     def _calculated(self, formula: Calculation) -> pl.Expr:
         return calculated(formula, self.columns)

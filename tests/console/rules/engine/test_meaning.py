@@ -200,3 +200,17 @@ def test_the_sample_is_bounded_and_holds_no_value(bench):
 def test_a_sample_is_masked_again_for_evidence():
     leaky = (Violation(1, ("rule",), {"a": "swordfish", "b": None}),) * 150
     assert masked(leaky) == (Violation(1, ("rule",), {"a": "***", "b": None}),) * MAX_SAMPLE_ROWS
+
+
+@pytest.mark.parametrize("on", [["k"], ["t"], ["t", "half"]])
+def test_a_large_lookup_finds_what_a_join_finds(bench, on):
+    def table(numbers):
+        k = pl.col("k")
+        return numbers.to_frame("k").with_columns(t=pl.format("key {}", k), half=k / 2)
+
+    kinds = {"k": "int64", "t": "text", "half": "float64"}
+    main = table(pl.int_range(-1000, 200_000, eager=True))
+    names = table(pl.int_range(0, 200_000, 3, eager=True).reverse()).select(*on, v="k")
+    plan = plan_of(kinds, lookup("names", on, {it: kinds[it] for it in on} | {"v": "int64"}))
+    joined = main.join(names, on, "left", maintain_order="left")
+    assert bench.run(plan, main, names=names).output.equals(joined)
