@@ -86,6 +86,7 @@ def _sections(found: Difference) -> Iterator[str]:
         for name, side in (("Before", found.before), ("After ", found.after))
     )
     for title, changes, width in (
+        *([("Cells", found.cells, None)] if found.cells else []),
         ("Verdicts", found.verdicts, None),
         *([("Tests", found.tests, 60)] if found.tests else []),
         *([("Heaps", found.heaps, None)] if found.heaps else []),

@@ -51,6 +51,8 @@ class Difference(Record):
     timings: tuple[Timing, ...]
     tests: tuple[Change, ...] = ()
     """Named `CASE: TEST`. Each side is the outcome, with a failure's message."""
+    cells: tuple[Change, ...] = ()
+    """Of a sweep's matrix."""
     heaps: tuple[Change, ...] = ()
     """Named like `CASE: peak heap`."""
     patch: str | None = None

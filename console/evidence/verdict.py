@@ -8,6 +8,8 @@ from console.watch.snapshot import Cell
 from probes.records import Record
 
 Verdict = Literal["pass", "fail", "evidence_incomplete"]
+STORY_NAME = "trial.txt"
+"""In the folder of a case that is a cell of a matrix."""
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "evidence_incomplete": 3}
 
 

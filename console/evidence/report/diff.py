@@ -31,7 +31,19 @@ def diff_bundles(before: Path, after: Path, judges: Judges) -> Difference:
             for name in seconds[0] | seconds[1]
         ),
         _changes(_tests(old), _tests(new)),
+        cells=_changed_cells(old, new),
         heaps=_changes(heap_figures(before), heap_figures(after)),
+    )
+
+
+def _changed_cells(old: Verification, new: Verification) -> tuple[Change, ...]:
+    """A trial's name is the same in every run. Its row's wording need not be."""
+    was, now = ({it.name: it.cell for it in side.cases if it.cell} for side in (old, new))
+    outcomes = ({name: cell.outcome for name, cell in side.items()} for side in (was, now))
+    cells = was | now
+    return tuple(
+        Change(f"{cells[it.name].row}, {cells[it.name].column}", it.before, it.after)
+        for it in _changes(*outcomes)
     )
 
 

@@ -34,7 +34,10 @@ def failures_of(
     failed = [it for it in began if it.verdict != "pass"][:MAX_FAILURES]
     causes = saved_causes(bundle) if failed else {}
     for case in failed:
-        if cause := causes.get(case.name):
+        if case.story:
+            sentence, *told = case.story.splitlines()
+            yield Failure(case, sentence.removeprefix(f"{case.name}: "), None, told, ())
+        elif cause := causes.get(case.name):
             threads = [line for jvm in cause.threads for line in threads_as_lines(jvm)]
             yield Failure(case, cause.sentence, cause.source, cause.excerpt, threads)
         else:

@@ -15,6 +15,7 @@ from console.evidence.judges import Judges
 from console.evidence.report import charts
 from console.evidence.report.charts import Span, Tally
 from console.evidence.report.failures import failures_of
+from console.evidence.report.matrix import matrix_of
 from console.evidence.results import Reported
 from console.evidence.run_facts import RunFacts, facts_of
 from console.evidence.verify import verify_bundle
@@ -49,6 +50,7 @@ def write_report(bundle: Path, output: Path | None, judges: Judges) -> Reported:
         facts=facts,
         slot_stories=slot_stories(contents),
         failures=list(failures_of(folder, verification.cases, statuses)),
+        matrix=matrix_of(verification.cases),
         diagnoses=list(tally.diagnoses.values()),
         max_tests=MAX_FAILED_TESTS,
         tally=tally,

@@ -38,7 +38,8 @@ def _judged(bundle: Path, aim: Aim, command: str) -> CaseVerdict:
     except BadInput as error:
         finding = relative_message(error, bundle)
         return CaseVerdict(aim.name, "evidence_incomplete", (finding,), cell=aim.cell("not run"))
-    verdict, findings = verdict_of(trial), ()
+    verdict = verdict_of(trial)
+    findings: tuple[str, ...] = ()
     if verdict != "pass":
         finding = what_happened(trial) + where(trial)
         if verdict == "fail" and aim.expect != "converged":

@@ -10,7 +10,7 @@ from console.suites.faults.plan import Expected, PointFault
 from console.watch.snapshot import Cell
 from probes.records import Record
 
-SWEEP_FILE, TRIAL_FILE, STORY_FILE = "sweep.json", "trial.json", "trial.txt"
+SWEEP_FILE, TRIAL_FILE = "sweep.json", "trial.json"
 Outcome = Literal["converged", "paused", "diverged", "stuck", "not_injected", "unknown"]
 
 

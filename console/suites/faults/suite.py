@@ -11,7 +11,9 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from console.base.errors import BadInput
+from console.base.redaction import SECRETS
 from console.base.waiting import uninterrupted
+from console.evidence.verdict import STORY_NAME
 from console.lab.candidates.candidate import load_candidate
 from console.lab.context import Lab
 from console.runs.case import CaseRun
@@ -23,7 +25,6 @@ from console.runs.suite import Suite
 from console.suites.faults import judge, points
 from console.suites.faults.plan import NO_FAULT, SWEPT, Deed, FaultPlan, PointFault, read_plan
 from console.suites.faults.records import (
-    STORY_FILE,
     SWEEP_FILE,
     TRIAL_FILE,
     Aim,
@@ -31,7 +32,7 @@ from console.suites.faults.records import (
     SweepFile,
     Trial,
 )
-from console.suites.faults.story import story, what_happened
+from console.suites.faults.story import story, what_happened, where
 from console.suites.faults.trials.attempt import Attempt, Pace
 from console.suites.faults.trials.bench import Bench, return_slots
 from console.suites.faults.trials.steps import Steps
@@ -123,8 +124,12 @@ class FaultsSuite(Suite[FaultOptions]):
         case.passed = judge.verdict_of(trial) == "pass"
         case.countdown("timeout", None)
         case.detail(what_happened(trial))
-        case.run.update_case(case.name, cell=aim.cell(trial.outcome))
-        (case.staging / STORY_FILE).write_text(story(trial, self._command()), encoding="utf-8")
+        # Only a worker that is stuck has a cause in its own log.
+        cause = (
+            "" if case.passed or trial.outcome == "stuck" else what_happened(trial) + where(trial)
+        )
+        case.run.update_case(case.name, cell=aim.cell(trial.outcome), cause=SECRETS.text(cause))
+        (case.staging / STORY_NAME).write_text(story(trial, self._command()), encoding="utf-8")
         await uninterrupted(bench.put_back(case))
 
     def _moved(self, aim: Aim) -> Aim:

@@ -3,16 +3,18 @@
 from collections.abc import Hashable
 
 from console.base.text import format_moment
+from console.evidence.verdict import STORY_NAME
 from console.runs.queries import read_run
-from console.watch.snapshot import RunStatus, Snapshot
+from console.watch.snapshot import CaseStatus, RunStatus, Snapshot
 from screens.lines import Span, between, state
 from screens.panes.suite_table import SuiteTable
 from screens.panes.text import Facts
 from screens.views.frame import Frame
 from screens.views.runs.case_page import CasePage
 from screens.views.runs.cases import CaseTable
-from screens.views.runs.files import FileTable
+from screens.views.runs.files import FileTable, FileView
 from screens.views.runs.logs import Log
+from screens.views.runs.matrix import Matrix
 from screens.views.view import Subject, View, ViewContext
 
 
@@ -53,6 +55,7 @@ class RunDetail(View):
         self._is_live = False
         self._facts = Facts(f"Run {run.id}" + f" “{run.name}”" * bool(run.name))
         self._cases = self._focus = CaseTable()
+        self._matrix = Matrix()
         self._tables: dict[tuple[str, tuple[str, ...]], SuiteTable] = {}
         self._log = Log(context, subject_of(run).run)
         self._files = FileTable(context, subject_of(run))
@@ -93,6 +96,10 @@ class RunDetail(View):
             ]
         )
         self._cases.update(run, now_ns)
+        is_new = not self._matrix.focusable
+        self._matrix.update(run)
+        if is_new and self._matrix.focusable and self._focus is self._cases:
+            self._focus = self._matrix
         self._tables = {
             (each.title, each.columns): self._tables.get((each.title, each.columns))
             or SuiteTable(each)
@@ -101,13 +108,20 @@ class RunDetail(View):
         for each in run.tables:
             self._tables[each.title, each.columns].update(each)
         self._files.show(self._files.pages.rows)
-        self.panes = (self._facts, self._cases, *self._tables.values(), self._log, self._files)
+        self.panes = (self._facts, self._matrix, self._cases, *self._tables.values())
+        self.panes = (*self.panes, self._log, self._files)
+
+    def _case(self) -> CaseStatus | None:
+        return self._matrix.case if self.focus is self._matrix else self._cases.selected
 
     def subject(self) -> Subject:
-        case = self._cases.selected
+        case = self._case()
         return subject_of(self._run)._replace(case=case.name if case else None)
 
     def detail(self) -> View | None:
-        if self.focus is self._cases and (case := self._cases.selected):
+        if self.focus in (self._cases, self._matrix) and (case := self._case()):
+            is_told = case.cell and case.cell.outcome and case.state in ("done", "failed")
+            if is_told and self.focus is self._matrix:
+                return FileView(self.context, self.subject(), f"{case.name}/{STORY_NAME}")
             return CasePage(self.context, self.subject(), case)
         return super().detail()

@@ -151,7 +151,7 @@ def _understood(bare: str, functions: frozenset[str]) -> tuple[str, Effect]:
     core = form[prefix.end() :] if (prefix := _PREFIX.match(form)) else form
     if core.startswith("set ") and (setting := _AUTOCOMMIT.search(core)):
         return form, "opaque" if setting[1] == "@" else "autocommit on"
-    effect = next((effect for effect, pattern in _PATTERNS if pattern.match(core)), "none")
+    effect: Effect = next((it for it, pattern in _PATTERNS if pattern.match(core)), "none")
     if effect == "none" and not functions.isdisjoint(_CALLED.findall(core)):
         effect = "write"
     return form[:KEPT_BYTES], effect

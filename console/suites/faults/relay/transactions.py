@@ -39,7 +39,7 @@ class Commit:
     """Those of its writes, each once, in the order of their first use."""
     sent: tuple[Sent, ...]
     """Its first statements, and last the one that commits."""
-    count: int
+    length: int
 
     @property
     def shape(self) -> frozenset[str]:
@@ -52,7 +52,7 @@ class Commit:
 
     def statements(self) -> tuple[str, ...]:
         *first, last = (it.shown for it in self.sent)
-        left_out = self.count - len(self.sent)
+        left_out = self.length - len(self.sent)
         return (*first, *([f"-- and {left_out:,} more"] if left_out else []), last)
 
 
@@ -65,7 +65,7 @@ class Session(NamedTuple):
     has_locks: bool = False
     forms: tuple[str, ...] = ()
     sent: tuple[Sent, ...] = ()
-    count: int = 0
+    length: int = 0
 
     def after(self, sent: Sent) -> tuple["Session", Commit | None]:
         """The session once this has run, and what it commits. To commit no write is no commit."""
@@ -104,11 +104,11 @@ class Session(NamedTuple):
     def _with(self, sent: Sent, *written: str) -> "Session":
         kept = (*self.sent, sent) if len(self.sent) < MAX_KEPT_STATEMENTS else self.sent
         forms = self._forms_with(written)
-        return Session(self.autocommit, self.began, self.has_locks, forms, kept, self.count + 1)
+        return Session(self.autocommit, self.began, self.has_locks, forms, kept, self.length + 1)
 
     def _commit(self, sent: Sent, *written: str) -> Commit | None:
         forms = self._forms_with(written)
-        return Commit(forms, (*self.sent, sent), self.count + 1) if forms else None
+        return Commit(forms, (*self.sent, sent), self.length + 1) if forms else None
 
     def _forms_with(self, written: Iterable[str]) -> tuple[str, ...]:
         return (*self.forms, *(it for it in written if it not in self.forms))[:_MAX_FORMS]

@@ -127,8 +127,8 @@ def test_a_failed_trial_is_repeated_alone_judged_offline_and_compared(mariadb_la
     source.write_text(source.read_text().replace("id INT, note", "id INT KEY, note"))
     mended, _ = sweep(mariadb_lab, plan)
     compared = run_labdeck("diff", bundle, mended.json["bundle"]).stdout
-    assert "state #1: INSERT sink.offset_after, kill-after: diverged -> stuck" in compared
-    assert "offset_after_at" not in compared
+    (changed,) = (it.split() for it in compared.splitlines() if ", kill-after" in it)
+    assert " ".join(changed) == "state #1: INSERT sink.offset_after, kill-after diverged stuck"
 
     forged = shutil.copytree(bundle, tmp_path / "forged") / name / "trial.json"
     forged.chmod(0o644)
