@@ -1,5 +1,6 @@
 """Copies of folders that outlast a power cut, and share blocks where the file system can."""
 
+import ctypes
 import fcntl
 import os
 import shutil
@@ -25,16 +26,17 @@ def clone_folder(source: Path, target: Path) -> None:
 
 
 def _clone_file(source: Path, target: Path) -> None:
-    with target.open("xb") as copy:
-        if not _reflinked(source, copy.fileno()):
-            shutil.copyfile(source, target)
-        shutil.copystat(source, target)
+    if not _reflinked(source, target):
+        shutil.copyfile(source, target)
+    shutil.copystat(source, target)
+    with target.open("rb") as copy:
         os.fsync(copy.fileno())
 
 
-def _reflinked(source: Path, target: int) -> bool:
-    if sys.platform == "linux":
-        with source.open("rb") as original, suppress(OSError):
-            fcntl.ioctl(target, _FICLONE, original.fileno())
-            return True
+def _reflinked(source: Path, target: Path) -> bool:
+    if sys.platform == "darwin":
+        return bool(ctypes.CDLL(None).clonefile(bytes(source), bytes(target), 0) == 0)
+    with source.open("rb") as original, target.open("xb") as copy, suppress(OSError):
+        fcntl.ioctl(copy, _FICLONE, original.fileno())
+        return True
     return False

@@ -18,6 +18,7 @@ from console.lab.leases.settling import drain
 from console.lab.leases.store import read_lease
 from console.lab.pool import ROLES
 from console.lab.slots.server_lookup import server_process
+from console.lab.slots.swap import checkpoints_folder
 from console.rules.queries import stop_ledger
 from console.runs.summary import run_ids
 from console.runs.worker import marked_with
@@ -105,6 +106,8 @@ async def shut_down(caller: Lab, folder: Path, *, keep_data: bool) -> None:
             await drain(lab, lease, 0)
     for instance in () if keep_data else instances:
         shutil.rmtree(instance.datadir, ignore_errors=True)
+    for slot in () if keep_data else lab.pool.slots:
+        shutil.rmtree(checkpoints_folder(lab.pool, slot), ignore_errors=True)
 
 
 async def _stop_runs(lab: Lab) -> None:

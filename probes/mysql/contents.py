@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from probes.mysql.fingerprint import SYSTEM_SCHEMAS, Select, read_part, text_of
+from probes.mysql.fingerprint import PLAIN_SQL, SYSTEM_SCHEMAS, Select, read_part, text_of
 from probes.records import Record
 
 _WRITES = re.compile(
@@ -47,6 +47,7 @@ async def write_counts(select: Select) -> list[str]:
 
 async def row_digests(select: Select, skip: Callable[[str, str], bool]) -> dict[str, str]:
     """For each table, a value that is the same for the same rows. It reads them all."""
+    await select(PLAIN_SQL)
     columns: dict[tuple[str, str], list[str]] = {}
     for row in await select(_COLUMNS.format(schemas=SYSTEM_SCHEMAS)):
         schema, table, column, kind = map(text_of, row)

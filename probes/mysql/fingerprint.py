@@ -15,6 +15,8 @@ Select = Callable[[str], Awaitable[Rows]]
 Items = dict[str, tuple[str, ...]]
 """Each thing's name, and what is so of it."""
 
+PLAIN_SQL = "SET SESSION sql_mode = 0"
+"""A leftover global sql_mode would change what the statements here mean."""
 SYSTEM_SCHEMAS = "('mysql', 'sys', 'information_schema', 'performance_schema')"
 # These move with every commit or start, or differ between any two servers. Nobody sets them.
 _MOVING = re.compile(
@@ -149,6 +151,7 @@ class ServerFingerprint(Record):
 
 async def read_fingerprint(select: Select, engine: str) -> ServerFingerprint:
     """Raises ProbeError if the connection fails. A refused statement costs only its kind."""
+    await select(PLAIN_SQL)
     parts, gaps = {}, {}
     for kind in {**_BOTH, **_OF_ENGINE[engine], "replication": ()}:
         try:

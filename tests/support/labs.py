@@ -23,6 +23,7 @@ from console.lab.pool import ROLES, load_pool
 from console.lab.servers.files import LAB_USER, initialize, is_initialized
 from console.lab.servers.process import launch
 from console.lab.slots.server_lookup import server_process
+from console.lab.slots.swap import checkpoints_folder
 from console.system.ports import HOST
 from console.system.programs import find_server
 from console.system.stopping import end_process
@@ -178,6 +179,7 @@ class LabUnderTest:
         for slot, role in self._servers():
             self.kill_server(slot.id, role)
             shutil.rmtree(slot.instance(role).datadir, ignore_errors=True)
+            shutil.rmtree(checkpoints_folder(self.pool, slot), ignore_errors=True)
 
     def borrow(self, folder):
         """The same servers, as good as new, under a fresh config in `folder`."""

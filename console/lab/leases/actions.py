@@ -57,7 +57,10 @@ async def acquire(
             history.record(lab, "released", "its token file could not be written", lease=lease)
             raise
     drift = last_drift(lab.pool, lease.slot)
-    return replace(_grant(lease), drift=drift if drift and drift.changes else None)
+    if not (drift and drift.changes):
+        return _grant(lease)
+    is_current = (drift.at_ns or 0) >= lease.file.created_ns
+    return replace(_grant(lease), drift=replace(drift, live=is_current))
 
 
 @action

@@ -63,6 +63,12 @@ class Drift(Record):
         yield from (f"not compared: {gap}" for gap in self.gaps)
 
 
+class Start(Record):
+    writes: str | None
+    was_bare: bool
+    """The slot had no table, and nothing else that its baseline lacks."""
+
+
 class Trail(Record):
     version: Literal[1]
     latest: Fingerprint
@@ -71,7 +77,7 @@ class Trail(Record):
     lease: str | None = None
     """Under which `latest` was taken."""
     ended_at_revision: int | None = None
-    writes_at_start: str | None = None
+    start: Start | None = None
     """Of that lease."""
 
 
@@ -139,11 +145,11 @@ def _note(
     pool: Pool, slot: Slot, lease: Lease, run: str | None, seen: Fingerprint, moment: _Moment
 ) -> Drift:
     trail = _followed(read_trail(pool, slot.id), lease, run, seen)
+    drift = _drift(pool, slot, trail, seen)
     if moment == "start":
-        trail = replace(trail, writes_at_start=seen.writes)
+        trail = replace(trail, start=Start(seen.writes, _is_bare(seen, drift)))
     elif moment == "end":
         trail = replace(trail, ended_at_revision=lease.note.revision)
-    drift = _drift(pool, slot, trail, seen)
     unread = {k: by for k, by in trail.blame.items() if k.partition(" ")[0] in seen.unread}
     trail = replace(trail, blame={it.subject: it.by for it in drift.changes if it.by} | unread)
     with suppress(OSError):
@@ -153,6 +159,12 @@ def _note(
         write_state(_path(pool, slot.id, "trail.json"), trail)
         write_state(_path(pool, slot.id, "drift.json"), _SavedDrift(1, drift))
     return drift
+
+
+def _is_bare(seen: Fingerprint, drift: Drift) -> bool:
+    if drift.gaps or not drift.has_baseline or any(it.kind != "variable" for it in drift.changes):
+        return False
+    return all(it.parts["table"].keys() <= {"labdeck.identity"} for it in seen.servers.values())
 
 
 def _followed(
@@ -168,7 +180,7 @@ def _followed(
         if same and change.server not in trail.latest.unread:
             blame[change.subject] = Blame(same.owner, same.id, run or same.run)
     latest = replace(seen, servers=trail.latest.servers | seen.servers)
-    return Trail(1, latest, blame, identity, None, trail.writes_at_start if same else None)
+    return Trail(1, latest, blame, identity, None, trail.start if same else None)
 
 
 def _drift(pool: Pool, slot: Slot, trail: Trail, seen: Fingerprint) -> Drift:

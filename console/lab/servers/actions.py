@@ -17,13 +17,18 @@ from console.lab.pool import ROLES, Pool, Role, Slot
 from console.lab.servers.binlogs import archive_and_purge
 from console.lab.servers.files import first_start_file, initialize, is_initialized
 from console.lab.servers.job_requests import holding_servers, record, slots_meant
-from console.lab.servers.lifecycle import check_identity, known_server, stop_process, turn_on
+from console.lab.servers.lifecycle import (
+    check_identity,
+    known_server,
+    sessions_on,
+    stop_process,
+    turn_on,
+)
 from console.lab.servers.process import check_port, launch
 from console.lab.slots.idle import ServerCheck
 from console.lab.slots.registry import Registry
 from console.lab.slots.server_lookup import server_process
 from console.lab.slots.swap import finish_swap
-from console.lab.slots.vacancy import MAX_NAMED_OBSTACLES
 from probes.records import ProcessId, Record
 
 _SLOTS_AT_ONCE = 4
@@ -200,7 +205,7 @@ async def _start(lab: Lab, lease: Lease, slot: Slot, role: Role) -> ServerOutcom
 async def _stop(
     lab: Lab, lease: Lease, slot: Slot, process: ProcessId | None, check: ServerCheck, crash: bool
 ) -> ServerOutcome:
-    role, sessions = check.role, _sessions_on(check)
+    role, sessions = check.role, sessions_on(check)
     cut = sessions and f", cutting {sessions}"
     if process is None:
         return _outcome(slot, role, "already down")
@@ -210,14 +215,6 @@ async def _stop(
     detail = f"{role}, process {process.pid}{cut}"
     record(lab, "server killed" if crash else "server stopped", detail, lease)
     return outcome
-
-
-def _sessions_on(check: ServerCheck) -> str:
-    sessions = check.reading.sessions if check.reading else ()
-    named = [f"{it.id} ({it.user})" for it in sessions[:MAX_NAMED_OBSTACLES]]
-    if len(sessions) > len(named):
-        named.append(f"and {len(sessions) - len(named)} more")
-    return f"{counted(len(sessions), 'session')}: {', '.join(named)}" if sessions else ""
 
 
 @asynccontextmanager

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from console.base.errors import LabError, Refused, Unknown
 from console.base.files import private_folder
 from console.base.locks import taking_turns
-from console.base.text import format_duration
+from console.base.text import counted, format_duration
 from console.databases.mysql import mysql_client
 from console.lab.context import Lab
 from console.lab.pool import Role, Slot
@@ -15,6 +15,7 @@ from console.lab.servers.process import launch
 from console.lab.slots.idle import ServerCheck, visit
 from console.lab.slots.server_lookup import server_process
 from console.lab.slots.swap import finish_swap
+from console.lab.slots.vacancy import MAX_NAMED_OBSTACLES
 from console.system.stopping import end_process
 from probes.records import ProcessId
 
@@ -72,3 +73,11 @@ async def check_identity(slot: Slot, role: Role) -> None:
     if not check.identified:
         kind = Refused if check.state == "down" else Unknown
         raise kind(f"{slot.server_name(role)} is {check.state}: {check.reason}")
+
+
+def sessions_on(check: ServerCheck) -> str:
+    sessions = check.reading.sessions if check.reading else ()
+    named = [f"{it.id} ({it.user})" for it in sessions[:MAX_NAMED_OBSTACLES]]
+    if len(sessions) > len(named):
+        named.append(f"and {len(sessions) - len(named)} more")
+    return f"{counted(len(sessions), 'session')}: {', '.join(named)}" if sessions else ""

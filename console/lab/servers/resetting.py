@@ -17,7 +17,7 @@ from console.lab.leases.store import Lease
 from console.lab.pool import ROLES, Slot
 from console.lab.servers import cold_copies
 from console.lab.servers.data_marks import WarmMark, warm_mark
-from console.lab.servers.lifecycle import start_checked
+from console.lab.servers.lifecycle import known_server, sessions_on, start_checked
 from console.lab.slots.checkpoints import (
     AUTOMATIC,
     BASELINE,
@@ -87,12 +87,13 @@ async def _save(lab: Lab, lease: Lease, slot: Slot, store: Checkpoints, name: st
     await all_ended(start_checked(lab, slot, role) for role in ROLES)
     fingerprint, _ = await note_now(lab.pool, lease)
     warm = await warm_mark(slot, fingerprint)
+    cut = await _to_be_cut(lab, slot)
     with cold_copies.swap_draft(lab, slot) as draft:
         await cold_copies.copy_out(lab, slot, draft)
         mark = warm.finished({role: draft / role for role in ROLES}) if warm else None
         describe(draft, Facts(1, time.time_ns(), lab.owner, lease.id, mark), fingerprint)
         put_in_place(draft, private_folder(store.folder) / name)
-    history.record(lab, "checkpoint saved", name, lease=lease)
+    history.record(lab, "checkpoint saved", name + cut, lease=lease)
     after, _ = await note_now(lab.pool, lease)
     with suppress(OSError):
         notes = store.notes()
@@ -114,6 +115,7 @@ async def _reset(
             fingerprint, warm, settings = await _read_present(lab, lease, slot)
         finally:
             await staging
+        cut = "" if warm else await _to_be_cut(lab, slot)
         by_a_run = bool(fingerprint.writes) and fingerprint.writes == before.writes_after_run
         is_inherited = not _began_on_a_checkpoint(lab, lease, store)
 
@@ -145,7 +147,7 @@ async def _reset(
         kept.append(name)
     unchanged = replaced is None or (wanted is not None and replaced.mark == wanted)
     detail = f"to {target}" + (f"; kept {', '.join(kept)}" if kept else "")
-    history.record(lab, "reset", detail, lease=lease, run=run)
+    history.record(lab, "reset", detail + cut, lease=lease, run=run)
     after, _ = await note_now(lab.pool, lease, run)
     with suppress(OSError):
         store.save_notes(replace(notes, writes=after.writes))
@@ -166,12 +168,20 @@ async def _read_present(
     return fingerprint, await warm_mark(slot, fingerprint), settings
 
 
+async def _to_be_cut(lab: Lab, slot: Slot) -> str:
+    """For the history."""
+    known = await all_ended(known_server(lab, slot, role) for role in ROLES)
+    named = ((check.role, sessions_on(check)) for _, check in known)
+    return "".join(f"; on {role}, cutting {sessions}" for role, sessions in named if sessions)
+
+
 def _began_on_a_checkpoint(lab: Lab, lease: Lease, store: Checkpoints) -> bool:
     """Whether all that no checkpoint has was written under this lease."""
     notes, trail = store.notes(), read_trail(lab.pool, lease.slot)
-    at_start = trail.writes_at_start if trail and trail.lease == lease.id else None
-    is_known = notes.lease == lease.id or (at_start is not None and at_start == notes.writes)
-    return is_known and store.holder_of(notes.mark) is not None
+    start = trail.start if trail and trail.lease == lease.id else None
+    if notes.lease == lease.id or (start and start.writes and start.writes == notes.writes):
+        return store.holder_of(notes.mark) is not None
+    return start is not None and start.was_bare
 
 
 def _may_go(store: Checkpoints, earlier: str, replaced: Facts, *, is_for_a_run: bool) -> bool:

@@ -71,11 +71,15 @@ def test_a_leftover_global_is_named_by_acquire_the_bundle_diff_and_the_report(la
 
 
 @LABS
-def test_a_fingerprint_sees_each_kind_of_leftover_and_no_row_or_password(lab):
+def test_a_fingerprint_sees_each_kind_of_leftover_and_no_row_or_password(lab, fixture):
     slot = lab.pool.slot("a")
     last = finish(take_fingerprint(slot))
     assert not list(last.gaps())
     assert changes_between(last, finish(take_fingerprint(lab.pool.slot("b")))) == []
+    lab.sql(f"SET GLOBAL sql_mode = '{'ORACLE' if 'mariadb' in fixture else 'ANSI'}'")
+    changed = changes_between(last, finish(take_fingerprint(slot)))
+    assert [it.name for it in changed] == ["sql_mode"]
+    lab.sql("SET GLOBAL sql_mode = DEFAULT")
     for statement, (kind, name) in LEFTOVERS.items():
         lab.sql(statement)
         last, earlier = finish(take_fingerprint(slot)), last

@@ -73,6 +73,8 @@ def test_a_holders_reset_clears_both_servers_and_can_be_undone_even_after_a_seco
 
 
 def test_work_by_hand_makes_way_for_later_work_at_the_next_reset(lab):
+    lab.sql("CREATE TABLE gone_again (n INT)")
+    lab.sql("DROP TABLE gone_again")
     done(lab, "acquire", "a")
     for name in ("first", "second"):
         lab.sql(f"CREATE TABLE {name} SELECT 1 AS n")
@@ -159,6 +161,17 @@ def test_nothing_is_reset_without_a_baseline_a_lease_or_the_right_servers(own_la
     lab.sql("UPDATE labdeck.identity SET uuid = 'another'")
     assert lab.cli("reset", "a").returncode == 3
     assert lab.server_pid() == pid and not any(lab.pool.leases_folder.iterdir())
+
+
+def test_init_saves_a_baseline_of_new_slots_only(own_lab):
+    new, used = own_lab(start=False), own_lab()
+    for lab in (new, used):
+        done(lab, "init", lab.folder)
+    assert (kinds(new), kinds(used)) == (["saved"], [])
+    done(new, "acquire", "a")
+    session = new.connect().thread_id()
+    done(new, "reset", "a")
+    assert f"on source, cutting 1 session: {session} " in events(new)[-1]["detail"]
 
 
 def test_a_reset_mends_a_server_that_cannot_start(lab):
