@@ -24,6 +24,7 @@ NAMES += (
     "replay",
     "faults",
     "sweep",
+    "alone",
     "soak",
 )
 ROOT = Path(__file__).parents[2]
