@@ -12,7 +12,7 @@ from console.system.programs import PACKAGES, Program, find_program, find_server
 FOR_DEMO: list[Program] = ["mysqld", "mysql", "java", "mvn", "postgres"]
 # Programs that only tests and benchmarks run, with the Debian package of each.
 TEST_TOOLS = {"sshd": "openssh-server", "ssh": "openssh-client", "git": "git", "zip": "zip"}
-TEST_TOOLS |= {"fish": "fish", "tcsh": "tcsh"}
+TEST_TOOLS |= {"fish": "fish", "tcsh": "tcsh", "pgbouncer": "pgbouncer"}
 
 
 def show(progress: Progress) -> None:

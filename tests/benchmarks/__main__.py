@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.benchmarks import report
 
-NAMES = ("top", "postgres", "lab", "growth", "jobs", "observer", "jvms", "drawing")
+NAMES = ("top", "postgres", "lab", "growth", "jobs", "observer", "stuck", "jvms", "drawing")
 NAMES += (
     "rules",
     "flights",
@@ -26,6 +26,7 @@ NAMES += (
     "sweep",
     "alone",
     "soak",
+    "healthy",
 )
 ROOT = Path(__file__).parents[2]
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tests.support.stages import ENGINES
 
 MYSQLS = ENGINES[:2]
+LEAK_SECONDS = 0.4
 
 
 class Expected(NamedTuple):
@@ -96,7 +97,7 @@ def deadlock(stage):
 def connection_leak(stage):
     def leak():
         with suppress(Exception):
-            while not over.wait(0.4):
+            while not over.wait(LEAK_SECONDS):
                 stage.client()
 
     over = threading.Event()
