@@ -64,6 +64,12 @@ async def restore_copy(lab: Lab, lease: Lease, folder: Path) -> None:
             await uninterrupted(copy_in(lab, slot, folder, draft, crash=True))
 
 
+async def resume(lab: Lab, lease: Lease, states: WarmStates) -> None:
+    """Start the slot as it was, after a `save_copy` that was killed with its servers stopped."""
+    async with working_on(lab, lease) as slot, _stopped(lab, slot, lambda: states):
+        pass
+
+
 @asynccontextmanager
 async def working_on(lab: Lab, lease: Lease) -> AsyncIterator[Slot]:
     """The slot, once it is this caller's turn and its servers are known to be its own."""

@@ -50,21 +50,32 @@ class FaultOptions(msgspec.Struct, frozen=True):
     repo: Annotated[Path | None, Meta(description="Freeze this folder, not the plan's.")] = None
     all: Annotated[bool, Meta(description="Try every commit, not three of each shape.")] = False
     cases: Annotated[tuple[str, ...], Meta(description="Only these trials.")] = ()
+    as_read: FaultPlan | None = msgspec.field(default=None, name="_plan")
+    """The plan when it was frozen. It holds `env` values, so it stays out of the bundle."""
 
 
 class FaultsSuite(Suite[FaultOptions]):
     summary = "Cut a worker at each of its commits, start it again, and check the data."
     options_type = FaultOptions
+    travels = True
 
     async def prepare(self, lab: Lab) -> FaultOptions:
-        options, plan = self.options, self._read()
+        return await self.freeze_into(lab, None)
+
+    async def freeze_into(self, lab: Lab, folder: Path | None) -> FaultOptions:
+        plan = self._read()
+        options = replace(self.options, as_read=plan)
         if options.candidate and options.repo:
             raise BadInput("--candidate is frozen already, so it takes no --repo")
         if options.candidate:
             return options
-        folder = options.repo or options.plan.parent
-        frozen = await freeze_for(lab, folder, plan.programs(options.plan))
+        repo = options.repo or options.plan.parent
+        frozen = await freeze_for(lab, repo, plan.programs(options.plan), folder)
         return replace(options, candidate=frozen.path, repo=None)
+
+    def only_cases(self, names: Sequence[str]) -> FaultOptions:
+        """If the trial with no fault failed, no other was tried."""
+        return self.options if NO_FAULT in names else replace(self.options, cases=tuple(names))
 
     async def plan(self, lab: Lab) -> Plan:
         options, self._plan = self.options, self._read()
@@ -81,7 +92,7 @@ class FaultsSuite(Suite[FaultOptions]):
         return Plan((PlannedCase(NO_FAULT),), max_slots=slots, candidate=options.candidate)
 
     def _read(self) -> FaultPlan:
-        plan = read_plan(self.options.plan)
+        plan = self.options.as_read or read_plan(self.options.plan)
         known = [NO_FAULT, *(it.case_id for it in plan.cases)]
         for name in self.options.cases:
             if name not in known and not SWEPT.fullmatch(name):

@@ -5,13 +5,20 @@ import shutil
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from console.base.documents import read_state
 from console.base.errors import LabError, Unknown
-from console.base.files import private_folder, remove_tree
+from console.base.files import json_bytes, private_folder, remove_tree, replace
 from console.base.waiting import all_ended
 from console.lab.context import Lab
 from console.lab.leases import store
 from console.lab.pool import ROLES, Role
-from console.lab.servers.cold_copies import restore_copy, save_copy
+from console.lab.servers.cold_copies import (
+    WarmStates,
+    read_warm_states,
+    restore_copy,
+    resume,
+    save_copy,
+)
 from console.runs.case import CaseRun
 from console.runs.jobs.launcher import Launcher
 from console.runs.run import Run
@@ -19,6 +26,8 @@ from console.suites.faults.plan import Step
 from console.suites.faults.trials.servers import Facts, expect_restart, facts_of
 from console.suites.faults.trials.steps import Steps
 from probes.host.processes import own_id
+
+_WARM = "warm.json"
 
 
 class Bench:
@@ -50,6 +59,8 @@ class Bench:
     async def _set_up(self, case: CaseRun, setup: Step | None) -> None:
         lab, start = self._run.lab, self._folder / "before"
         case.detail("saving the slot")
+        states = await read_warm_states(case.slot)
+        replace(private_folder(self._folder) / _WARM, json_bytes(states))
         store.lend(lab.pool, self._lease, store.Loan(self._run.id, own_id()))
         await _copying(save_copy, self._run, case.slot.id, start)
         source = await self._launcher.source_for(case, as_frozen=True)
@@ -78,6 +89,8 @@ async def return_slots(run: Run) -> None:
                 store.quarantine(run.lab.pool, lease, reason)
                 store.lend(run.lab.pool, lease, None)
                 raise
+        elif states := read_state(folder / _WARM, WarmStates):
+            await resume(run.lab, lease, states)
         store.lend(run.lab.pool, lease, None)
         await asyncio.to_thread(remove_tree, folder)
 
