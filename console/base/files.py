@@ -73,14 +73,18 @@ def _written_aside(path: Path, mode: int) -> Iterator[tuple[BinaryIO, Path]]:
 
 
 @contextmanager
-def publishing(path: Path, mode: int = PUBLIC) -> Iterator[BinaryIO]:
-    """Write a new file. It appears when the block ends; an existing one is an error."""
+def publishing(path: Path, mode: int = PUBLIC, *, in_draft: bool = False) -> Iterator[BinaryIO]:
+    """Write a new file. It appears when the block ends; an existing one is an error.
+
+    `in_draft`: its folder is synced later, by `put_in_place`.
+    """
     with _written_aside(path, mode) as (stream, sibling):
         yield stream
         stream.flush()
         os.fsync(stream.fileno())
         os.link(sibling, path)
-    sync_folder(path.parent)
+    if not in_draft:
+        sync_folder(path.parent)
 
 
 def publish(path: Path, data: bytes, mode: int = PUBLIC) -> None:
@@ -111,12 +115,13 @@ def remove_tree(path: Path) -> None:
     path.rmdir()
 
 
-def private_folder(path: Path) -> Path:
+def private_folder(path: Path, *, durable: bool = True) -> Path:
     """Make a folder, and any missing parent, for this account alone."""
     if not path.is_dir():
         private_folder(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
-        sync_folder(path.parent)
+        if durable:
+            sync_folder(path.parent)
     return path
 
 

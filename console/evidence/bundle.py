@@ -128,7 +128,7 @@ def redacted_json(value: object) -> bytes:
     return json_bytes(SECRETS.value(msgspec.to_builtins(value, enc_hook=os.fspath)))
 
 
-def publish_file(source: Path, target: Path) -> str:
+def publish_file(source: Path, target: Path, *, in_draft: bool = False) -> str:
     """Copy a file with its secrets redacted, and give its digest. Raises Withheld."""
     if not source.is_symlink() and not os.access(source, os.R_OK):
         raise Withheld("cannot be read")
@@ -138,7 +138,7 @@ def publish_file(source: Path, target: Path) -> str:
     if binary and (objection := SecretScan().objection_to(source)):
         raise Withheld(objection)
     target.parent.mkdir(parents=True, exist_ok=True)
-    with publishing(target) as stream:
+    with publishing(target, in_draft=in_draft) as stream:
         chunks = chunks_of(source)
         return sha256_chunks(chunks if binary else SECRETS.stream(chunks), stream)
 
@@ -175,7 +175,7 @@ def publish_case(
                 size = source.lstat().st_size if os.path.lexists(source) else 0
                 if not rehearse or not (target / name).exists():
                     _take_room(room, target.name, name, size)
-                digests[name] = publish_file(source, draft / name)
+                digests[name] = publish_file(source, draft / name, in_draft="/" not in name)
             except Withheld as reason:
                 findings.append(f"{target.name}/{name} was withheld: it {reason}")
             except OSError as error:
@@ -183,7 +183,8 @@ def publish_case(
                     raise
                 findings.append(f"{target.name}/{name} was withheld: {error.strerror}")
         for name, value in own_files(digests).items():
-            publish(draft / name, redacted_json(value))
+            with publishing(draft / name, in_draft=True) as stream:
+                stream.write(redacted_json(value))
         if not rehearse:
             put_in_place(draft, target)
     if (more := len(findings) - _MAX_NAMED_WITHHELD) > 0:

@@ -99,7 +99,7 @@ class CaseRun:
         self.register(
             worker.pid, kind, label, keepalive_seconds=keepalive_seconds, leads_group=True
         )
-        self.run.save()
+        self.run.journal.save(durable=False)  # A pid means nothing after a power cut.
         return worker
 
     def _unused(self, log_name: str) -> str:

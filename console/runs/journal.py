@@ -3,6 +3,7 @@
 The changes are folded into the copy when they outgrow it, and when the run ends.
 """
 
+import asyncio
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,6 +27,7 @@ from console.runs.summary import (
 )
 from console.watch.snapshot import CaseStatus
 
+_SOON_SECONDS = 0.1
 _ENCODER = msgspec.json.Encoder(enc_hook=os.fspath)
 
 
@@ -57,6 +59,7 @@ class Journal:
         self._in_hand: dict[int, CaseOutcome] = {}
         self._room = 0
         """Bytes of changes until the next whole copy."""
+        self._due: asyncio.TimerHandle | None = None
         self._saved_rest = b""
         self._saved_lines: tuple[CaseStatus, ...] = ()
         self._saved_gaps = self._saved_notes = 0
@@ -67,7 +70,22 @@ class Journal:
             self._numbers[id(self._record.cases[number])] = number
         self._in_hand[self._numbers[id(outcome)]] = outcome
 
+    def save_soon(self) -> None:
+        """For progress, which never fails: the next save makes up for what a full disk refused."""
+
+        def save() -> None:
+            with suppress(OSError):
+                self.save(durable=False)
+
+        try:
+            self._due = self._due or asyncio.get_running_loop().call_later(_SOON_SECONDS, save)
+        except RuntimeError:  # A plugin's own thread.
+            save()
+
     def save(self, *, durable: bool) -> None:
+        if self._due:
+            self._due.cancel()
+            self._due = None
         record, rest = self._record, self._rest()
         record.serial += 1
         room, self._room = self._room, 0  # After a failure, the last line may be torn.

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -128,11 +127,9 @@ class Run:
         self.update(tables=tuple(tables.values()))
 
     def update(self, **changes: Any) -> None:
-        """Progress never fails its caller: the next save makes up for what a full disk refused."""
         if (status := replace(self.record.status, **changes)) != self.record.status:
             self.record.status = status
-            with suppress(OSError):
-                self.journal.save(durable=False)
+            self.journal.save_soon()
 
     def line(self, name: str) -> CaseStatus:
         """The progress of a case, or of one of its steps."""

@@ -9,18 +9,21 @@ import asyncio
 import ctypes
 import os
 import resource
+import types
 import zlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import cache
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from console.base.waiting import Tries, stopped
 from console.system.spawning import Argv
 from console.system.stopping import end_processes
 from probes.host import processes
 from probes.records import Process, ProcessId
+
+T = TypeVar("T")
 
 _PR_SET_CHILD_SUBREAPER, _PR_GET_CHILD_SUBREAPER, _RLIMIT_LOCKS = 36, 37, 10
 # Below the tag: 24 bits for the slot, 26 for the run, and 12 for the worker.
@@ -72,15 +75,13 @@ class Lineage:
 
     async def spawn(
         self,
-        start: Callable[..., Awaitable[asyncio.subprocess.Process]],
+        start: Callable[..., Coroutine[Any, Any, asyncio.subprocess.Process]],
         argv: Argv,
         **options: Any,
     ) -> asyncio.subprocess.Process:
-        if processes.HAS_PROC:
-            options["preexec_fn"] = lambda: _set_own_mark(self.mark)
         _at_work.add(self)
         try:
-            child = await start(argv, **options)
+            child = await _under_mark(self.mark, start(argv, **options))
         except BaseException:
             self.let_go()
             raise
@@ -206,6 +207,30 @@ def _prctl() -> Any:
 
 def _adopt_orphans(wanted: bool) -> bool:
     return bool(_prctl()(_PR_SET_CHILD_SUBREAPER, int(wanted), 0, 0, 0) == 0)
+
+
+@types.coroutine
+def _under_mark(mark: int, starting: Coroutine[Any, Any, T]) -> Generator[Any, None, T]:
+    """Bear the mark during each step of `starting`, and no other task's, so its child inherits it.
+
+    Setting it in the child would take a whole `fork`, which costs more than the rest of a job.
+    """
+    if not processes.HAS_PROC:
+        return (yield from starting.__await__())
+    thrown: BaseException | None = None
+    while True:
+        own = resource.getrlimit(_RLIMIT_LOCKS)
+        _set_own_mark(mark)
+        try:
+            awaited = starting.throw(thrown) if thrown else starting.send(None)
+        except StopIteration as end:
+            return cast(T, end.value)
+        finally:
+            resource.setrlimit(_RLIMIT_LOCKS, own)
+        try:
+            thrown = yield awaited
+        except BaseException as error:
+            thrown = error
 
 
 def _set_own_mark(mark: int) -> None:

@@ -19,6 +19,8 @@ _ALL_BUT_TIME_WAIT = 0xFFF & ~(1 << 6)
 _MOST_PORTS_IN_A_FILTER = 256  # The kernel tries them one by one on each socket.
 _HEADER = struct.Struct("=IHH8x")
 _REQUEST = struct.Struct("=52xI4x")
+_ONE_REQUEST, _NO_COOKIE = 1, (0xFFFFFFFF, 0xFFFFFFFF)
+_LOOKUP = struct.Struct("=B3x4s16s16s4xII8x")
 _STEP = struct.Struct("=BBH")
 _ANSWER = struct.Struct("=BB2x4s16s16s28xI")
 
@@ -33,6 +35,20 @@ def rows_on(ports: Collection[int]) -> Iterator[Row]:
             local_port, remote_port = struct.unpack("!HH", both_ports)
             size = 4 if family == socket.AF_INET else 16
             yield state, local_port, remote_port, local[:size], remote[:size], inode
+
+
+def state_between(address: str, local_port: int, remote_port: int) -> int:
+    """Of one IPv4 connection's end, else of the listener there, with no walk of the table.
+
+    Raises OSError where there is neither, or it is not offered.
+    """
+    both_ports, packed = struct.pack("!HH", local_port, remote_port), socket.inet_aton(address)
+    body = _LOOKUP.pack(socket.AF_INET, both_ports, packed, packed, *_NO_COOKIE)
+    with socket.socket(_AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
+        kernel.send(_HEADER.pack(_HEADER.size + len(body), _TCP_SOCKETS, _ONE_REQUEST) + body)
+        for _, state, *_ in _answers(kernel):
+            return state
+    raise OSError("the kernel gave no answer")
 
 
 def _filter(ports: Collection[int]) -> bytes:

@@ -25,6 +25,18 @@ _PSUTIL_STATES: dict[str, _State] = {
 }
 
 
+def still_served(port: int, client_ports: Collection[int]) -> bool:
+    """Whether the server on this loopback port has yet to close any of these. Raises ProbeError."""
+    with suppress(OSError):
+        if processes.HAS_PROC:
+            states = (socket_diag.state_between("127.0.0.1", port, it) for it in client_ports)
+            return any(_KERNEL_STATES.get(it) in ("established", "close_wait") for it in states)
+    return any(
+        it.local_port == port and it.remote_port in client_ports and it.state != "closing"
+        for it in sockets_on([port])
+    )
+
+
 def sockets_on(ports: Collection[int]) -> list[Socket]:
     """Every socket with one of these ports at either end. Raises ProbeError."""
     if not ports:

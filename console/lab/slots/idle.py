@@ -183,13 +183,9 @@ class SlotObserver(Closing):
         """Before a job: leave, and wait until the servers list no session of labdeck's."""
         self.keeps_out = keep_out
         await self.close()
-        ports = {self.slot.instance(role).port: self._turns[role].own_ports() for role in ROLES}
         with suppress(ProbeError):
             async for _ in Tries(_GOODBYE_SECONDS, every=0.005):
-                if not any(
-                    it.remote_port in ports.get(it.local_port, ()) and it.state != "closing"
-                    for it in sockets.sockets_on(ports)
-                ):
+                if all(turns.own_sessions_are_gone() for turns in self._turns.values()):
                     break
 
     def _turn_at(self, role: Role) -> AbstractAsyncContextManager[None]:

@@ -51,6 +51,7 @@ class Turns:
         self._path = folder / f"{slot.id}-{role}.turn" if folder else None
         self._port = slot.instance(role).port
         self._traced: dict[tuple[int, str], bool] = {}
+        self._seen_gone: set[tuple[int, int, float]] = set()
 
     @asynccontextmanager
     async def taken(self, seconds: float) -> AsyncIterator[None]:
@@ -86,6 +87,15 @@ class Turns:
         notes, now = self._notes(), time.monotonic()
         sessions = [it for it in notes.sessions if it[:2] != own] + ([(*own, now)] if own else [])
         self._save(_Notes(1, notes.began, now, os.getpid(), tuple(sessions[-_MOST_SESSIONS:])))
+
+    def own_sessions_are_gone(self) -> bool:
+        """Whether the server has closed each of labdeck's connections. Raises ProbeError."""
+        now, sessions = time.monotonic(), self._notes().sessions
+        recent = {it for it in sessions if 0 <= now - it[2] < _SOCKET_SECONDS}
+        if sockets.still_served(self._port, {port for _, port, _ in recent - self._seen_gone}):
+            return False
+        self._seen_gone = recent
+        return True
 
     def own_ports(self) -> set[int]:
         now = time.monotonic()

@@ -111,7 +111,7 @@ class Launcher:
         if not cwd.is_dir():
             case.outcome.launch_failed = True
             raise BadInput(f"its cwd, {program.cwd}, is not a folder of the frozen source")
-        reports = private_folder(_reports_of(case))
+        reports = private_folder(_reports_of(case), durable=False)
         variables |= runners.report_variables(variables, reports)
         argv = runners.with_report_option(argv, reports)
         self._started_ns[slot] = time.time_ns() - _CLOCK_TICK_NS

@@ -56,7 +56,7 @@ async def _run_case(suite: Suite[Any], case: CaseRun) -> str | None:
         await _check_candidate(run)
         if outcome.slot:
             await _admit(case)
-        private_folder(case.staging)
+        private_folder(case.staging, durable=False)
         outcome.driven = True
         case.on_kill = take_last_look
         await suite.drive(case)
@@ -151,7 +151,7 @@ async def publish(suite: Suite[Any], case: CaseRun) -> None:
         run.note(finding)
     outcome.published = True
     _show_end(case)
-    run.journal.save(durable=outcome.driven)
+    run.journal.save(durable=False)
     if withheld:
         run.log(f"the withheld files stay private in {case.staging}")
     else:
