@@ -10,9 +10,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from probes.records import Address, ProbeError, Unreachable
+from probes.records import Address, ProbeError, ServerFull, Unreachable
 
 _MYSQL_ERROR, _MYSQL_CAN_TLS = 0xFF, 0x800
+_MYSQL_IS_FULL = struct.pack("<H", 1040)
 # Packet 1, of 32 bytes: protocol 4.1 with TLS, the largest packet, and utf8mb4.
 _MYSQL_ASK_FOR_TLS = struct.pack("<HxBIIB23x", 32, 1, 0x200 | _MYSQL_CAN_TLS, 1 << 24, 45)
 _POSTGRES_ASK_FOR_TLS = struct.pack("!II", 8, 80877103)
@@ -129,7 +130,8 @@ async def _mysql_greeting(reader: asyncio.StreamReader) -> bytes:
 
 def _greeting_offers_tls(greeting: bytes) -> bool:
     if greeting[0] == _MYSQL_ERROR:
-        raise ProbeError(greeting[3:].decode(errors="backslashreplace"))
+        kind = ServerFull if greeting[1:3] == _MYSQL_IS_FULL else ProbeError
+        raise kind(greeting[3:].decode(errors="backslashreplace"))
     # After the version come a connection id, a salt and a filler, then the capabilities.
     flags = greeting[1:].partition(b"\0")[2][13:15]
     return bool(int.from_bytes(flags, "little") & _MYSQL_CAN_TLS)

@@ -13,6 +13,7 @@ from probes.records import Replica
 
 _SYNTAX_ERROR = 1064
 _RECHECK_SECONDS = 10
+_GRANT = "REPLICATION CLIENT, or on MariaDB SLAVE MONITOR"
 
 
 class Replicas:
@@ -32,7 +33,7 @@ class Replicas:
         if isinstance(self._last, tuple):
             return self._last
         if has_threads:
-            asker.look.gap("replicas", why_unread("replicas", self._last, "REPLICATION CLIENT"))
+            asker.look.gap("replicas", why_unread("replicas", self._last, _GRANT))
         return None if has_threads else ()
 
     async def _ask(self, asker: Asker) -> None:

@@ -93,7 +93,8 @@ class MetadataLocks:
         for kind, schema, name, mode, status, thread in locks:
             if status in (b"GRANTED", b"PENDING"):
                 named = ".".join(text(it) for it in (schema, name) if it) or None
-                lock = _Lock(sessions.get(thread, 0), text(mode), status == b"GRANTED")
+                mode = text(mode) or "SHARED_READ_ONLY"  # MariaDB leaves this one unnamed.
+                lock = _Lock(sessions.get(thread, 0), mode, status == b"GRANTED")
                 self._locks[text(kind), named].append(lock)
 
     def table_users(self) -> dict[str, set[int]]:

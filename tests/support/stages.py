@@ -169,12 +169,14 @@ class MysqlStage(Stage):
     def replica(self):
         """Its URL, and a client on it."""
         self._make_tables("state")
+        self.lab.sql("CREATE USER copier IDENTIFIED BY 'for copying'")
+        self.lab.sql("GRANT REPLICATION SLAVE ON *.* TO copier")
         status = "SHOW BINARY LOG STATUS" if self.engine == "mysql" else "SHOW MASTER STATUS"
         name, position, *_ = self.lab.sql(status)[0]
         it = self.address
         change = (
             f"CHANGE MASTER TO MASTER_HOST='{it.host}', MASTER_PORT={it.port}, "
-            f"MASTER_USER='{it.user}', MASTER_PASSWORD='{it.password}', "
+            "MASTER_USER='copier', MASTER_PASSWORD='for copying', "
             f"MASTER_LOG_FILE='{name}', MASTER_LOG_POS={position}"
         )
         if self.engine == "mysql":
