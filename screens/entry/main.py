@@ -11,3 +11,7 @@ INTERACTIVE = {
 
 def main() -> None:
     run_group(labdeck_group(INTERACTIVE, default="screens.entry.lab:lab"))
+
+
+if __name__ == "__main__":
+    main()

@@ -4,8 +4,10 @@ from pathlib import Path
 
 from console import wiring
 from console.base.errors import Refused
+from console.lab.actions.calls import LABDECK_COMMAND
 from console.runs.inquest.queries import read_case
 from console.runs.queries import read_run
+from console.system.spawning import python_module
 from screens.lines import clock
 from screens.shell.operator import Operator
 from screens.views.threads import ThreadsView
@@ -42,4 +44,7 @@ async def replay(op: Operator) -> None:
     if not bundle:
         raise Refused(f"Select a run first, in the runs view ({op.keys.key('runs')}).")
     which = [f"--case={case}"] if case else []
-    await op.window.hand_over(op.origin.terminal_command("replay", *which, bundle))
+    argv = op.origin.terminal_command("replay", *which, bundle)
+    if not op.origin.is_remote:  # The labdeck that `console` starts has no screens.
+        argv[: len(LABDECK_COMMAND)] = python_module("screens.entry.main")
+    await op.window.hand_over(argv)

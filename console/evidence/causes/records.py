@@ -44,7 +44,9 @@ class ThreadGroup(Record):
 
     @property
     def in_driver(self) -> bool:
-        return any(frame.in_driver for frame in self.frames)
+        """A driver's own threads rest in it for ever, and do not count."""
+        is_at_work = self.place is not None or self.state == "RUNNABLE"
+        return is_at_work and any(frame.in_driver for frame in self.frames)
 
 
 class JvmThreads(Record):

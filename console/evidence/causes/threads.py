@@ -96,6 +96,7 @@ def _group_lines(group: ThreadGroup) -> Iterator[tuple[str, str]]:
         yield f"  at {frame}", "frame" if frame.in_application else "library"
     called = group.frames[:start]
     if len(called) > _LIBRARY_FRAMES_SHOWN and group.place:
-        yield f"  in {called[-1]}, and {len(called) - 1} frames deeper {called[0]}", "library"
+        outer, inner = (".".join(it.method.split(".")[-2:]) for it in (called[-1], called[0]))
+        yield f"  in {outer}, down to {inner}", "library"
     else:
         yield from ((f"  in {frame}", "library") for frame in called)

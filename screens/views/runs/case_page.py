@@ -18,6 +18,7 @@ from screens.views.runs.files import FileTable
 from screens.views.runs.logs import FileTail, Log
 from screens.views.view import Subject, View, ViewContext, ViewTable
 
+_CAUSE_LINES = 12
 _TEST_TONES = {"passed": "good", "failed": "bad", "skipped": "faint"}
 
 
@@ -58,7 +59,7 @@ class CasePage(View):
         self._is_live = False
         self._evidence = CaseEvidence()
         self._cause = Text(f"Case {case.name}", indent=2)
-        self._cause.essential = True
+        self._cause.essential, self._cause.least = True, _CAUSE_LINES
         self._tests = TestTable(self._subject)
         self._log: Log | FileTail = Log(context, subject.run, only=case.name)
         self._graphs = Graphs("Usage", rows=3)
@@ -116,7 +117,8 @@ class CasePage(View):
         case, cause = self._case, self._evidence.cause
         facts = f" on slot {case.slot}" * bool(case.slot)
         facts += f", {between(case.started_ns, end_ns)}" * bool(case.started_ns)
-        lines = [line(state(case.state), facts, (f"; {case.detail}" * bool(case.detail), "faint"))]
+        detail = "" if case.cause and not self._evidence.tests else case.detail
+        lines = [line(state(case.state), facts, (f"; {detail}" * bool(detail), "faint"))]
         if case.cause:
             lines.append(line((case.cause, "bold bad")))
         own = (self._subject.run, case.name)

@@ -1,7 +1,9 @@
 """Real cases that die in known ways."""
 
 import json
+import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -9,6 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 from console.evidence.causes.saved import saved_causes
+from console.runs.summary import find_run
 from console.watch.recording.opening import open_tape
 from tests.support.jvms import line_of, patient_project
 from tests.support.labs import run_labdeck
@@ -52,10 +55,7 @@ def test_each_death_says_why_in_the_last_lines_why_junit_and_the_report(
         "python": "Exited with code 1: KeyError at <string>:1 ('stock')",
         "shot": "Killed by SIGKILL: its log says “last words”",
     }
-    assert (
-        f"OutOfMemoryError (Java heap space) at Patient.java:{line_of('200_000')}"
-        in causes["fills"]
-    )
+    assert causes["fills"].startswith("Exited with code 1: OutOfMemoryError")
     assert "the JVM crashed with fatal error: OutOfMemory" in crashed
     assert (next(bundle.glob("crashes-*")) / crashed.split()[-1]).exists()
 
@@ -112,6 +112,18 @@ def test_only_its_holder_may_pause_a_jvm_and_the_bundle_records_it(mariadb_lab, 
     assert ended["causes"]["stuck"].startswith("Stopped after ")
     assert ended["causes"]["stuck"].endswith(f"deadlocked at {DEADLOCK}")
     assert [it.name for it in bundle.glob("stuck-*/before-kill/*")] == [f"threads-{pid}.txt"]
+
+
+def test_a_dead_supervisors_jvm_is_dumped_before_stop_kills_it(mariadb_lab, patient_classes):
+    arguments = patient_project(mariadb_lab, patient_classes, stuck={"words": ["deadlock"]})
+    run = mariadb_lab.cli(*arguments, "--detach", "--json").json["run"]
+    try:
+        wait_for_log(mariadb_lab, run, "stuck: ready")
+        os.kill(find_run(mariadb_lab.pool, run).supervisor.pid, signal.SIGKILL)
+    finally:
+        ended = mariadb_lab.cli("stop", run, "--json").json
+    (dump,) = Path(ended["bundle"]).glob("threads/*.txt")
+    assert "Found one Java-level deadlock" in dump.read_text()
 
 
 def test_threads_leaves_alone_what_is_no_jvm(mariadb_lab):
@@ -176,6 +188,7 @@ def test_the_sick_shop_ends_with_the_right_causes(mysql_lab, shared, tmp_path):
         "conns": "connection_leak",
     }
     assert "threads left and main are deadlocked at Sick.java:4" in found["deadlock"]["message"]
+    assert "(Java heap space) at Sick.java:9" in found["heap"]["message"]
     assert "thread Thread-0 waits at Sick.java:13" in found["locks"]["message"]
     assert "innodb_lock_wait_timeout" in "".join(saved_causes(bundle)["locks"].source.lines)
 

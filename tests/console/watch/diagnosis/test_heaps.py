@@ -13,7 +13,7 @@ import pytest
 from console import wiring
 from console.watch.attribution.heaps import Heap
 from console.watch.diagnosis.rules import Diagnostician
-from console.watch.snapshot import Snapshot, Worker
+from console.watch.snapshot import RunStatus, Snapshot, Worker
 from probes.host.jvm.counters import Counters
 from tests.support.jvms import patient, patient_command
 from tests.support.waiting import eventually
@@ -77,6 +77,14 @@ def test_a_heap_that_stays_full_is_named_without_a_trend():
 def test_thrashing_takes_most_of_the_time(share, kinds):
     rows = [(at, 1024, 0, 0, 5 * at, share * at) for at in range(20)]
     assert {it.kind for _, it in diagnosed(rows)} == kinds
+
+
+def test_a_first_look_has_what_a_runs_supervisor_has_diagnosed_and_only_while_it_lives():
+    _, leak = list(diagnosed(after_each_collection(range(50))))[-1]
+    for state, expected in (("running", (leak,)), ("orphaned", ())):
+        run = RunStatus("run", "command", "ada", state, "/out", 0, trends=(leak,))
+        first = Snapshot(1, "rig", 1, (), (), (), (), (), runs=(run,))
+        assert Diagnostician().diagnosed(first).diagnoses == expected
 
 
 async def test_a_batch_tools_jvm_shows_with_no_session_and_its_thrashing_is_named(
