@@ -33,7 +33,8 @@ class Interrupted(LabError):
     exit_code = 130
 
 
-ERROR_OF_EXIT_CODE = {kind.exit_code: kind for kind in (LabError, *LabError.__subclasses__())}
+_KINDS: tuple[type[LabError], ...] = (LabError, BadInput, Unknown, Refused, Interrupted)
+ERROR_OF_EXIT_CODE = {kind.exit_code: kind for kind in _KINDS}
 
 
 def is_disk_full(error: BaseException) -> bool:

@@ -186,7 +186,7 @@ def _certified(route: Route, keys: list[asyncssh.SSHKeyPair]) -> Iterator[asyncs
     beside = (f"{it}".removesuffix(".pub") + "-cert.pub" for it in route.identities)
     for path in (*route.certificates, *beside, *route.identities):
         with suppress(OSError, ValueError):
-            certificate = asyncssh.read_certificate(path)
+            certificate = asyncssh.read_certificate(str(path))
             for key in [it for it in keys if it.key_public_data == certificate.key.public_data][:1]:
                 certified = copy.copy(key)
                 certified.set_certificate(certificate)
