@@ -199,6 +199,13 @@ def wrong_writes(story):
                     f"{write['person']}'s {write['way']} wrote to slot {write['slot']} "
                     f"under {_person(hold) or 'a batch tool'}'s lease {hold['lease']}"
                 )
+        for job in story.jobs.values():  # A run's own lease is known only by its jobs.
+            is_covered = _covers(job, write["slot"], write["began"], write["ended"])
+            if is_covered and job["owner"] != write["person"]:
+                yield (
+                    f"{write['person']}'s {write['way']} wrote to slot {write['slot']} "
+                    f"during {job['owner']}'s run {job['run']}"
+                )
 
 
 def bad_resets(story):

@@ -96,6 +96,7 @@ WRONGS = {
         use(it, way="event", writes=[16, 28]),
         grant(it, 25),
     ),
+    "bo's job wrote to slot a during ann's run r": lambda it: written(it, "bo", 5.5),
     "left its holder's row": lambda it: row(it, [[[1]]]),
     "did not bring back its row": lambda it: row(it, [[], []]),
     "shown as free": lambda it: command(it, "status", 10, FREE),

@@ -121,9 +121,11 @@ def changes_between(before: Fingerprint, after: Fingerprint) -> list[SlotChange]
         olds, news = before.servers[role].parts, after.servers[role].parts
         for kind in olds.keys() & news.keys():
             old, new = olds[kind], news[kind]
+            # A variable that only one side has came with a version or a plugin, which are listed.
+            names = old.keys() & new.keys() if kind == "variable" else old.keys() | new.keys()
             found += [
                 SlotChange(role, kind, name, old.get(name), new.get(name))
-                for name in old.keys() | new.keys()
+                for name in names
                 if old.get(name) != new.get(name)
             ]
     return sorted(found, key=lambda it: (it.kind not in SETTINGS, it.kind == "table", it.subject))
