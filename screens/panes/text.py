@@ -71,8 +71,8 @@ class Text(Pane):
 
     def status(self) -> str:
         if self._sought:
-            place = min(bisect_left(self._matches, self._found) + 1, len(self._matches))
-            return f"match {place} of {len(self._matches)}" if self._matches else "no match"
+            match = min(bisect_left(self._matches, self._found) + 1, len(self._matches))
+            return f"match {match} of {len(self._matches)}" if self._matches else "no match"
         if self._follows and self._at_end:
             return "following"
         first = 1 if self.query else self._first_number
