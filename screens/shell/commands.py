@@ -116,7 +116,7 @@ GROUPS: dict[str, tuple[Command, ...]] = {
         Command("files", "b", "bundle", "List the bundle's files", Runs("bundles"), "lab"),
         Command("drift", "F", "drift", "How a slot differs from its baseline, and its checkpoints",
                 Runs("checkpoints"), "lab"),
-        Command("compare_tables", "=", "compare tables", "Check a slot's table against its copy",
+        Command("compare_tables", "Q", "compare tables", "Check a slot's table against its copy",
                 Runs("tables"), "lab"),
         Command("replay", "P", "replay", "Replay a run, from just before its case failed",
                 Runs("causes"), "lab"),

@@ -31,7 +31,7 @@ async def test_compare_shows_the_rows_that_differ(mariadb_lab):
         mariadb_lab.sql(f"CREATE TABLE shop.t SELECT 1 AS id, '{note}' AS note", role=role)
     async with lab_console(mariadb_lab) as console:
         await console.sees("a free")
-        await console.opens_form("=")
+        await console.opens_form("Q")
         await console.type("shop.t")
         await console.press("tab", "tab")
         await console.type("id")
