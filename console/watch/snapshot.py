@@ -262,7 +262,9 @@ class Diagnosis(Record):
     @property
     def key(self) -> tuple[str, str | None, int | None]:
         """The same for as long as it is the same problem, however its figures change."""
-        return self.kind, self.server, self.session if self.server else self.pid
+        # A leak's session is only its latest example.
+        is_of_session = self.server and self.kind != "connection_leak"
+        return self.kind, self.server, self.session if is_of_session else self.pid
 
 
 class Snapshot(Record, omit_defaults=False):
