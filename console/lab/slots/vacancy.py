@@ -129,7 +129,7 @@ def _users_of(
         yield Obstacle(f"session {session.id} on {name}", ", ".join(facts))
     for xid in reading.prepared or ():
         yield Obstacle(
-            f"prepared XA transaction '{xid}' on {name}", "only XA COMMIT or XA ROLLBACK ends it"
+            f"prepared XA transaction {xid} on {name}", "only XA COMMIT or XA ROLLBACK ends it"
         )
     for event in reading.events or ():
         yield Obstacle(f"enabled event {event} on {name}", f"ALTER EVENT {event} DISABLE stops it")
