@@ -178,7 +178,8 @@ def _brought_home(cli: Invocation, result: RunResult, home: Path | None) -> RunR
 
 def _show_result(cli: Invocation, result: RunResult) -> None:
     findings = "".join(f"\n  {finding}" for finding in result.findings)
-    if causes := "".join(f"\n  {case}: {cause}" for case, cause in result.causes.items()):
+    told = (f"\n  {case}: {cause}" for case, cause in result.causes.items())
+    if causes := "".join(it for it in told if it not in findings):
         findings += f"\nwhy:{causes}"
     cli.show(result, f"run {result.run}: {result.verdict}{findings}\nbundle: {result.bundle}")
 

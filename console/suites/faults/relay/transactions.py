@@ -10,6 +10,7 @@ from console.suites.faults.relay.statements import Statement, headline
 
 MAX_KEPT_STATEMENTS = 40
 MAX_SHOWN_CHARACTERS = 300
+_KEPT_OF_A_FORM = 3
 _MAX_FORMS = 200
 _SETS_A_PASSWORD = ("identified", "password")
 
@@ -38,7 +39,7 @@ class Commit:
     forms: tuple[str, ...]
     """Those of its writes, each once, in the order of their first use."""
     sent: tuple[Sent, ...]
-    """Its first statements, and last the one that commits."""
+    """The first statements of each form, and last the one that commits."""
     length: int
 
     @property
@@ -102,7 +103,9 @@ class Session(NamedTuple):
         return Session(self.autocommit, began, self.has_locks and not began)
 
     def _with(self, sent: Sent, *written: str) -> "Session":
-        kept = (*self.sent, sent) if len(self.sent) < MAX_KEPT_STATEMENTS else self.sent
+        alike = sum(it.statement.form == sent.statement.form for it in self.sent)
+        has_room = len(self.sent) < MAX_KEPT_STATEMENTS and alike < _KEPT_OF_A_FORM
+        kept = (*self.sent, sent) if has_room else self.sent
         forms = self._forms_with(written)
         return Session(self.autocommit, self.began, self.has_locks, forms, kept, self.length + 1)
 

@@ -197,7 +197,7 @@ class Injector:
         self, deed: Deed, at_ns: int, seen: str, transaction: Transaction | None = None
     ) -> None:
         self._trial.injections.append(Injection(deed.name, at_ns, seen, transaction))
-        self._case.milestone(deed.name, at_ns)
+        self._case.milestone("fault", at_ns)
 
 
 class _Lines:
