@@ -104,7 +104,7 @@ def with_labdeck(lab, data):
 def compare_with_duckdb(lab, data, unpacked):
     """Gives the seconds that it takes to read three tables, join them and write the rows."""
     duck = duckdb.connect(config={"threads": Limits().threads})
-    duck.sql("SET TimeZone = 'UTC'")
+    duck.sql("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     for name, file in FILES.items():
         path = unpacked if name == "flights" else data / file
         # No number in airports is missing, so its draft leaves the NA of a time zone as text.
@@ -123,7 +123,7 @@ def compare_with_duckdb(lab, data, unpacked):
         kinds = zip(theirs.columns, theirs.types, strict=True)
         listed = ", ".join(f'"{name}"::text::{kind}' for name, kind in kinds)
         left, right = (it.project(f"row_number() OVER (), {listed}") for it in (ours, theirs))
-        assert len(ours) == len(theirs) > 0 and not left.except_(right).fetchone(), file
+        assert len(ours) == len(theirs) > 0 and len(left.except_(right)) == 0, file
     return seconds
 
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from console.base.text import counted
 from console.rules.engine.order import EXAMPLES_NAME, PLAN_NAME, DraftOrder, Outcome
+from console.rules.engine.values.casts import grouping_pattern
 from console.rules.engine.values.spellings import (
     FORMATS,
     MARKS,
@@ -79,7 +80,7 @@ class _Digits:
 
     def takes(self, texts: pl.Series) -> bool:
         point, gap = self.marks.get("decimal_mark", "."), self.marks.get("grouping_mark")
-        grouped = f"|[1-9][0-9]{{0,2}}([{gap}][0-9]{{3}})+" if gap else ""
+        grouped = f"|[1-9][0-9]{{0,2}}({grouping_pattern(gap)}[0-9]{{3}})+" if gap else ""
         if not texts.str.contains(rf"^[+-]?(0|[1-9][0-9]*{grouped})([{point}][0-9]+)?$").all():
             return False
         parts = texts.str.split_exact(point, 1).struct.unnest()
@@ -104,7 +105,8 @@ class _Survey:
     def add(self, values: pl.Series) -> None:
         values = values.drop_nulls()
         if values.dtype == pl.String:
-            values = values.unique().str.strip_chars()
+            values = values.unique()
+            values = values.filter(~values.is_in(["", " "])).str.strip_chars()
             is_word = values.is_in(NULL_WORDS)
             self.words |= set(values.filter(is_word))
             values = values.filter(~is_word)
@@ -173,12 +175,15 @@ class _Written(_Survey):
     def _look_at(self, values: pl.Series) -> None:
         if not (self._numbers or self._others):
             return
-        marked = values.filter(~values.str.contains(_WHOLE))
+        is_whole = values.str.contains(_WHOLE)
+        marked = values.filter(~is_whole)
         self._has_values, self._has_marks = True, self._has_marks or len(marked) > 0
-        longest = values.filter(values.str.contains(_WHOLE)).to_frame("it")
+        longest = values.filter(is_whole).to_frame("it")
         longest = longest.top_k(1, by=pl.col("it").str.strip_chars("+-").str.len_bytes())
         telling = marked.append(longest.to_series())  # A whole number suits any marks.
         self._numbers = [it for it in self._numbers if it.takes(telling)]
+        if self._numbers:
+            self._others = [it for it in self._others if it.type in ("int64", "float64")]
         few = values.head(20)
         self._others = [it for it in self._others if _reads(it, few) and _reads(it, values)]
 
@@ -223,10 +228,10 @@ def _reads(column: Column, texts: pl.Series) -> bool:
         "int64": _WHOLE,
         "float64": _FLOAT,
         "bool": "(?i)^(true|false|yes|no)$",
-        "date": "^[^:]{6,}$",
+        "date": "^[^:]{4,}[0-9]{2}$|^[0-9/-]{8,}$",
     }
-    is_like = texts.str.contains(shapes.get(column.type, "[0-9][-/. ].*[0-9]")).all()
-    return is_like and fitting(texts, column) == len(texts)
+    shape = shapes.get(column.type, "[0-9][-/. ].*[0-9]" + ":" * bool(column.format))
+    return texts.str.contains(shape).all() and fitting(texts, column) == len(texts)
 
 
 def _examples(main: Input) -> dict[str, object]:

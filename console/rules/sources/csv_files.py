@@ -49,6 +49,9 @@ class _Reader:
     def __init__(self, stream: TextIO, wanted: Wanted) -> None:
         self._header = header = find_header(stream, wanted.columns, wanted.quoting)
         header.fields[0] = header.fields[0].removeprefix("\ufeff")
+        self._is_spaced = _is_spaced(header.fields, wanted)
+        if self._is_spaced:
+            header.fields[:] = (name.lstrip(" ") for name in header.fields)
         named = [name for name in header.fields if name.strip()]
         if not wanted.columns:
             columns = {name: Column("text", source=it) for name, it in plan_names(named).items()}
@@ -103,7 +106,9 @@ class _Reader:
                 )
 
     def _regular_block(self, lines: list[str]) -> pl.DataFrame | None:
-        if self._width_is_open or not 1 < self._named_width <= self._width <= _MAX_PROVABLE_COLUMNS:
+        if self._width_is_open or self._is_spaced:
+            return None
+        if not 1 < self._named_width <= self._width <= _MAX_PROVABLE_COLUMNS:
             return None
         block, mark = "".join(lines), f"\\x{ord(self._delimiter):02x}"
         q = self._quote or ""
@@ -139,7 +144,8 @@ class _Reader:
                 consumed.append(line)
                 yield line
 
-        reader = csv.reader(feed(), strict=True, **dialect(self._delimiter, self._wanted.quoting))
+        style = dialect(self._delimiter, self._wanted.quoting)
+        reader = csv.reader(feed(), strict=True, skipinitialspace=self._is_spaced, **style)
         end = self._lines_read + len(lines)
         while self._lines_read < end:
             number = self._lines_read + 1
@@ -148,7 +154,7 @@ class _Reader:
             except csv.Error as error:
                 raise BadInput(f"line {number}: {self._explained(error, consumed[0])}") from error
             self._lines_read += len(consumed)
-            values = _with_nulls(fields or [""], "".join(consumed), self._quote)
+            values = _with_nulls(fields or [""], "".join(consumed), self._quote, self._is_spaced)
             if self._is_row(fields, values):
                 self._check_shape(fields or [""], consumed, number)
                 self._seen[_UNNAMED] += any(values[self._named_width :])
@@ -205,17 +211,28 @@ class _Reader:
         return f"a quoted field is not closed properly; {advice}"
 
 
+def _is_spaced(header: list[str], wanted: Wanted) -> bool:
+    """Whether a space follows each delimiter, and the plan does not take it for part of a name."""
+    names = (column.source or name for name, column in wanted.columns.items())
+    first, *others = (name.startswith(" ") for name in header)
+    return bool(others) and all(others) and not first and not any(it[0] == " " for it in names)
+
+
 def _is_number(column: Column) -> bool:
     return type_of(column).family in ("integer", "decimal", "float64")
 
 
-def _with_nulls(fields: list[str], text: str, quote: str | None) -> list[str | None]:
+def _with_nulls(
+    fields: list[str], text: str, quote: str | None, is_spaced: bool
+) -> list[str | None]:
     """The `csv` module does not tell a quoted field from a bare one."""
     if not quote or quote not in text:
         return [field if field.strip(" ") else None for field in fields]
     values: list[str | None] = []
     position = 0
     for field in fields:
+        while is_spaced and text.startswith(" ", position):
+            position += 1
         quoted = text.startswith(quote, position)
         values.append(field if quoted or field.strip(" ") else None)
         position += len(field) + 1 + (field.count(quote) + 2 if quoted else 0)

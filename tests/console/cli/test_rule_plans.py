@@ -33,6 +33,13 @@ def test_try_writes_both_files_and_prints_the_counts(rules, tmp_path):
     assert "example.com" not in done.stdout + done.stderr
 
 
+def test_a_draft_of_a_file_needs_no_config_and_reads_it_whole(rules):
+    assert rules("draft", "orders.csv", "--json").json["columns"]["amount"] == "decimal(18,3)"
+    tried = rules("try", "orders.json", *DATA[:2], "--output", "out", "--json")
+    assert tried.json["counts"]["output"] == 5
+    assert rules("draft", "gone.csv").returncode == 2
+
+
 def test_a_failed_run_exits_1_and_writes_nothing(rules, tmp_path):
     (tmp_path / "regions.csv").write_text("region,country\n1,FR\n1,DE\n")
     done = rules("try", "clean-orders.json", *DATA, "--output", "out")

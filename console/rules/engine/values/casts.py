@@ -79,9 +79,13 @@ def _casts_exactly(stored: pl.DataType, kind: Type) -> bool:
     return False  # A short float counts as its shortest spelling, as it does from a table.
 
 
+def grouping_pattern(mark: str) -> str:
+    return _GROUPING_MARKS.get(mark, f"[{mark}]")
+
+
 def _ungrouped(text: pl.Expr, grouping_mark: str, decimal_mark: str) -> pl.Expr:
     """Only marks where groups end are removed, so that 1,5 is never fifteen."""
-    mark = _GROUPING_MARKS.get(grouping_mark, f"[{grouping_mark}]")
+    mark = grouping_pattern(grouping_mark)
     whole = rf"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{2,3}})*{mark}[0-9]{{3}}"
     is_grouped = text.str.contains(rf"^[+-]?{whole}(?:[{decimal_mark}][0-9]*)?$")
     return pl.when(is_grouped).then(text.str.replace_all(mark, "")).otherwise(text)

@@ -112,6 +112,10 @@ DRAFTS = {
     "float": (["10.357019999999999", "2", "1e-9"], {"type": "float64"}),
     "grouped": (["1,250.50", "3", "12.5"], {"type": "decimal(18,2)", "grouping_mark": ","}),
     "comma": (["12,5", "1,250", "3"], {"type": "decimal(18,3)", "decimal_mark": ","}),
+    "spaced": (
+        ["1\xa0250,5", "", "3"],
+        {"type": "decimal(18,1)", "decimal_mark": ",", "grouping_mark": " "},
+    ),
     "either": (["1,250", "3", "4,375"], {"type": "text"}),
     "flag": (["True", "no", "NULL"], {"type": "bool"}),
     "sex": (["F", "F", "F"], {"type": "text"}),
@@ -135,7 +139,11 @@ async def test_a_draft_reads_its_file_whole_and_shows_no_value(bench, monkeypatc
     plan, findings = bench.draft(text)
     assert plan["input"]["columns"] == {name: column for name, (_, column) in DRAFTS.items()}
     assert plan["input"]["null_words"] == ["NA", "NULL"]
-    assert [it.split(":")[0] for it in findings] == ["dataset main", "either", "unclear", "land"]
+    assert [it.split(":")[0] for it in findings] == ["dataset main"] * 2 + [
+        "either",
+        "unclear",
+        "land",
+    ]
     assert bench.run(plan, text).counts["output"] == 450
     examples = bench.drafted / EXAMPLES_NAME
     assert (await run_examples(compiled(plan), examples)).failures == ()

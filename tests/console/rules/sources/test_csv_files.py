@@ -40,6 +40,8 @@ def zipped(members):
         CLEAN.replace("\n", ",,\n"),
         '"id","name"\n"1","Zoë"\n"2",\n',
         "id,name\n 1 ,Zoë\n2, \n",
+        CLEAN.replace(",", ", "),
+        'id, name, x\n1, "Zoë", "a, b"\n2, , ""\n',
         " ID , Name \n1,Zoë\n2,\n",
         "Name,id,name\nx,1,Zoë\ny,2,\n",
         CLEAN + ",\n , \n" + '"",""\n',
