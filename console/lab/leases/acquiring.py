@@ -17,6 +17,8 @@ from console.lab.slots.vacancy import SlotCheck, check_slot
 from probes.host.processes import own_id
 from probes.records import ProcessId, Record
 
+_BACK_OF_THE_QUEUE_SECONDS = 1.5
+
 
 class Claim(Record):
     slot: str | None = None
@@ -41,7 +43,9 @@ async def take_lease(lab: Lab, claim: Claim, wait_seconds: float = 0.0) -> Lease
         async for _ in tries:
             # Only those at the front look at the servers, however long the queue is.
             if told and not (tries.is_last or claim.repair) and _all_spoken_for(lab, slots, ticket):
+                tries.every = _BACK_OF_THE_QUEUE_SECONDS
                 continue
+            tries.every = POLL_SECONDS
             try:
                 return await _take_one(lab, claim, slots, ticket)
             except (Refused, Unknown) as error:
