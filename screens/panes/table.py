@@ -38,6 +38,8 @@ class Column(Generic[Row]):
     """On a narrow screen, the column with the highest goes first. 0 stays."""
     optional: bool = False
     """Hidden until it has something to show."""
+    keeps_end: bool = False
+    """What is too long loses its start, as a run's id can afford to."""
 
     def text(self, row: Row) -> str:
         return span(self.cell(row))[0]
@@ -272,6 +274,8 @@ class Table(Pane, Generic[Row]):
             if text and tone != run_tone:
                 spans.append((run, run_tone))
                 run, run_tone = "", tone
+            if len(text) > width > 1 and self.columns[index].keeps_end:
+                text = f"…{text[1 - width :]}"
             run += gap + fit(text, width, right=self.columns[index].right)
             gap = " " * GAP
         return (*spans, (run, run_tone))

@@ -31,7 +31,11 @@ class _Patch(Text):
     def tell(self, patch: str) -> None:
         self.whole = patch
         rows = patch.removesuffix("\n").split("\n") if patch else []
-        shown = [_toned(row) for row in rows if not row.startswith(("--- a/", "+++ b/"))]
+        shown, in_heading = [], False
+        for row in rows:
+            in_heading = row.startswith("diff ") or (in_heading and not row.startswith("@@"))
+            if not (in_heading and row.startswith(("---", "+++"))):  # They repeat the name.
+                shown.append(_toned(row))
         self.show(shown or [line(("The sources are the same.", "faint"))])
 
     @property

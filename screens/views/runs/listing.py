@@ -27,7 +27,7 @@ class RunTable(ViewTable[RunStatus]):
         self._now_ns = 0
         self.marked: list[RunStatus] = []
         columns: list[Column[RunStatus]] = [
-            Column("Run", self._id, value=attrgetter("id"), most=36),
+            Column("Run", self._id, value=attrgetter("id"), most=36, keeps_end=True),
             Column("Name", attrgetter("name"), most=20, optional=True),
             Column("Suite", attrgetter("suite"), spare=2),
             Column("State", outcome),
@@ -62,7 +62,7 @@ class RunTable(ViewTable[RunStatus]):
 
     def _id(self, run: RunStatus) -> Cell:
         is_marked = any(it.bundle == run.bundle for it in self.marked)
-        return (f"* {run.id}", "bold accent") if is_marked else run.id
+        return (f"{run.id} *", "bold accent") if is_marked else run.id
 
     def _seconds(self, run: RunStatus) -> float | None:
         end_ns = self._now_ns if run.state == "running" else run.finished_ns

@@ -5,13 +5,19 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
+from console.base.errors import Unknown
+from console.config import Host
 from console.lab.leases import queue
 from console.lab.leases.store import read_lease
+from console.watch.origins.remote import RemoteOrigin
+from probes.ssh import link
 from tests.console.watch.origins.test_remote import holders, rig, sshd  # noqa: F401
 from tests.support.labs import LABDECK
 from tests.support.operating import running
 from tests.support.sshd import SshClient, Sshd
-from tests.support.waiting import wait_until
+from tests.support.waiting import finish, wait_until
 
 
 def test_config_names_a_file_on_the_host(rig):  # noqa: F811
@@ -42,6 +48,22 @@ def test_a_login_in_tcsh_that_prints_half_a_line_changes_nothing(mariadb_lab, tm
         show = "import json, sys; print(json.dumps(sys.argv[1]))"
         echoed = cli("exec", "a", "--", sys.executable, "-c", show, word).stdout
     assert echoed == f"Welcome!{json.dumps(word)}\n"
+
+
+def test_a_login_script_that_breaks_sftp_is_named(tmp_path):
+    server, client = Sshd(tmp_path / "sshd"), SshClient(tmp_path / "client")
+    server.authorized.write_text(f'command="printf Welcome; cat" {server.authorized.read_text()}')
+    client.add("rig", server)
+
+    async def open_files():
+        async with RemoteOrigin(Host(name="rig"), owner="ann", readonly=True) as host, host.files():
+            pass
+
+    with server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LABDECK_SSH_CONFIG", str(client.config))
+        patch.setattr(link, "CONNECT_SECONDS", 1)
+        with pytest.raises(Unknown, match="A login script that prints"):
+            finish(open_files())
 
 
 def test_ctrl_c_takes_a_remote_waiter_out_of_the_queue(rig):  # noqa: F811
