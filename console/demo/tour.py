@@ -43,7 +43,7 @@ class Tour:
         path = self._lab.config_file.folder / "demo-jobs.json"
         replace(path, json_bytes(jobs), PUBLIC)
         self._lab.progress(f"Running the example on slot {SLOT}")
-        run = await self._start("command", {"candidate": candidate, "jobs": path}, lab)
+        run = await self._start("command", {"candidate": candidate, "jobs": path}, lab, "bank")
         async with SlotObserver(self._lab.pool.slot(SLOT)) as observer:
             async for _ in Tries(every=2 * MIN_PAUSE_SECONDS):
                 is_over = (await read_run(self._lab, run=run)).state != "running"
@@ -71,7 +71,9 @@ class Tour:
         self._lab.progress(f"Running the {suite} suite")
         return await follow_run(self._lab, run=await self._start(suite, options))
 
-    async def _start(self, suite: str, options: dict[str, Any], lab: Lab | None = None) -> str:
+    async def _start(
+        self, suite: str, options: dict[str, Any], lab: Lab | None = None, name: str = ""
+    ) -> str:
         # In another process, since loading a suite here would stall the console's keys.
-        request = wiring.start_run.request(suite=suite, options=options, slots=(SLOT,))
+        request = wiring.start_run.request(suite=suite, options=options, slots=(SLOT,), name=name)
         return (await call_detached(lab or self._lab, request, self._lab.on_progress)).run

@@ -99,9 +99,9 @@ def _progress(run: RunStatus) -> Cell:
     over = sum(case.state in ("done", "failed") for case in run.cases)
     failed = sum(case.state == "failed" for case in run.cases)
     tone = "bad" if failed else "accent" if run.state == "running" else "faint"
-    if failed and run.state == "ended":
+    if failed:
         return f"{failed} of {len(run.cases)} failed", tone
-    count = f"{over}/{len(run.cases)}" + f", {failed} failed" * bool(failed)
+    count = f"{over}/{len(run.cases)}"
     return f"{meter(over, len(run.cases), _METER_WIDTH)} {count}", tone
 
 

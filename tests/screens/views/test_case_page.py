@@ -37,7 +37,7 @@ def test_a_failed_case_opens_its_cause_log_and_tests_and_replays(mariadb_lab, pa
         press(until="1 of 2 failed")
         press("4", until="race failed (expected 0)")
         press("enter", until="Started")
-        press("enter", until="red alert")
+        press("enter", until=lambda it: "Log racy-" in it and "red alert" in it)
         assert "of another case" not in terminal.text()
         assert "x1b" not in terminal.text()
         press("/alert\r", until="match 1 of 1")
