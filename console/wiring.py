@@ -71,6 +71,7 @@ def lab_sampler(lab: Lab, run: "Run | None" = None) -> "Sampler":
     from console.watch.attribution.machine import PoolMachine
     from console.watch.attribution.sessions import Attribution
     from console.watch.sampler import FunctionSource, Sampler, Source
+    from console.watch.snapshot import Reading
     from console.watch.sources.slot import SlotSource, queued
 
     pool, settings = lab.pool, lab.config.watch
@@ -84,6 +85,11 @@ def lab_sampler(lab: Lab, run: "Run | None" = None) -> "Sampler":
             FunctionSource("queue", partial(queued, pool, machine)),
             FunctionSource("runs", partial(open_runs, pool)),
         ]
+    else:  # For a diagnosis to name the case that it befell.
+        own = run.record
+        sources.append(
+            FunctionSource("runs", lambda: Reading(runs=(replace(own.status, trends=()),)))
+        )
     if run is None and lab.config.servers:
         from console.watch.sources.server import configured_servers
 

@@ -39,6 +39,7 @@ Rows = Sequence[Any]
 
 class _Setting(NamedTuple):
     identity: ServerIdentity
+    joined_at: float
     is_pooled: bool
     """Behind a pooler nothing may be left on the connection, which others use next."""
     max_connections: int
@@ -61,6 +62,7 @@ class Observer:
         self._waits_gap: str | None = None
         self._deadlock: Deadlock | None = None
         self._deadlocks: int | None = None
+        self._circle: list[int] = []
 
     @property
     def connected(self) -> bool:
@@ -76,11 +78,9 @@ class Observer:
         look = Look(seconds, self._pace)
         try:
             with translated():
-                is_new = self._connection is None
-                if is_new or self._setting is None:
+                if self._connection is None or self._setting is None:
                     self._setting = await self._join(look)
-                reading = await self._read(self._setting, look, extras)
-                return replace(reading, is_new_connection=is_new)
+                return await self._read(self._setting, look, extras)
         except BaseException:
             await self.close()
             raise
@@ -113,7 +113,7 @@ class Observer:
         if not (is_pooled := pid != connection.get_server_pid()):
             await connection.execute(sql.own_limits(look.part_seconds))
         identity = ServerIdentity("postgresql", version, None, host, port, datadir)
-        return _Setting(identity, is_pooled, *rest)
+        return _Setting(identity, look.began, is_pooled, *rest)
 
     async def _fetch(self, look: Look, statement: str, *arguments: object) -> Rows:
         connection = self.connection
@@ -186,6 +186,7 @@ class Observer:
             room=max(0, setting.max_connections - setting.reserved - taken),
             statements=await self._statements(look) if "statements" in extras else None,
             asked_at=look.began,
+            joined_at=setting.joined_at,
             cost=look.cost(),
         )
 
@@ -252,11 +253,12 @@ class Observer:
         if circle := sorted(a_cycle(certain)):
             parties = tuple(Party(it, sessions[it].info) for it in circle)
             names = dict.fromkeys(it.on for it in certain if it.waiting in circle and it.on)
-            self._deadlock = Deadlock(now, parties, None, " and ".join(names) or None)
+            if circle != self._circle:
+                self._deadlock = Deadlock(now, parties, None, " and ".join(names) or None)
         elif self._deadlocks is not None and count > self._deadlocks:
             was_seen = known and known.parties and now < known.at_ns + _COUNT_LAG_NS
             self._deadlock = known if was_seen else Deadlock(now)
-        self._deadlocks = count
+        self._deadlocks, self._circle = count, circle
         return self._deadlock
 
     async def _replicas(self, look: Look) -> tuple[Replica, ...] | None:

@@ -213,7 +213,8 @@ class ServerReading(Record):
     """Since the server began to count. None unless they were asked for, and read."""
     asked_at: float = 0
     """When the look began, by `time.monotonic`."""
-    is_new_connection: bool = False
+    joined_at: float = 0
+    """When its connection was made, by the same clock."""
     cost: Cost | None = None
 
 

@@ -1,6 +1,7 @@
 """`labdeck why`."""
 
 import asyncio
+from contextlib import aclosing
 
 import click
 
@@ -8,6 +9,8 @@ from console.base.text import format_moment, safe_text
 from console.cli.common import Invocation, command
 from console.runs.why import Explanation, explain_saved
 from console.watch.snapshot import Diagnosis, Snapshot
+
+_MOST_SECONDS = 8
 
 
 @command("why")
@@ -23,8 +26,19 @@ def why(cli: Invocation, target: str | None) -> None:
 
 
 async def _look(cli: Invocation) -> Snapshot:
+    """One look; but while connections multiply, as many as it takes to tell a leak."""
     async with cli.origin() as origin:
-        return await origin.sample()
+        first = last = await origin.sample()
+    if first.diagnoses or not first.sessions:
+        return first
+    async with cli.origin() as origin, aclosing(origin.snapshots()) as snapshots:
+        async for snapshot in snapshots:
+            seconds = (snapshot.taken_ns - first.taken_ns) / 1e9
+            is_steady = seconds >= 1 and len(snapshot.sessions) <= len(last.sessions)
+            if snapshot.diagnoses or is_steady or seconds + origin.interval_seconds > _MOST_SECONDS:
+                return snapshot
+            last = snapshot
+    return last
 
 
 def _live(snapshot: Snapshot, slot: str | None) -> Explanation:

@@ -48,6 +48,7 @@ class _Joined(NamedTuple):
     identity: ServerIdentity
     has_performance_schema: bool
     waits: Waits
+    at: float
 
 
 class Observer:
@@ -94,13 +95,12 @@ class Observer:
             if not self.connected:
                 await self.close()
             self._used_at = time.monotonic()
-            is_new = self._joined is None
             self._joined = self._joined or await self._join(look)
             asker = Asker(self._joined.connection, look)
             reading = await self._read(self._joined, asker, named_locks, extras)
             if asker.is_broken:
                 self._joined = None
-            return replace(reading, is_new_connection=is_new)
+            return reading
         except BaseException:
             if self._joined:
                 self._joined.connection.close()
@@ -153,7 +153,7 @@ class Observer:
             datadir=text(datadir),
         )
         waits = Waits(is_mariadb=is_mariadb, has_performance_schema=bool(has_schema))
-        return _Joined(connection, own_id, identity, bool(has_schema), waits)
+        return _Joined(connection, own_id, identity, bool(has_schema), waits, look.began)
 
     async def _read(
         self, joined: _Joined, asker: Asker, locks: Sequence[str], extras: Collection[Extra]
@@ -216,6 +216,7 @@ class Observer:
             if "statements" in extras
             else None,
             asked_at=look.began,
+            joined_at=joined.at,
             cost=look.cost(),
         )
 

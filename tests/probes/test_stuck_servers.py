@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import threading
 import time
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import aclosing, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,7 +17,7 @@ from probes.mysql import queries
 from probes.mysql.observer import Observer
 from probes.postgres_observer import Observer as PostgresObserver
 from probes.records import ProbeError
-from tests.support.incidents import MYSQLS, bump
+from tests.support.incidents import MYSQLS, bump, connection_leak
 from tests.support.labs import run_labdeck
 from tests.support.ports import free_port
 from tests.support.stages import staged
@@ -390,3 +390,11 @@ def test_top_records_and_why_reads_the_recording(stage, tmp_path):
     assert run_labdeck("top", stage.url, "--json", "--record", recording).returncode == 0
     assert f"Session {holder.id}, idle" in run_labdeck("why", recording).stdout
     assert run_labdeck("top", stage.url, "--json", "--record", recording).returncode == 2
+
+
+@on_mariadb
+def test_why_looks_for_long_enough_to_tell_a_leak(stage):
+    with closing(connection_leak(stage)) as steps:
+        next(steps), next(steps)
+        (found,) = wait_until(lambda: stage.lab.cli("why", "a", "--json").json["diagnoses"])
+    assert (found["kind"], found["pid"]) == ("connection_leak", os.getpid())

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from console.base.text import format_duration
 from console.watch.diagnosis.blame import client_of, with_culprit
 from console.watch.diagnosis.recent import Recent
@@ -40,8 +42,7 @@ def full_servers(recent: Recent) -> Iterator[Diagnosis]:
             continue
         idle = sum(it.is_idle for it in largest)
         message += f"; one client has {len(largest)}, {idle} of them idle."
-        found = Diagnosis("connections_full", message, server.name, largest[0].id)
-        yield with_culprit(found, now, client_of(largest[0]))
+        yield _of_client(Diagnosis("connections_full", message, server.name), largest[0], recent)
 
 
 def leaks(recent: Recent) -> Iterator[Diagnosis]:
@@ -96,8 +97,21 @@ def _leak(recent: Recent, server: ServerStatus, window: list[_Point]) -> Diagnos
         f"Connections leak at {pace}: {server.connected} of {server.max_connections} are taken, "
         f"and the server is full in about {format_duration(left)}."
     )
-    found = Diagnosis("connection_leak", message, server.name, leaked[-1].id)
-    return with_culprit(found, recent.now, client_of(leaked[-1]))
+    return _of_client(Diagnosis("connection_leak", message, server.name), leaked[-1], recent)
+
+
+def _of_client(found: Diagnosis, example: Session, recent: Recent) -> Diagnosis:
+    """One session stands for the client from look to look, so that it stays one problem."""
+    told = {it.session for it in recent.told(found.kind, example.server)}
+    for session in recent.now.sessions if told else ():
+        is_alike = (session.server, _client(session)) == (example.server, _client(example))
+        if session.id in told and is_alike:
+            example = session
+    return with_culprit(replace(found, session=example.id), recent.now, client_of(example))
+
+
+def _client(session: Session) -> object:
+    return session.pid or client_of(session)
 
 
 def _largest(sessions: Iterable[Session]) -> list[Session]:
@@ -105,5 +119,5 @@ def _largest(sessions: Iterable[Session]) -> list[Session]:
     clients: dict[object, list[Session]] = defaultdict(list)
     for session in sessions:
         if not session.own_thread:
-            clients[session.pid or client_of(session)].append(session)
+            clients[_client(session)].append(session)
     return max(clients.values(), key=len, default=[])

@@ -121,7 +121,7 @@ def _has_restarted(earlier: ServerReading, later: ServerReading) -> bool:
     """It is younger than it was, or than it would be by now, and not by a step of its clock."""
     passed = later.asked_at - earlier.asked_at - (earlier.cost.seconds if earlier.cost else 0)
     due = earlier.uptime_seconds + max(0, passed - _UPTIME_SLACK_SECONDS)
-    return later.uptime_seconds < due and later.is_new_connection
+    return later.uptime_seconds < due and later.joined_at != earlier.joined_at
 
 
 def _redacted(text: str | None) -> str | None:

@@ -123,7 +123,8 @@ def test_a_leak_is_named_with_its_rate_and_the_time_left(every, by_second):
     def at(second):
         return connections(second, [int(second - it * every) for it in range(int(second / every))])
 
-    (found,) = diagnosed(*map(at, range(by_second + 1)))[-1]
+    (found,), *_, (later,) = diagnosed(*map(at, range(by_second + 4)))[by_second:]
+    assert (later.key, later.since_ns) == (found.key, found.since_ns)
     rate = {0.2: "5.0 a second", 1: "1.0 a second", 10: " a minute"}[every]
     assert rate in found.message and "is full in about" in found.message
     assert found.message.endswith("It is lab at 127.0.0.1.")

@@ -297,3 +297,14 @@ def test_the_console_keeps_old_data_without_a_link_and_quits_on_a_silent_one(rig
         terminal.send("q")
         assert terminal.wait_for_exit() == 0
         assert b"Traceback" not in terminal.output
+
+
+async def test_a_host_reads_top_statements_only_while_they_are_wanted(rig):
+    async with rig.origin() as origin, aclosing(origin.snapshots()) as snapshots:
+
+        async def are_counted():
+            return any(it.statements_since_ns for it in (await anext(snapshots)).servers)
+
+        assert not await are_counted()
+        origin.want(["statements"])
+        await eventually(are_counted)
