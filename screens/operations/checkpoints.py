@@ -40,7 +40,7 @@ async def remove_checkpoint(op: Operator) -> None:
     slot = op.selected_slot()
     listed = await _some(op, slot)
     # By name, so that what a reset keeps while the form is open is not among them.
-    choices = {it.name: (it.name,) for it in reversed(listed)}
+    choices: dict[str, tuple[str, ...]] = {it.name: (it.name,) for it in reversed(listed)}
     if automatic := tuple(it.name for it in listed if it.kind != "saved"):
         choices = {f"all that resets kept ({len(automatic)})": automatic, **choices}
     which = Field("name", "Checkpoint", choices=list(choices))

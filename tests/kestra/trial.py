@@ -164,7 +164,7 @@ class Trial:
     def node_left_out(self):
         """Whatever makes Kestra skip a task, the execution is no success."""
         flow = self.export("branching")
-        del flow["tasks"][-1]
+        del flow["tasks"][-2]
         self.load(flow)
         self.ended(self.kestra.ask("start", "branching"), "FAILED")
         self.load(self.export("branching"))

@@ -42,8 +42,7 @@ async def export_kestra(
         "namespace": ".".join(_identifier(name) for name in config.scope),
         "description": f"The labdeck flow {given.name}. It needs the secret {secret_name(given)}.",
         "variables": {"services": [url.rstrip("/") for url in urls]},
-        "tasks": [*tasks.tokens(), *tasks.after(None)],
-        "finally": [tasks.all_succeeded()],
+        "tasks": [*tasks.tokens(), *tasks.after(None), tasks.all_succeeded()],
         "afterExecution": tasks.cancel(),
     }
     if cron:
@@ -84,7 +83,7 @@ class _Tasks:
         ]
 
     def all_succeeded(self) -> KestraTask:
-        """An execution is a success only with an answer from every node."""
+        """Fails without an answer from every node. Under `finally`, Kestra would ignore that."""
         codes = (f"(outputs['{self._id(it.id)}'].code ?? 0) != 200" for it in self._flow.nodes)
         return {
             "id": "every_node_succeeded",

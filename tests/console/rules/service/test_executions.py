@@ -172,7 +172,7 @@ def test_the_exported_requests_complete_a_branching_flow(lab, service):
     options = ("--url", service.url, "--url", f"{service.url}/", "--cron", "0 2 * * *")
     flow = yaml.safe_load(lab.cli("rules", "export", "kestra", "Nightly 夜", *options).stdout)
     assert re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9._-]{0,99}", flow["id"]) and "inputs" not in flow
-    assert flow["tasks"][-1]["type"].endswith(".Parallel")
+    assert flow["tasks"][-2]["type"].endswith(".Parallel")
     (_, secret), outputs = issue(lab, "Nightly 夜"), {}
     for task in requests_of(flow["tasks"] + flow["afterExecution"]):
         assert re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9_-]*", task["id"]) and task["id"] not in outputs
