@@ -60,7 +60,7 @@ async def _watch(stage, seconds):
     async with aclosing(stage.origin(interval_seconds=1).snapshots()) as snapshots:
         while time.monotonic() < end:
             snapshot = await anext(snapshots)
-            looks += snapshot.servers[0].state == "watched"
-            waiting += bool(snapshot.servers[0].lock_waits)
+            looks += any(it.state == "watched" for it in snapshot.servers)
+            waiting += any(it.lock_waits for it in snapshot.servers)
             raised += (it.message for it in snapshot.diagnoses)
     return looks, waiting, raised
