@@ -24,6 +24,7 @@ def saved_diagnoses(bundle: Path, recording: Path | None = None) -> tuple[Diagno
         replace(it, since_ns=first_ns.get((it.kind, it.case), it.since_ns))
         for it in _causes(bundle)
     ]
+    causes.sort(key=lambda it: it.since_ns or 0)
     told = set(map(_subject, causes))
     return (*causes, *(it for it in seen if _subject(it) not in told))
 
@@ -52,5 +53,13 @@ def episodes(snapshots: Iterable[Snapshot]) -> tuple[Diagnosis, ...]:
     """Each problem once, in the order in which they began, as it was last worded."""
     last: dict[Hashable, Diagnosis] = {}
     for snapshot in snapshots:
-        last |= {(it.key, it.since_ns): it for it in snapshot.diagnoses}
+        for diagnosis in snapshot.diagnoses:
+            keep_episode(last, diagnosis)
     return tuple(last.values())
+
+
+def keep_episode(kept: dict[Hashable, Diagnosis], diagnosis: Diagnosis) -> None:
+    """Sessions outlive their process by a moment, so the very last words may not name it."""
+    episode = diagnosis.key, diagnosis.since_ns
+    if diagnosis.pid or episode not in kept or not kept[episode].pid:
+        kept[episode] = diagnosis

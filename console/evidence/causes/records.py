@@ -11,6 +11,11 @@ LOG_NAMES = ("runner.log", "worker.log")
 """Where a case's log is, if nothing names it."""
 
 
+class Caller(Record):
+    place: str
+    text: str
+
+
 class SourceLines(Record):
     """A few lines of the frozen source."""
 
@@ -18,6 +23,8 @@ class SourceLines(Record):
     first: int
     marked: int
     lines: tuple[str, ...]
+    callers: tuple[Caller, ...] = ()
+    """The source's own lines that led here, innermost first."""
 
     def numbered(self) -> list[tuple[int, str]]:
         return list(enumerate(self.lines, self.first))

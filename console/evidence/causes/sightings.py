@@ -29,6 +29,8 @@ class Sighting:
     most_sessions: int = 0
     leak: Diagnosis | None = None
     """It stops being diagnosed when it stops growing, yet holds until the sessions are closed."""
+    lock: Diagnosis | None = None
+    """The last lock wait. A job that gives up on it may take a while to exit."""
     _snapshots_with_few: int = 0
 
     def see(self, workers: list[Worker], diagnoses: tuple[Diagnosis, ...]) -> None:
@@ -39,6 +41,7 @@ class Sighting:
         earlier = self.leak if self._snapshots_with_few < _SNAPSHOTS_TO_RECOVER else None
         self.leak = next((it for it in diagnoses if it.kind == "connection_leak"), earlier)
         self.diagnoses = diagnoses
+        self.lock = next((it for it in diagnoses if it.kind == "lock_wait"), self.lock)
         self.heaps = tuple(jvm for worker in workers for jvm in worker.jvms) or self.heaps
 
 

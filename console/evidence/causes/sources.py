@@ -4,14 +4,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice, starmap
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from console.base.redaction import SECRETS
 from console.base.zips import UNREADABLE_ZIP, files_in, open_member, open_zip
-from console.evidence.causes.records import SourceLines
+from console.evidence.causes.records import Caller, SourceLines
 from probes.host.jvm.dumps import Frame
 
 _AROUND = 2
+_MAX_CALLERS = 3
 _MAX_FILE_BYTES = 4 << 20
 _MAX_LINE_LENGTH = 400
 
@@ -25,9 +29,14 @@ class FrozenSource:
 
     def first_own(self, frames: Sequence[Frame]) -> tuple[Frame | None, SourceLines | None]:
         """The first frame that the source has; failing that, the first outside known libraries."""
-        for frame in frames:
-            if lines := self.lines_at(frame):
-                return frame, lines
+        own = ((it, found) for it in frames if (found := self.lines_at(it)))
+        for frame, lines in own:
+            places = {
+                it.place.rpartition("/")[2]: around.lines[around.marked - around.first].strip()
+                for it, around in islice(own, _MAX_CALLERS)
+                if it.place != frame.place
+            }
+            return frame, replace(lines, callers=tuple(starmap(Caller, places.items())))
         return next((frame for frame in frames if frame.in_application), None), None
 
     def lines_at(self, frame: Frame) -> SourceLines | None:

@@ -18,6 +18,8 @@ from probes.records import ServerReading, Session
 
 EXCERPT_LINES = 16
 _LONGEST_QUOTE = 160
+_LASTING_SECONDS = 2
+"""A busy job always has a brief wait somewhere, and a server may count that as one second."""
 
 
 class Clues(NamedTuple):
@@ -37,6 +39,7 @@ class Clues(NamedTuple):
     """Those that held at its end."""
     heaps: Sequence[Jvm] = ()
     most_sessions: int = 0
+    last_lock: Diagnosis | None = None
 
 
 class _Found(NamedTuple):
@@ -87,8 +90,19 @@ def _short(text: str) -> str:
     return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 1]}…"
 
 
-def _at(frame: Frame | None) -> str:
-    return f" at {frame.place.rpartition('/')[2]}" if frame else ""
+def _at(frame: Frame | None, lines: SourceLines | None = None) -> str:
+    """A helper's line is the same for every statement, so its caller in another file is named."""
+    if not frame:
+        return ""
+    place = frame.place.rpartition("/")[2]
+    file = place.rpartition(":")[0]
+    callers = (it.place for it in (lines.callers if lines else ()))
+    caller = next((it for it in callers if it.rpartition(":")[0] != file), None)
+    return f" at {place} from {caller}" if caller else f" at {place}"
+
+
+def _where(group: ThreadGroup | None) -> str:
+    return _at(group.place, group.source) if group else ""
 
 
 class _Inquest:
@@ -148,7 +162,9 @@ class _Inquest:
             return None
         error = thrown.root if thrown.root and thrown.root.is_out_of_memory else thrown
         frame, lines = self._source.first_own([*error.frames, *thrown.frames])
-        words = f"{error.name}{f' ({_short(error.message)})' * bool(error.message)}{_at(frame)}"
+        words = (
+            f"{error.name}{f' ({_short(error.message)})' * bool(error.message)}{_at(frame, lines)}"
+        )
         heap = max(self._clues.heaps, key=lambda it: it.heap_used / it.heap_max, default=None)
         if heap and "heap" in (error.message or "heap"):
             words += f", with a heap limit of {format_bytes(heap.heap_max)}"
@@ -166,13 +182,14 @@ class _Inquest:
 
     def _lock_wait(self) -> _Found | None:
         waits = [it for reading in self._clues.servers for it in _waits_in(reading)]
-        if not waits:
+        lasts = any(waiter.seconds >= _LASTING_SECONDS for waiter, _, _ in waits)
+        if not (lasts or (waits and self._diagnosed("lock_wait"))):
             return None
         waiter, holder, what = max(
             waits, key=lambda it: (bool(self._waiting(it[0])), it[0].seconds)
         )
         pid, who, group = self._waiting(waiter) or (None, f"session {waiter.id}", None)
-        words = f"{who} waits{_at(group.place if group else None)} for {what}"
+        words = f"{who} waits{_where(group)} for {what}"
         if holder:
             idle = f", which has been idle for {holder.seconds} s" * holder.is_idle
             words += f", held by session {holder.id}{idle}"
@@ -205,8 +222,15 @@ class _Inquest:
             words = f"it held {held}"
         if self._diagnosed("connections_full"):
             words += f", until {found.server} was full"
-        line = self._thrown[-1].at if self._thrown else None
-        return _Found(found.kind, words, None, line, found.pid, found.server)
+        if not (last := self._exception()):
+            return _Found(found.kind, words, pid=found.pid, server=found.server)
+        thrown = self._last_thrown
+        if "connection" in f"{thrown} {thrown.root}".lower():
+            words += f"; {thrown.name}{_at(*self._place_of(thrown))}" * bool(last.source)
+            return _Found(found.kind, words, last.source, last.line, found.pid, found.server)
+        if last.kind == "exception":  # It died of something else.
+            return last._replace(words=f"{last.words}; {words}")
+        return _Found(found.kind, words, pid=found.pid, server=found.server)
 
     def _sick_heap(self) -> _Found | None:
         found = self._diagnosed("heap_full", "gc_thrash")
@@ -220,10 +244,10 @@ class _Inquest:
     def _statement(self) -> _Found | None:
         running = [it for each in self._clues.servers for it in each.sessions if it.info]
         longest = max(running, key=lambda it: it.seconds, default=None)
-        if longest is None or longest.seconds < 1:
+        if longest is None or longest.seconds < _LASTING_SECONDS:
             return None
         pid, who, group = self._waiting(longest) or (None, f"session {longest.id}", None)
-        words = f"{who} has waited {longest.seconds} s{_at(group.place if group else None)}"
+        words = f"{who} has waited {longest.seconds} s{_where(group)}"
         words += f" for {_short(longest.info or '')}"
         lines = group.source if group else None
         return _Found("killed", words, lines, None, pid, longest.server, longest.id)
@@ -236,23 +260,34 @@ class _Inquest:
         doing = {"RUNNABLE": "running", "BLOCKED": "waiting for a lock"}.get(group.state, "waiting")
         if group.frames[0].method.startswith("java.lang.Thread.sleep"):
             doing = "asleep"
-        words = f"thread {group.names[0]} was {doing}{_at(group.place)}"
+        words = f"thread {group.names[0]} was {doing}{_where(group)}"
         if self._thrown:
             words += f", after {_short(str(self._thrown[-1]))}"
         return _Found("killed", words, group.source, pid=pid)
 
+    @property
+    def _last_thrown(self) -> Thrown:
+        return next((it for it in reversed(self._thrown) if it.is_uncaught), self._thrown[-1])
+
+    def _place_of(self, thrown: Thrown) -> tuple[Frame | None, SourceLines | None]:
+        return self._source.first_own(
+            [*(thrown.root.frames if thrown.root else ()), *thrown.frames]
+        )
+
     def _exception(self) -> _Found | None:
         if not self._thrown:
             return None
-        thrown = next((it for it in reversed(self._thrown) if it.is_uncaught), self._thrown[-1])
-        root = thrown.root
-        frame, lines = self._source.first_own([*(root.frames if root else ()), *thrown.frames])
-        words = f"{_short(thrown.name)}{_at(frame)}" + f" ({_short(thrown.message)})" * bool(
-            thrown.message
-        )
+        thrown = self._last_thrown
+        root, (frame, lines) = thrown.root, self._place_of(thrown)
+        words = f"{_short(thrown.name)}{_at(frame, lines)}"
+        words += f" ({_short(thrown.message)})" * bool(thrown.message)
         if root and str(root) not in thrown.message:
             words += f", caused by {_short(str(root))}"
         is_the_end = thrown.is_uncaught and self._plain_kind == "exit_code"
+        held = self._clues.last_lock
+        if is_the_end and held and held.session and "lock wait timeout" in words.lower():
+            words += f"; session {held.session} held the lock"
+            return _Found("lock_wait", words, lines, thrown.at, None, held.server, held.session)
         if is_the_end:
             return _Found("exception", words, lines, thrown.at)
         return _Found(self._plain_kind, f"its last exception was {words}", lines, thrown.at)

@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from console.base.text import format_bytes
+from console.evidence.diagnoses import keep_episode
 from console.watch.recording.events import fully_read
 from console.watch.snapshot import CaseStatus, Diagnosis, Snapshot
 
@@ -97,7 +98,7 @@ class Tally:
         self._add_heaps(column, snapshot)
         for it in snapshot.diagnoses:
             if (it.key, it.since_ns) in self.diagnoses or len(self.diagnoses) < MAX_STATEMENTS:
-                self.diagnoses[it.key, it.since_ns] = it
+                keep_episode(self.diagnoses, it)
         counts = Counter(session.server for session in snapshot.sessions)
         _keep_peaks(self._sessions, column, {name: counts[name] for name in fully_read(snapshot)})
         for session in snapshot.sessions:

@@ -69,6 +69,7 @@ def _of_failure(case: CaseRun, seen: Sighting) -> Cause | None:
         (*filter(None, [seen.leak]), *seen.diagnoses),
         seen.heaps,
         seen.most_sessions,
+        seen.lock,
     )
     return cause_of(clues, source_of(case.run))
 

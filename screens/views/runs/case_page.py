@@ -18,7 +18,7 @@ from screens.views.runs.files import FileTable
 from screens.views.runs.logs import FileTail, Log
 from screens.views.view import Subject, View, ViewContext, ViewTable
 
-_CAUSE_LINES = 12
+_CAUSE_LINES = 13
 _TEST_TONES = {"passed": "good", "failed": "bad", "skipped": "faint"}
 
 
@@ -139,6 +139,7 @@ def _source_lines(source: SourceLines) -> list[Line]:
             )
             for at, text in source.numbered()
         ),
+        *(line(("from ", "faint"), (it.place, "accent"), f"  {it.text}") for it in source.callers),
     ]
 
 

@@ -10,10 +10,12 @@ from console.evidence.causes.records import JvmThreads
 from console.evidence.causes.sources import FrozenSource
 from console.evidence.causes.threads import grouped, threads_as_lines
 from console.evidence.causes.wording import Clues, cause_of
+from console.evidence.diagnoses import episodes
 from console.evidence.verdict import Test as Result
+from console.watch.snapshot import Diagnosis
 from probes.host.jvm.dumps import Frame, JavaThread
 from probes.records import LockWait, ServerReading
-from tests.support.screens import server, session
+from tests.support.screens import server, session, snapshot
 
 NO_SOURCE = FrozenSource(None)
 DRIVER = Frame("com.mysql.cj.NativeSession.execSQL", "NativeSession.java", 7)
@@ -83,6 +85,55 @@ def test_where_the_system_hides_sockets_the_threads_in_a_driver_are_listed_with_
         "Timed out: a thread waits at Stock.java:2 for a row lock, held by session 1, "
         "which has been idle for 3 s; 1 more waits too"
     )
+
+
+def test_a_busy_jobs_passing_wait_is_not_why_it_timed_out():
+    sessions = (session(1, "COMMIT", seconds=0), session(2, "UPDATE", seconds=1))
+    waits = (LockWait(2, 1, "row lock"),)
+    reading = ServerReading(server().identity, 1, sessions, (), (), {}, waits, {}, {})
+    jvm = JvmThreads(7, grouped([JavaThread("main", 1, "RUNNABLE", (TAKE,))], {}, NO_SOURCE))
+    assert sentence(killed="Timed out", jvms=[jvm], servers=[reading]) == (
+        "Timed out: thread main was running at Stock.java:2"
+    )
+
+
+def thrown_in_a_helper(tmp_path, exception, **clues):
+    with zipfile.ZipFile(tmp_path / "source.zip", "w") as archive:
+        archive.writestr("a/Db.java", "open();\nretry();\n")
+        archive.writestr("a/Main.java", "\n  Db.run();\n")
+    own = ["a.Db.go(Db.java:1)", "a.Db.run(Db.java:2)", "a.Main.m(Main.java:2)"]
+    lines = [f'Exception in thread "main" {exception}']
+    lines += [f"\tat {it}" for it in (DRIVER, *own, "java.lang.Thread.run(Thread.java:8)")]
+    return cause_of(Clues("c", 0, 1, lines=lines, **clues), FrozenSource(tmp_path / "source.zip"))
+
+
+def test_a_wait_that_the_server_ended_names_the_helpers_caller_and_the_holder(tmp_path):
+    held = Diagnosis("lock_wait", "", "a/source", 18)
+    exception = "java.sql.SQLException: Lock wait timeout exceeded"
+    cause = thrown_in_a_helper(tmp_path, exception, last_lock=held)
+    assert cause.sentence == (
+        "Exited with code 1: SQLException at Db.java:1 from Main.java:2 "
+        "(Lock wait timeout exceeded); session 18 held the lock"
+    )
+    assert (cause.kind, cause.session) == ("lock_wait", 18)
+    assert [it.text for it in cause.source.callers] == ["retry();", "Db.run();"]
+    assert thrown_in_a_helper(tmp_path, "a.LateException", last_lock=held).kind == "exception"
+
+
+def test_a_leak_has_its_line_and_hides_no_other_death(tmp_path):
+    leak = {"diagnoses": [Diagnosis("connection_leak", "")], "most_sessions": 30}
+    full = thrown_in_a_helper(tmp_path, "java.sql.SQLException: Too many connections", **leak)
+    assert full.kind == "connection_leak"
+    assert full.sentence.endswith("at once; SQLException at Db.java:1 from Main.java:2")
+    other = thrown_in_a_helper(tmp_path, "java.lang.NullPointerException", **leak)
+    assert other.kind == "exception"
+    assert other.sentence.endswith("it leaked connections, and held 30 sessions at once")
+
+
+def test_an_episode_keeps_the_process_that_has_just_died():
+    named = Diagnosis("lock_wait", "It is pid 7.", "a/source", 18, pid=7, since_ns=1)
+    orphan = Diagnosis("lock_wait", "It is lab at 127.0.0.1.", "a/source", 18, since_ns=1)
+    assert episodes(snapshot(diagnoses=(it,)) for it in (orphan, named, orphan)) == (named,)
 
 
 def test_a_frame_finds_its_own_file_and_no_namesake(tmp_path):
