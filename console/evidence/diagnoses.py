@@ -14,6 +14,9 @@ from console.watch.recording.tape import is_moment
 from console.watch.recording.writer import RECORDING_NAME
 from console.watch.snapshot import Diagnosis, Snapshot
 
+_EVENTS = ("deadlock", "server_restarted")
+"""These say how long ago they were, so their first words go best with their date."""
+
 
 def saved_diagnoses(bundle: Path, recording: Path | None = None) -> tuple[Diagnosis, ...]:
     """Each failed case's cause, then the rest. An open run's recording is not in its bundle yet."""
@@ -61,5 +64,6 @@ def episodes(snapshots: Iterable[Snapshot]) -> tuple[Diagnosis, ...]:
 def keep_episode(kept: dict[Hashable, Diagnosis], diagnosis: Diagnosis) -> None:
     """Sessions outlive their process by a moment, so the very last words may not name it."""
     episode = diagnosis.key, diagnosis.since_ns
-    if diagnosis.pid or episode not in kept or not kept[episode].pid:
+    earlier = kept.setdefault(episode, diagnosis)
+    if diagnosis.kind not in _EVENTS and (diagnosis.pid or not earlier.pid):
         kept[episode] = diagnosis

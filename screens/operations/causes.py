@@ -4,6 +4,8 @@ from pathlib import Path
 
 from console import wiring
 from console.base.errors import Refused
+from console.evidence.causes.records import JvmThreads
+from console.evidence.causes.saved import saved_causes
 from console.lab.actions.calls import LABDECK_COMMAND
 from console.runs.inquest.queries import read_case
 from console.runs.queries import read_run
@@ -11,13 +13,16 @@ from console.system.spawning import python_module
 from screens.lines import clock
 from screens.shell.operator import Operator
 from screens.views.threads import ThreadsView
+from screens.views.view import Subject
 
 
 async def threads(op: Operator) -> None:
     """Of the selected worker, session or case. A case that has ended shows its last dump."""
     subject, own = op.subject, (op.subject.run, op.subject.case)
     of_case = (it.pid for it in op.snapshot.workers if it.case and (it.run, it.case) == own)
-    if pid := subject.pid or next(of_case, None):
+    if op.tab.player and op.tab.player.bundle:
+        heading, jvms = _saved_threads(op.tab.player.bundle, subject)
+    elif pid := subject.pid or next(of_case, None):
         request = wiring.dump_threads.request(pid=pid)
         seen = await op.perform(f"Dumping the threads of process {pid}", request)
         heading, jvms = f"Threads at {clock(seen.taken_ns)}", seen.jvms
@@ -31,6 +36,14 @@ async def threads(op: Operator) -> None:
     else:
         raise Refused(f"Select a JVM first, in the workers view ({op.keys.key('workers')}).")
     op.tab.open(ThreadsView(op.tab.context, subject, heading, jvms))
+
+
+def _saved_threads(bundle: Path, subject: Subject) -> tuple[str, tuple[JvmThreads, ...]]:
+    for cause in saved_causes(bundle).values():
+        pids = [jvm.pid for jvm in cause.threads]
+        if pids and (cause.case == subject.case or subject.pid in pids):
+            return f"Threads of {cause.case} before it was killed", cause.threads
+    raise Refused("Select a case that timed out or was stopped, or its worker or session.")
 
 
 async def replay(op: Operator) -> None:

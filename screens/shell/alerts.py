@@ -63,7 +63,9 @@ class Alerts:
         for diagnosis in self._new_diagnoses(now):
             if diagnosis.owner == owner and diagnosis.kind != "lingering_dump":
                 where = f"{diagnosis.server}: " if diagnosis.server else ""
-                self._notifier.tell(where + diagnosis.message, "warning", ring=True)
+                self._notifier.tell(
+                    where + diagnosis.message, "warning", ring=True, about=diagnosis.key
+                )
         orphans = {run.id for run in before.runs if run.state == "orphaned"} if before else ()
         for run in now.runs:
             if run.state == "orphaned" and run.id not in orphans:

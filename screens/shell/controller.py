@@ -19,6 +19,7 @@ from screens.shell.notices import Notices, Notifier
 from screens.shell.operator import Memory, Operator
 from screens.shell.tab import Tab
 from screens.shell.window import Window
+from screens.views.diagnoses import Diagnoses
 from screens.views.sessions import SessionsView
 
 MAX_COPY_LENGTH = 70_000
@@ -49,6 +50,8 @@ class Controller:
             return "This console has one lab. List more under [[hosts]] in the config."
         if needs == "replay" and not self.tab.player:
             return "That key is for `labdeck replay`."
+        if name == "threads" and self.tab.player and self.tab.player.bundle:
+            return None  # It shows a dump that was saved.
         if needs in ("lab", "write", "remote") and not self.tab.is_live_lab:
             return f"{origin.name} is not a live lab."
         if needs == "remote" and not origin.is_remote:
@@ -90,7 +93,10 @@ class Controller:
         if tab.player:
             top.append(chrome.transport(tab.player, tab.view.now_ns, width))
         top += chrome.warnings(tab, width)
-        bottom = chrome.messages(self.notices, width, min(6, height // 4))
+        told = {
+            it.key for pane in tab.view.panes if isinstance(pane, Diagnoses) for it in pane.told
+        }
+        bottom = chrome.messages(self.notices.apart_from(told), width, min(6, height // 4))
         bottom.append(self._footer(tab, _hints(tab), width, len(tab.trail) > 1))
         if height - len(top) - len(bottom) < 2:
             top, bottom = top[: height // 4], []

@@ -2,8 +2,9 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -23,6 +24,8 @@ class Notice:
     text: str
     tone: Tone = "accent"
     at_ns: int = field(default_factory=time.time_ns)
+    about: Hashable = None
+    """The key of the diagnosis that it tells of."""
 
 
 @dataclass(eq=False)
@@ -41,11 +44,17 @@ class Notices:
         self.activities: list[Activity] = []
         self.on_change: Callable[[], None] = lambda: None
 
-    def tell(self, text: str, tone: Tone = "accent") -> None:
-        notice = Notice(SECRETS.text(text)[:MAX_NOTICE_LENGTH], tone)
+    def tell(self, text: str, tone: Tone = "accent", about: Hashable = None) -> None:
+        notice = Notice(SECRETS.text(text)[:MAX_NOTICE_LENGTH], tone, about=about)
         self.all.append(notice)
         self.unread.append(notice)
         self.on_change()
+
+    def apart_from(self, diagnoses: Container[Hashable]) -> "Notices":
+        """For drawing: what a view says already is not said again below it."""
+        others = copy(self)
+        others.unread = deque(it for it in self.unread if it.about not in diagnoses)
+        return others
 
     def mark_read(self) -> None:
         """Take down the notices that have been up for long enough to read."""
@@ -59,8 +68,10 @@ class Notifier(NamedTuple):
     where: str
     """Goes before all that is said, where the console has several labs."""
 
-    def tell(self, text: str, tone: Tone = "good", *, ring: bool = False) -> None:
-        self.notices.tell(self.where + text, tone)
+    def tell(
+        self, text: str, tone: Tone = "good", *, ring: bool = False, about: Hashable = None
+    ) -> None:
+        self.notices.tell(self.where + text, tone, about)
         if ring:
             self.window.ring()
 

@@ -15,8 +15,14 @@ class Diagnoses(Text):
 
     def __init__(self) -> None:
         super().__init__("Why", indent=2)
+        self.told: tuple[Diagnosis, ...] = ()
+        self.hint = ""
+
+    def aside(self) -> str:
+        return self.hint
 
     def tell(self, diagnoses: Iterable[Diagnosis], *, says_where: bool = True) -> None:
+        self.told = tuple(diagnoses)
         self.show(
             [
                 line(
@@ -24,6 +30,6 @@ class Diagnoses(Text):
                     (f"{it.server}: " if it.server and says_where else "", "bold"),
                     it.message,
                 )
-                for it in diagnoses
+                for it in self.told
             ]
         )

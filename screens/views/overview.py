@@ -12,7 +12,7 @@ from screens.views.frame import Frame
 from screens.views.runs.listing import RunTable, runs_key
 from screens.views.sessions import SessionTable, load_graphs
 from screens.views.slots import ServerTable, SlotTable, queue_table
-from screens.views.view import View, ViewContext
+from screens.views.view import Subject, View, ViewContext
 from screens.views.workers import WorkerTable
 
 RECENT_RUNS = 4
@@ -30,6 +30,7 @@ class OverviewView(View):
     def __init__(self, context: ViewContext) -> None:
         super().__init__(context)
         self._diagnoses = Diagnoses()
+        self._troubled: int | None = None
         self._load = Graphs("Load")
         self._slots = self._focus = SlotTable(self)
         self._problems = Problems()
@@ -64,11 +65,28 @@ class OverviewView(View):
             self._workers.room = None
         return super().draw(width, height)
 
+    def subject(self) -> Subject:
+        subject = super().subject()
+        is_of_process = self.focus in (self._workers, self._sessions)
+        return subject if is_of_process else subject._replace(pid=self._troubled)
+
+    def _troubled_jvm(self, snapshot: Snapshot) -> int | None:
+        """The first one that a diagnosis names, and that this operator may pause."""
+        origin = self.context.origin
+        if origin.readonly or not snapshot.diagnoses:
+            return None
+        jvms = {jvm.pid for worker in snapshot.workers for jvm in worker.jvms}
+        own = (it.pid for it in snapshot.diagnoses if it.owner == origin.owner)
+        return next((pid for pid in own if pid in jvms), None)
+
     def reload_key(self, snapshot: Snapshot) -> Hashable:
         return runs_key(snapshot)
 
     def update(self, frame: Frame) -> None:
         self._diagnoses.tell(frame.snapshot.diagnoses)
+        self._troubled = self._troubled_jvm(frame.snapshot)
+        hint = f"· {self.context.key('threads')} shows the threads of pid {self._troubled}"
+        self._diagnoses.hint = hint if self._troubled else ""
         self._load.graphs = load_graphs(frame)
         self._load.moments = frame.series("moments")
         self._slots.show(frame.snapshot.slots)

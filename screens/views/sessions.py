@@ -110,7 +110,7 @@ def _note(session: Session) -> Line:
 
 class SessionsView(View):
     title = "Sessions"
-    hints = ("detail", "server", "kill", "filter", "sort", "idle", "pause", "copy")
+    hints = ("detail", "server", "kill", "threads", "filter", "sort", "idle", "pause", "copy")
 
     def __init__(self, context: ViewContext) -> None:
         super().__init__(context)

@@ -22,6 +22,7 @@ class ReplayOrigin(Origin):
         self._tape = open_tape(path)
         self._changed = asyncio.Event()
         self.name = f"replay of {path.absolute().name}"
+        self.bundle = path if path.is_dir() else None
         self.cut = self._tape.cut
         self.count = len(self._tape)
         self.end_ns = self._tape.at(self.count - 1).taken_ns

@@ -2,11 +2,14 @@
 
 import asyncio
 import sys
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from console.evidence.report.diff import diff_bundles
-from console.watch.snapshot import Gap, Jvm, Worker
+from console.runs.summary import find_run
+from console.watch.origins.replay import ReplayOrigin
+from console.watch.snapshot import Diagnosis, Gap, Jvm, Worker
 from console.wiring import suite_class
 from tests.support import bundles
 from tests.support.jvms import line_of, patient_project
@@ -65,6 +68,35 @@ async def test_a_key_shows_the_threads_of_a_running_case(mariadb_lab, patient_cl
             await console.sees("Stopped after", "before-kill/threads-")
     finally:
         mariadb_lab.cli("stop", run)
+    player = ReplayOrigin(Path(find_run(mariadb_lab.pool, run).status.bundle))
+    player.step(player.count)
+    while not any(it.jvm for it in player.current.workers) and player.position:
+        player.step(-1)
+    async with console_on(player) as console:
+        await console.press("3")
+        await console.sees("of 64 MiB")
+        await console.press("/", *"stuck", "enter", "J")
+        await console.sees("Threads of stuck before it was killed", deadlock)
+
+
+async def test_the_overview_tells_a_diagnosis_once_and_offers_its_jvms_threads():
+    jvm = Jvm(60 << 20, 64 << 20, 0.5, 7, "G1", 9, 1, 0)
+    origin = Script(lab := replace(busy_lab(), workers=(Worker(7, "jvm", 1, jvm=jvm),)))
+    origin.readonly = False
+
+    def filling(owner):
+        found = Diagnosis("heap_full", f"It is filling, {owner}.", pid=7, owner=owner)
+        return replace(lab, diagnoses=(found,))
+
+    async with console_on(origin) as console:
+        origin.push(filling("another"))
+        await console.sees("It is filling, another.")
+        assert "threads of pid" not in console.text()
+        origin.push(filling(origin.owner))
+        await console.sees("J shows the threads of pid 7")
+        assert console.text().count("It is filling") == 1
+        origin.push(lab)
+        await console.sees(f"It is filling, {origin.owner}.")
 
 
 async def test_a_jvm_with_no_counters_says_so_and_its_rss_has_no_limit_beside_it():

@@ -136,6 +136,13 @@ def test_an_episode_keeps_the_process_that_has_just_died():
     assert episodes(snapshot(diagnoses=(it,)) for it in (orphan, named, orphan)) == (named,)
 
 
+def test_an_event_keeps_its_first_words():
+    told = [
+        Diagnosis("deadlock", f"A deadlock {it}s ago.", "a/source", since_ns=1) for it in (1, 50)
+    ]
+    assert episodes(snapshot(diagnoses=(it,)) for it in told) == (told[0],)
+
+
 def test_a_frame_finds_its_own_file_and_no_namesake(tmp_path):
     with zipfile.ZipFile(tmp_path / "source.zip", "w") as archive:
         archive.writestr("core/src/shop/Stock.java", "\ufeffone\r\n\ttwo\r\n")
