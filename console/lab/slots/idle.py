@@ -224,7 +224,7 @@ class SlotObserver(Closing):
         self._keep_statements(role, reading)
         turns = self._turns[role]
         turns.note_reading(self._observers[role].session)
-        others = turns.without_own(reading.sessions, reading.observers)
+        others = turns.without_own(reading)
         check = judged(
             role, instance, replace(reading, sessions=others, observers=(), statements=None)
         )

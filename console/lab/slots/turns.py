@@ -19,7 +19,7 @@ from console.base.slates import read_slate, write_slate
 from console.base.waiting import Tries
 from console.lab.pool import Role, Slot
 from probes.host import processes, sockets
-from probes.records import ProbeError, Record, Session
+from probes.records import ProbeError, Record, ServerReading, Session
 
 _REST_SECONDS = 0.11
 _MOST_SESSIONS = 32
@@ -101,13 +101,14 @@ class Turns:
         now = time.monotonic()
         return {port for _, port, at in self._notes().sessions if 0 <= now - at < _SOCKET_SECONDS}
 
-    def without_own(
-        self, sessions: tuple[Session, ...], lock_holders: tuple[Session, ...]
-    ) -> tuple[Session, ...]:
+    def without_own(self, reading: ServerReading) -> tuple[Session, ...]:
         """Anyone can take an observer's lock, so that proves nothing until its process is seen."""
+        sessions, lock_holders = reading.sessions, reading.observers
         if not (sessions or lock_holders):
             return ()
-        noted = {it[:2] for it in self._notes().sessions}
+        # After a restart, a client can get both the id and the port that labdeck once had.
+        started = reading.asked_at - reading.uptime_seconds - 1
+        noted = {it[:2] for it in self._notes().sessions if started <= it[2] <= time.monotonic()}
 
         def is_noted(session: Session) -> bool:
             client = sockets.client_endpoint(session)

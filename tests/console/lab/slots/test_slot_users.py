@@ -6,9 +6,11 @@ import re
 import signal
 import time
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
+from console.lab.slots import turns
 from console.lab.slots.idle import SlotObserver
 from console.lab.slots.vacancy import check_slot
 from tests.support.labs import execute
@@ -45,6 +47,18 @@ def test_an_enabled_event_is_named_with_the_statement_that_stops_it(lab):
     finally:
         lab.sql("DROP DATABASE IF EXISTS ev")
         lab.sql(f"SET GLOBAL event_scheduler = {before}")
+
+
+def test_a_client_with_the_id_and_port_that_labdeck_had_before_a_restart_counts(
+    mariadb_lab, monkeypatch
+):
+    lab = mariadb_lab
+    client, long_ago = lab.connect(), time.monotonic() - 10**6
+    with monkeypatch.context() as earlier:
+        earlier.setattr(turns, "time", SimpleNamespace(monotonic=lambda: long_ago))
+        own = client.thread_id(), client._sock.getsockname()[1]
+        turns.Turns(lab.pool.slot("a"), "source").note_reading(own)
+    assert lab.cli("acquire", "a").returncode == 4
 
 
 def test_a_running_replica_is_named_with_the_statement_that_stops_it(lab):
