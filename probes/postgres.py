@@ -8,6 +8,7 @@ import asyncpg
 
 from probes.records import (
     Address,
+    LoginRefused,
     ProbeError,
     Unreachable,
 )
@@ -19,10 +20,6 @@ else:
     Connection = asyncpg.Connection
 
 OBSERVER_NAME = "labdeck observer"
-
-
-class LoginRefused(ProbeError):
-    """The password is wrong or missing."""
 
 
 def connection_arguments(address: Address) -> dict[str, Any]:

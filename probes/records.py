@@ -16,6 +16,10 @@ class Unreachable(ProbeError):
     """Nothing listens at the address."""
 
 
+class LoginRefused(ProbeError):
+    """The password is wrong or missing. Sending it again could lock the account."""
+
+
 class ServerFull(ProbeError):
     """The server turned the login down for want of room."""
 
@@ -208,7 +212,7 @@ class ServerReading(Record):
     deadlock: Deadlock | None = None
     max_connections: int | None = None
     room: int | None = None
-    """How many more ordinary clients it would take, were no observer there."""
+    """How many more ordinary clients it would take, now that the observers have their places."""
     statements: tuple[StatementTotal, ...] | None = None
     """Since the server began to count. None unless they were asked for, and read."""
     asked_at: float = 0

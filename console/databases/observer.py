@@ -12,7 +12,7 @@ from console.databases import trust
 from console.databases.credentials import address_of, check_authorities
 from console.databases.deadlines import answered_by
 from console.databases.urls import ServerUrl
-from probes.records import Address, Extra, ProbeError, ServerReading
+from probes.records import Address, Extra, LoginRefused, ProbeError, ServerReading
 from probes.tls import Untrusted, certificate_fingerprint, is_of_tls, with_tls_decided
 
 if TYPE_CHECKING:
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from probes.mysql import observer as mysql
     from probes.ssh.tunnel import Tunnel
 
-_MYSQL_ACCESS_DENIED = 1045
 RECHECK_SECONDS = 2.0
 _FINGERPRINT_SECONDS = 15
 # After max_connect_errors (100) unfinished handshakes with no login between them, MySQL and
@@ -75,7 +74,7 @@ class ServerObserver:
                     raise ProbeError(self._tunnel.failure) from error
                 if isinstance(error, Untrusted):
                     self._refusal = time.monotonic(), error
-                elif self.refused_login(error):
+                elif isinstance(error, LoginRefused):
                     note = (
                         "; it is not tried again until the password changes or you reopen labdeck"
                     )
@@ -111,15 +110,6 @@ class ServerObserver:
         finally:
             if self._tunnel:
                 await self._tunnel.close()
-
-    def refused_login(self, error: ProbeError) -> bool:
-        if self._postgres:
-            from probes.postgres import LoginRefused
-
-            return isinstance(error, LoginRefused)
-        from probes.mysql.connection import StatementFailed
-
-        return isinstance(error, StatementFailed) and error.code == _MYSQL_ACCESS_DENIED
 
     async def _way_in(self) -> Address:
         address = await self._tunnel.near_end() if self._tunnel else self.address

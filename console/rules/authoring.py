@@ -143,7 +143,7 @@ async def try_plan(
         mask_key = bindings.mask_key(RulesConfig(lab))
     order = WorkOrder(compiled.plan, datasets, str(output), limits, mask_key)
     outcome = await execute(order, on_pulse=reporter(lab, limits))
-    if outcome.failure in ("input", "source"):
+    if outcome.failure in ("input", "source", "login"):
         raise_if_failed(outcome)
     tally = outcome.tally
     return Trial(

@@ -8,10 +8,11 @@ from asyncmy.connection import Connection
 from asyncmy.cursors import Cursor
 from asyncmy.errors import MySQLError
 
-from probes.records import Address, ProbeError, Unreachable
+from probes.records import Address, LoginRefused, ProbeError, Unreachable
 from probes.tls import refuse_if_untrusted, tls_context, with_tls_decided
 
 Rows = Sequence[tuple[Any, ...]]
+_ACCESS_DENIED = 1045
 _CLIENT_ERRORS = range(2000, 3000)  # The connection failed, not just the statement.
 
 
@@ -79,6 +80,10 @@ class StatementFailed(ProbeError):
         self.code = code
 
 
+class _AccessDenied(StatementFailed, LoginRefused):
+    pass
+
+
 def as_probe_error(error: MySQLError | OSError) -> ProbeError:
     for cause in (error, error.__cause__, error.__context__):
         if isinstance(cause, ConnectionRefusedError | FileNotFoundError):
@@ -86,6 +91,7 @@ def as_probe_error(error: MySQLError | OSError) -> ProbeError:
     if isinstance(error, MySQLError) and len(error.args) == 2:
         code, message = error.args
         if isinstance(code, int) and code >= 1000 and code not in _CLIENT_ERRORS:
-            return StatementFailed(code, str(message))
+            kind = _AccessDenied if code == _ACCESS_DENIED else StatementFailed
+            return kind(code, str(message))
         return ProbeError(str(message) or "the connection was lost")
     return ProbeError(str(error) or "the connection was lost")

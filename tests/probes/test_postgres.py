@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from console.rules.ledger.private_server import PrivateServer
 from probes import postgres
-from probes.postgres import LoginRefused
 from probes.postgres_observer import Observer
-from probes.records import ProbeError, Unreachable
+from probes.records import LoginRefused, ProbeError, Unreachable
 from tests.support.ports import free_port
 from tests.support.relay import Relay
 from tests.support.rules import Database, program

@@ -119,8 +119,8 @@ async def run_worker(
 def raise_if_failed(outcome: Outcome) -> None:
     """For work that has no verdict."""
     if outcome.failure:
-        kind = {"input": BadInput, "source": Unknown}.get(outcome.failure, LabError)
-        raise kind(outcome.findings[0])
+        kinds = {"input": BadInput, "source": Unknown, "login": Unknown}
+        raise kinds.get(outcome.failure, LabError)(outcome.findings[0])
 
 
 def _encoded(order: Order) -> bytes:

@@ -32,7 +32,7 @@ from console.rules.plans.format import Input, Lookup, Mask, Reader
 from console.rules.plans.tally import RulesBroken, Tally, fatal_rules, faults, notes, type_rule
 from console.rules.sources.opening import open_dataset
 from console.rules.sources.rows import Rows, Wanted, scan_file
-from probes.records import ProbeError
+from probes.records import LoginRefused, ProbeError
 
 MAX_MENDS = 20
 
@@ -47,6 +47,8 @@ def work(order: Order, enter: Callable[[Phase], None]) -> Outcome:
         return Outcome("rules", (str(error),))
     except BadInput as error:
         return Outcome("input", (str(error),))
+    except LoginRefused as error:
+        return Outcome("login", (str(error),))
     except ProbeError as error:
         return Outcome("source", (str(error),))
     except (OSError, pl.exceptions.PolarsError) as error:

@@ -181,5 +181,8 @@ def _spelling(column: Column) -> str:
 
 
 Death = Literal["memory", "timeout", "cancelled", "crash"]
-Failure = Literal["rules", "input", "source"] | Death
-"""`rules`: the rows broke the plan. `input`: a dataset is refused. `source`: it is out of reach."""
+Failure = Literal["rules", "input", "source", "login"] | Death
+"""`rules`: the rows broke the plan. `input`: a dataset is refused. `source`: it is out of reach.
+
+`login`: its server refused the password.
+"""

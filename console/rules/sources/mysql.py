@@ -16,7 +16,7 @@ from console.rules.sources.datasets import Table
 from console.rules.sources.matching import Stored, check_order, match, tie_notes
 from console.rules.sources.rows import BATCH_BYTES, Rows, Spool, Wanted, raw_name
 from probes.mysql import connection as mysql
-from probes.records import ProbeError
+from probes.records import LoginRefused, ProbeError
 
 _FETCH_ROWS = 500
 _LONGEST_VERBATIM = 16384
@@ -84,7 +84,8 @@ async def _in_a_snapshot(table: Table) -> AsyncIterator[Connection]:
                 client.connection.close()  # A goodbye would wait behind the rows still to come.
                 raise
     except Unknown as error:
-        raise ProbeError(str(error.__cause__)) from error
+        kind = LoginRefused if isinstance(error.__cause__, LoginRefused) else ProbeError
+        raise kind(str(error.__cause__)) from error
     except (MySQLError, ConnectionError) as error:
         # While rows are being made, a server's message can quote one.
         code = next((it for it in error.args if isinstance(it, int)), "unknown")

@@ -11,7 +11,7 @@ from console.base.errors import BadInput
 from console.rules.sources.datasets import Dataset, LocalFile, S3Object, Table
 from console.rules.sources.files import read_file, read_files
 from console.rules.sources.rows import Rows, Wanted
-from probes.records import ProbeError
+from probes.records import LoginRefused, ProbeError
 
 
 def open_dataset(name: str, dataset: Dataset, wanted: Wanted) -> Rows:
@@ -20,6 +20,8 @@ def open_dataset(name: str, dataset: Dataset, wanted: Wanted) -> Rows:
         rows = _open(dataset, wanted)
     except BadInput as error:
         raise BadInput(f"{place}: {error}") from error
+    except LoginRefused as error:
+        raise LoginRefused(f"{place}: {error}") from error
     except ProbeError as error:
         raise ProbeError(f"{place}: {error}") from error
     notes = tuple(f"dataset {name}: {note}" for note in rows.notes)

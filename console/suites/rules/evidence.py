@@ -67,7 +67,7 @@ def _judged(run: RuleRun, contradiction: str | None) -> tuple[Verdict, tuple[str
     remarks = tuple(it for it in run.report.findings if it != run.message) if run.report else ()
     if run.state == "succeeded":
         return "pass", remarks
-    is_judged = run.state == "failed" and run.failure not in PASSING_FAILURES
+    is_judged = run.state == "failed" and run.failure not in (*PASSING_FAILURES, "login")
     return "fail" if is_judged else "evidence_incomplete", (
         run.cause if is_judged else run.ending,
         *remarks,

@@ -18,7 +18,7 @@ from console.watch.origins.local import SampledOrigin
 from console.watch.sampler import Sampler
 from console.watch.snapshot import Gap, Snapshot
 from console.watch.sources.server import ServerSource
-from probes.records import ProbeError, ServerFull, is_loopback
+from probes.records import LoginRefused, ProbeError, ServerFull, is_loopback
 from probes.ssh.config import SshRefusal
 from probes.tls import Untrusted
 
@@ -91,7 +91,7 @@ class SingleServerOrigin(SampledOrigin):
         except Untrusted as error:
             raise NotAccepted(f"{self.name}: {error}") from error
         except ProbeError as error:
-            kind = WrongPassword if observer.refused_login(error) else Unknown
+            kind = WrongPassword if isinstance(error, LoginRefused) else Unknown
             raise kind(f"{self.name}: {error}") from error
         finally:
             await observer.close()

@@ -130,6 +130,18 @@ async def test_a_stale_password_is_tried_once_until_it_is_changed(mysql_lab, tmp
     await observer.close()
 
 
+def test_a_rule_run_sends_a_stale_password_once_however_often_it_is_asked_for(
+    mariadb_lab, postgres, tmp_path
+):
+    server, lab = Server(mariadb_lab), RuleLab(tmp_path / "lab", postgres.new_database())
+    with Relay(server.port) as relay:
+        url = server.url(relay.port, "127.0.0.1", "last-years")
+        lab.bind("orders", url=f"{url}/db?tls=off", table="orders")
+        first, again = lab.trust().run_node("clean"), lab.run_node("clean")
+        assert (first.failure, first.final, again.attempt, relay.accepted) == ("login", True, 1, 1)
+    assert "Access denied" in first.message
+
+
 async def test_a_listed_server_is_read_once_it_is_accepted(mariadb_lab, tmp_path):
     server = Server(mariadb_lab)
     with Relay(server.port) as relay:

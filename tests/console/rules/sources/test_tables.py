@@ -84,11 +84,11 @@ def test_what_is_refused(bench, server):
     )
     assert "no column 'm'" in bench.run(plan_of({"m": "int64"}), table).refusal
     assert "go`ne" in bench.run(plan, replace(table, table="go`ne")).refusal
-    for address in (
-        replace(table.address, password="wrong"),
-        replace(table.address, port=free_port()),
+    for failure, address in (
+        ("login", replace(table.address, password="wrong")),
+        ("source", replace(table.address, port=free_port())),
     ):
-        assert bench.run(plan, replace(table, address=address)).failure == "source"
+        assert bench.run(plan, replace(table, address=address)).failure == failure
 
 
 def test_a_table_with_no_unique_key_has_one_order(bench, server):
