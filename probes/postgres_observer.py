@@ -63,6 +63,7 @@ class Observer:
         self._deadlock: Deadlock | None = None
         self._deadlocks: int | None = None
         self._circle: list[int] = []
+        self._own_transactions = self._others_transactions = 0
 
     @property
     def connected(self) -> bool:
@@ -105,7 +106,8 @@ class Observer:
             if isinstance(error.__cause__, asyncpg.TooManyConnectionsError):
                 raise ServerFull(str(error)) from error
             raise
-        self._connection = connection
+        self._connection, self._others_transactions = connection, 0
+        self._own_transactions = 0
         ((version, host, port, datadir, pid, *rest),) = await connection.fetch(sql.SETTING)
         if connection.get_settings().server_encoding == "SQL_ASCII":
             # Else the server checks every byte as UTF-8, and one bad one fails the whole reading.
@@ -118,6 +120,7 @@ class Observer:
     async def _fetch(self, look: Look, statement: str, *arguments: object) -> Rows:
         connection = self.connection
         look.statements += 1
+        self._own_transactions += 1
         if self._setting and self._setting.is_pooled:
             await connection.execute(sql.begin_with_deadline(look.part_seconds))
             try:
@@ -163,13 +166,16 @@ class Observer:
             it for it in sessions.values() if not it.own_thread or it.info or it.id in involved
         ]
         clients = [it for it in listed if not it.own_thread]
-        counters = {"queries": finished, "connected": len(clients), "deadlocks": deadlocks}
+        # The server counts the observer's own a little late, which must not turn the total back.
+        others = max(self._others_transactions, finished - self._own_transactions)
+        self._others_transactions = others
+        counters = {"queries": others, "connected": len(clients), "deadlocks": deadlocks}
         counters |= {"aborted": aborted} if setting.has_session_counts else {}
         if hidden := any(it.command == "hidden" for it in clients):
             look.gap("sessions", _MISSING_GRANT)
         else:
             counters["running"] = sum(it.command == "active" for it in clients)
-        taken = sum(it.command != "replication" for it in clients)
+        taken = 1 + sum(it.command != "replication" for it in clients)
         return ServerReading(
             identity=setting.identity,
             uptime_seconds=uptime,

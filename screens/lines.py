@@ -77,7 +77,10 @@ def fit_line(spans: Iterable[Span], width: int) -> Line:
 
 def spread(left: Line, right: Line, width: int) -> Line:
     """Two ends of one line. The left one gives way."""
-    return fit_line((*fit_line(left, width - line_width(right)), *right), width)
+    room = width - line_width(right)
+    if right and line_width(left) > room and not right[0][0].startswith(" "):
+        left = fit_line(left, room - 1)
+    return fit_line((*fit_line(left, room), *right), width)
 
 
 def on(background: str, spans: Iterable[Span]) -> Line:

@@ -185,7 +185,8 @@ class Observer:
             if not thread.info and thread.id not in involved:
                 del sessions[thread.id]
         status = _figures(required(answers["status"])) | _figures(answers["lock counts"])
-        own_share = {"queries": sent_before + 1, "connected": len(observers), "running": 1}
+        running = 1 + (scheduler == b"ON")  # The server counts it even at rest.
+        own_share = {"queries": sent_before + 1, "connected": len(observers), "running": running}
         counters = {
             ours: max(0, status[name] - own_share.get(ours, 0))
             for name, ours in _COUNTERS.items()
@@ -211,7 +212,7 @@ class Observer:
             replicas=await self._replicas.read(asker, has_threads=has_replica),
             deadlock=await self._last_deadlock(asker, counters.get("deadlocks")),
             max_connections=limit,
-            room=max(0, limit - counters.get("connected", 0)),
+            room=max(0, limit - status.get("Threads_connected", 0)),
             statements=await extra.statement_totals(asker, is_kept=is_kept)
             if "statements" in extras
             else None,

@@ -1,6 +1,6 @@
 """Every kind of wait for a lock, with how long it has lasted and what its holder last did."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -24,6 +24,8 @@ class Waits:
         self._rows = RowLocks(is_mariadb=is_mariadb, has_performance_schema=has_performance_schema)
         self._metadata = MetadataLocks(has_performance_schema=has_performance_schema)
         self._keeps_statements = has_performance_schema
+        # MySQL's list counts ticks of the clock, so its 1 may be a millisecond.
+        self._overcount = 0 if is_mariadb else 1
 
     async def read(
         self,
@@ -51,6 +53,10 @@ class Waits:
             if self._metadata.gap:
                 asker.look.gap("lock waits", self._metadata.gap)
         running = await self._look_up(asker, waits, sessions) if waits else {}
+        listed = {
+            it.waiting: max(0, sessions[it.waiting].seconds - self._overcount) for it in waits
+        }
+        running = listed | running
         return tuple(_completed(it, sessions[it.waiting], running, prepared) for it in waits)
 
     async def _look_up(
@@ -89,10 +95,9 @@ def _among_readers(transactions: Sequence[Open]) -> str:
 
 
 def _completed(
-    wait: LockWait, waiter: Session, running: dict[int, float], prepared: Sequence[str]
+    wait: LockWait, waiter: Session, running: Mapping[int, float], prepared: Sequence[str]
 ) -> LockWait:
-    # The list counts ticks of the clock, so its 1 may be a millisecond.
-    seconds = running.get(waiter.id, max(0, waiter.seconds - 1))
+    seconds = running[waiter.id]
     if wait.seconds:
         # An applier's time is that of the event which it applies.
         seconds = max(wait.seconds - 1, 0 if waiter.own_thread else min(seconds, wait.seconds))

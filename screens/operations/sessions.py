@@ -20,7 +20,8 @@ async def server(op: Operator) -> None:
     servers = servers or [it for it in op.snapshot.servers if op.subject.slot in (None, it.slot)]
     if not servers:
         raise Refused("No server is watched here.")
-    op.tab.open(ServerDetail(op.tab.context, max(servers, key=lambda it: it.connected or 0).name))
+    name = max(servers, key=lambda it: it.connected or 0).name
+    op.tab.open(ServerDetail(op.tab.context, name), is_of_selection=False)
 
 
 async def group(op: Operator) -> None:

@@ -51,8 +51,9 @@ class Tab:
             self._mains[name] = MAIN_VIEWS[name].load()(self.context)
         self.main, self.trail = name, [self._mains[name]]
 
-    def open(self, view: View) -> None:
-        self.view.focus.move(0)  # What was opened is what the operator expects to come back to.
+    def open(self, view: View, *, is_of_selection: bool = True) -> None:
+        if is_of_selection:
+            self.view.focus.move(0)  # What was opened is what the operator expects to come back to.
         others = [each for each in self.trail[1:] if each.title != view.title]
         self.trail = [self.trail[0], *others[-MAX_DEPTH:], view]
 

@@ -11,7 +11,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
+from msgspec.structs import replace
 
+from console.watch.sources.tracker import ServerTracker
 from probes import looks
 from probes.mysql import queries
 from probes.mysql.observer import Observer
@@ -142,6 +144,12 @@ def test_without_performance_schema_a_hidden_holder_is_a_gap_with_its_setting(tm
         status = wait_until(
             lambda: (it := stage.lab.cli("status", "--json").json)["diagnoses"] and it
         )
+        stage.reset()
+        holder = stage.client("BEGIN", "SELECT * FROM stock")
+        stage.waiter("ALTER TABLE stock ADD COLUMN colour INT")
+        (hinted,) = wait_until(lambda: stage.sample()["diagnoses"])
+    assert f"Only session {holder.id} has had a transaction open" in hinted["message"]
+    assert "session" not in hinted
     (found,) = status["diagnoses"]
     assert "global read lock" in found["message"] and "cannot be seen" in found["message"]
     assert any("performance_schema=ON" in gap["reason"] for gap in status["unknown"])
@@ -339,6 +347,42 @@ def test_a_server_that_turns_labdeck_away_is_diagnosed(stage):
         for _ in range(stage.limit + 2):
             stage.client()
     assert [it["kind"] for it in stage.sample()["diagnoses"]] == ["connections_full"]
+
+
+@on_mysqls
+def test_the_event_scheduler_at_rest_is_not_counted_as_running(stage):
+    admin = stage.client()
+    ((before,),) = admin.run("SELECT @@event_scheduler")
+    admin.run("SET GLOBAL event_scheduler = ON")
+    try:
+        admin.start("SELECT SLEEP(900)")
+        assert read(
+            stage, lambda it: any(each.info for each in it.sessions) and it.counters["running"] == 1
+        )
+    finally:
+        stage.client(f"SET GLOBAL event_scheduler = {before}")
+
+
+@on_postgres
+async def test_counts_that_outlive_a_restart_are_not_counted_again(stage):
+    async with observer_of(stage) as observer:
+        reading = await observer.read(seconds=60)
+    tracker = ServerTracker("db", "", local=True)
+
+    def deadlocks_since(count, uptime):
+        changes = {"counters": {"deadlocks": count}, "uptime_seconds": uptime, "joined_at": uptime}
+        return tracker.seen(replace(reading, **changes)).servers[0].missed["deadlocks"]
+
+    assert [deadlocks_since(*it) for it in ((7, 90), (8, 91), (8, 50), (1, 5))] == [0, 1, 1, 2]
+
+
+@on_postgres
+async def test_the_observers_own_looks_are_not_counted_as_load(stage):
+    async with observer_of(stage) as observer:
+        counts = [(await observer.read(seconds=60)).counters["queries"] for _ in range(100)]
+        await asyncio.sleep(1.1)  # The server adds a session's count at most once a second.
+        counts += [(await observer.read(seconds=60)).counters["queries"] for _ in range(2)]
+    assert counts == sorted(counts) and counts[-1] - counts[0] < 70
 
 
 @on_postgres

@@ -111,10 +111,12 @@ def connection_leak(stage):
 
 
 def full_server(stage):
+    """Ordinary clients get neither the reserved connections nor the one that labdeck has."""
+    login = stage.ordinary_login()
     yield stage.url
     with suppress(Exception):
         for _ in range(stage.limit + 2):
-            stage.client()
+            stage.client(**login)
     yield Expected("connections_full", ("The server is full", f"of {stage.limit} connections"))
 
 

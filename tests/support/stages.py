@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import psutil
 import pymysql
 import pytest
+from msgspec.structs import replace
 
 from console.databases.urls import parse_url
 from console.lab.servers.files import options_file
@@ -148,6 +149,12 @@ class MysqlStage(Stage):
     def _make_tables(self, role):
         self.client("CREATE DATABASE shop", "USE shop", *_TABLES, role=role, database=None).close()
 
+    def ordinary_login(self):
+        self.lab.sql("CREATE USER IF NOT EXISTS clerk IDENTIFIED BY 'for clerks'")
+        login = {"user": "clerk", "password": "for clerks", "database": None}
+        self.client(**login, ssl_disabled=False).close()  # MySQL wants TLS for the first.
+        return login
+
     def restart(self):
         pid = self.pid
         self.lab.kill_server()
@@ -240,6 +247,13 @@ class PostgresStage(Stage):
         for (name,) in self._database.rows("SELECT gid FROM pg_prepared_xacts"):
             self._database.execute(f"ROLLBACK PREPARED '{name}'")
         self._database.execute(";".join(["DROP TABLE IF EXISTS stock, notes", *_TABLES]))
+
+    def ordinary_login(self):
+        self._database.execute(
+            "DROP ROLE IF EXISTS clerk; SET password_encryption = md5; "
+            "CREATE ROLE clerk LOGIN PASSWORD 'clerk'"
+        )
+        return {"database": Database(replace(self.address, user="clerk", password="clerk"))}
 
     def restart(self):
         self._server.stop()

@@ -29,14 +29,19 @@ def full_servers(recent: Recent) -> Iterator[Diagnosis]:
         is_read = server.state == "watched"
         if not (server.refuses or (is_read and (server.room == 0 or refused > 0))):
             continue
-        sessions = [it for it in now.sessions if it.server == server.name]
-        largest = _largest(sessions) if is_read else []
+        taken = f"{server.connected} of {server.max_connections} connections"
+        largest: list[Session] = []
         if not is_read:
             message = "The server is full, and turns away labdeck too"
+        elif (server.room or 0) > 1:
+            # Whoever filled it may have left, so nobody who is there now is named.
+            message = f"The server was just full, and refused {refused}; it now has {taken}"
         else:
-            verb = "is" if (server.room or 0) <= 1 else "was just"
-            message = f"The server {verb} full: {server.connected} of {server.max_connections}"
-            message += " connections" + (f", and it refused {refused}" if refused > 0 else "")
+            is_short = not server.room and (server.connected or 0) < (server.max_connections or 0)
+            message = f"The server is full: {taken}"
+            message += " (the rest reserved or labdeck's)" * is_short
+            message += f", and it refused {refused}" * (refused > 0)
+            largest = _largest(it for it in now.sessions if it.server == server.name)
         if not largest:
             yield Diagnosis("connections_full", f"{message}.", server.name)
             continue
@@ -95,7 +100,7 @@ def _leak(recent: Recent, server: ServerStatus, window: list[_Point]) -> Diagnos
     pace = f"{rate:.1f} a second" if rate >= 1 else f"{60 * rate:.1f} a minute"
     message = (
         f"Connections leak at {pace}: {server.connected} of {server.max_connections} are taken, "
-        f"and the server is full in about {format_duration(left)}."
+        f"and the server is full in about {format_duration(max(1, left))}."
     )
     return _of_client(Diagnosis("connection_leak", message, server.name), leaked[-1], recent)
 

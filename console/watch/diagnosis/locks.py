@@ -74,7 +74,7 @@ def _sentence(
         waiters = f"{counted(count, 'session')} wait{'s' * (count == 1)}"
         return (
             f"{waiters} for {_lock(first)}, for {format_duration(first.seconds)} so far, "
-            "and its holder cannot be seen."
+            f"and its holder cannot be seen.{_older_transactions(chain, server)}"
         )
     blocks = f"blocks {count} {_place(first)}{_through(chain, sessions)}"
     if chain.root == 0:
@@ -88,6 +88,21 @@ def _sentence(
         return f"Session {chain.root} {blocks}, and waits for one of them in turn."
     doing = f", {activity(holder, transaction)}," if holder else ""
     return f"Session {chain.root}{doing} {blocks}."
+
+
+def _older_transactions(chain: Chain, server: ServerStatus) -> str:
+    """Where to look first. It is no proof: LOCK TABLES holds the same lock with no transaction."""
+    waiting = {it.waiting for it in server.lock_waits}
+    older = [
+        str(it.session)
+        for it in sorted(server.transactions, key=lambda it: -it.seconds)
+        if it.session and it.session not in waiting and it.seconds >= int(chain.first.seconds)
+    ]
+    if chain.first.what != "metadata lock" or not older:
+        return ""
+    if len(older) == 1:
+        return f" Only session {older[0]} has had a transaction open that long."
+    return f" The oldest transactions are of sessions {', '.join(older[:MOST_TOLD])}."
 
 
 def activity(session: Session, transaction: Transaction | None) -> str:

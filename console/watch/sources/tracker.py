@@ -100,7 +100,12 @@ class ServerTracker:
         if has_restarted := _has_restarted(earlier, reading):
             now = time.time_ns()
             self._restart = Restart(now - reading.uptime_seconds * 10**9, now)
-        before = {} if has_restarted else reading.counters | earlier.counters
+        before = reading.counters | earlier.counters
+        # PostgreSQL keeps its counts, unless it crashed.
+        is_kept = reading.identity.engine == "postgresql" and all(
+            count >= before[name] for name, count in reading.counters.items() if name in _MISSED
+        )
+        before = {} if has_restarted and not is_kept else before
         self._missed = self._missed | {
             name: self._missed.get(name, 0) + max(0, reading.counters[name] - before.get(name, 0))
             for name in _MISSED

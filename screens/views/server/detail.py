@@ -79,7 +79,7 @@ class StatementTable(ViewTable[StatementTotal]):
     def update(self, server: ServerStatus) -> None:
         since_ns = server.statements_since_ns
         self.title = "Top statements" + (f" since {clock(since_ns)}" if since_ns else "")
-        self.empty = "None has ended since." if since_ns else "They have not been read."
+        self.empty = "None has ended since." if since_ns else "None could be read yet."
         self.show(server.statements)
 
     def selected_text(self) -> str:
@@ -141,7 +141,7 @@ def _facts(server: ServerStatus, now_ns: int) -> Iterator[tuple[str, Cell | None
         yield "Server", f"{identity.engine} {identity.version} at {server.address}{up}"
     if server.connected is not None and server.max_connections:
         yield "Connections", f"{server.connected} of {server.max_connections}"
-    yield "Since watched", ", ".join(f"{name} {count:,}" for name, count in server.missed.items())
+    yield "Seen so far", ", ".join(f"{name} {count:,}" for name, count in server.missed.items())
     for replica in server.replicas:
         yield "Replica", _replica(replica)
     if server.restart:

@@ -37,7 +37,9 @@ def idle(second=0):
 async def test_the_root_is_first_and_stays_on_screen_after_the_top_key():
     origin = Script(idle(), has_lab=False)
     async with console_on(origin, size=(80, 24)) as console:
-        await console.press("j", "g")
+        await console.press("j", "g", "8")
+        await console.sees("Top statements")
+        await console.press("escape")
         origin.push(pile(1))
         await console.sees("99 3s holds row lock on shop.stock (X)", "└ 37 more")
         assert console.selected_line().split()[0] == "99"

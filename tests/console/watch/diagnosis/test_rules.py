@@ -141,6 +141,16 @@ def test_a_busy_ramp_a_pool_that_fills_at_once_and_churn_are_no_leak():
     assert not kinds(*churn)
 
 
+def test_a_server_that_was_just_full_blames_nobody_who_is_there_now():
+    def at(second, refused):
+        shot = connections(second, [0, 0, 0])
+        return replace(shot, servers=(replace(shot.servers[0], missed={"refused": refused}),))
+
+    _, (found,) = diagnosed(at(0, 0), at(1, 4))
+    assert found.message.endswith("just full, and refused 4; it now has 3 of 151 connections.")
+    assert found.session is None
+
+
 def test_an_earlier_holders_deadlock_is_not_told_to_the_next():
     def with_lease(since):
         lease = LeaseStatus("1", "ada", NOON + since * SECOND)
