@@ -65,7 +65,7 @@ async def read_rule_run(lab: Lab, *, run: str) -> RuleRun:
 
     config = RulesConfig(lab)
     async with reading_ledger(config) as ledger:
-        if ledger and (found := await runs.read(ledger, config.scope, run)):
+        if ledger and (found := await runs.named(ledger, config.scope, run)):
             return found
     raise BadInput(f"there is no rule run {run!r}; `labdeck rules runs` lists them")
 

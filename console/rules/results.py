@@ -37,11 +37,7 @@ async def copy_out(lab: Lab, name: str, kind: Kind, target: Path) -> Artifact:
 
 
 async def _run_named(storage: Storage, name: str) -> RuleRun:
-    ledger, scope = storage.ledger, storage.config.scope
-    flow, slash, node = name.partition("/")
-    run = await (
-        runs.latest(ledger, scope, flow, node) if slash else runs.read(ledger, scope, name)
-    )
+    run = await runs.named(storage.ledger, storage.config.scope, name)
     if run is None:
         raise BadInput(f"there is no rule run {name!r}; `labdeck rules runs` lists them")
     return run

@@ -134,6 +134,7 @@ def peaks(work, lab, unpacked, times):
     with text.open("wb") as stream:
         stream.writelines([header, b"\n", *[rows] * times])
     sources = [str(lab / "joined.parquet")] * times
+    duckdb.sql("SET enable_progress_bar = false")
     duckdb.sql(f"COPY (FROM read_parquet({sources})) TO '{stored}' (ROW_GROUP_SIZE 50000)")
     with scratch_for(work / "unused") as scratch:
         orders = (

@@ -51,7 +51,7 @@ def list_runs(cli: Invocation, **options: Any) -> None:
 @command("show")
 @click.argument("run")
 def show(cli: Invocation, run: str) -> None:
-    """Show one node's run: its counts for each rule, and where its results are."""
+    """Show a run's counts for each rule, and where its results are. RUN is an id or FLOW/NODE."""
     found = cli.call(queries.read_rule_run.request(run=run))
     cli.show(found, "\n\n".join(filter(None, _sections(found))))
 

@@ -1,5 +1,6 @@
 """An output against the rows that an example expects, compared as typed values."""
 
+import json
 from pathlib import Path
 
 import polars as pl
@@ -28,8 +29,15 @@ def differences(output: Path, expected: Path, schema: Schema, limits: Limits) ->
         if unfit.any():
             found.append(f"the expected {name!r} of row {_first(unfit)} is not {column.type}")
         elif (unequal := values.ne_missing(actual.to_series(at))).any():
-            found.append(f"{name!r} differs from what is expected, first in row {_first(unequal)}")
+            row = _first(unequal)
+            ours, theirs = (_spelled(it, row) for it in (actual.to_series(at), values))
+            found.append(f"{name!r} of row {row} is {ours}, not {theirs}")
     return tuple(found)
+
+
+def _spelled(values: pl.Series, row: int) -> str:
+    """Unlike a run's, these values may be shown: they all come from the examples file."""
+    return json.dumps(values.slice(row - 1, 1).cast(pl.String).item(), ensure_ascii=False)[:200]
 
 
 def _first(marks: pl.Series) -> int:

@@ -15,10 +15,12 @@ from console.rules.engine.values.casts import grouping_pattern
 from console.rules.engine.values.spellings import (
     FORMATS,
     MARKS,
+    MAX_STRAY_WORDS,
     NULL_WORDS,
     Options,
     fitting,
     spelled,
+    stray_words,
 )
 from console.rules.plans.compiled import compile_plan
 from console.rules.plans.format import MAX_COLUMNS, Column, Input, Plan
@@ -165,6 +167,9 @@ class _Written(_Survey):
     def __init__(self, column: Column, delimiter: str) -> None:
         super().__init__(column)
         self._delimiter, self._has_values, self._has_marks = delimiter, False, False
+        self._rows_seen = 0
+        self._strays: dict[str, int] = {}
+        """Words that may be the file's own for NULL, each with the first row that has it."""
         self._numbers = [_Digits(marks) for marks in MARKS]
         self._others = [
             *(Column(kind) for kind in ("int64", "float64", "bool", "date", "timestamp")),
@@ -172,9 +177,26 @@ class _Written(_Survey):
             *(Column(kind, format=it) for kind, formats in FORMATS.items() for it in formats),
         ]
 
+    def add(self, values: pl.Series) -> None:
+        super().add(values)
+        for word in (word for word, row in self._strays.items() if not row):
+            self._strays[word] = (
+                self._rows_seen + 1 + (values.str.strip_chars() == word).arg_true()[0]
+            )
+        self._rows_seen += len(values)
+
     def _look_at(self, values: pl.Series) -> None:
         if not (self._numbers or self._others):
             return
+        if len(strays := stray_words(values)):
+            self._strays = (
+                dict.fromkeys(strays.unique().head(MAX_STRAY_WORDS + 1), 0) | self._strays
+            )
+            if len(self._strays) > MAX_STRAY_WORDS:
+                self._numbers, self._others = [], []
+                return
+            if not len(values := values.filter(~values.is_in(strays.implode()))):
+                return
         is_whole = values.str.contains(_WHOLE)
         marked = values.filter(~is_whole)
         self._has_values, self._has_marks = True, self._has_marks or len(marked) > 0
@@ -210,14 +232,22 @@ class _Written(_Survey):
         return others[:1] if plain else formats
 
     def column(self) -> Column:
-        readings = self._readings()
+        readings = [] if self._strays else self._readings()
         return (
             replace(readings[0], source=self._column.source) if len(readings) == 1 else self._column
         )
 
     def note(self, null_words: tuple[str, ...]) -> str | None:
-        if len(readings := self._readings()) > 1:
-            choices = " or ".join(json.dumps(msgspec.to_builtins(it)) for it in readings[:2])
+        own = None if self.words <= set(null_words) else tuple(sorted(self.words))
+        readings = [replace(it, null_words=own) for it in self._readings()[:2]]
+        choices = " or ".join(json.dumps(msgspec.to_builtins(it)) for it in readings)
+        if readings and self._strays:
+            rows = " and ".join(f"row {it}" for it in sorted(self._strays.values()))
+            return (
+                f"left as text, for the word in {rows}; if that means no value, "
+                f'list it in "null_words", and the rest reads as {choices}'
+            )
+        if len(readings) > 1:
             return f"left as text, since it reads as {choices}; choose one"
         return super().note(null_words)
 

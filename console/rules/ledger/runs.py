@@ -68,7 +68,11 @@ async def page(ledger: Ledger, scope: Scope, before: int | None, limit: int) -> 
     return await ledger.records(RuleRun, select, *scope, before, limit)
 
 
-async def latest(ledger: Ledger, scope: Scope, flow: str, node: str) -> RuleRun | None:
+async def named(ledger: Ledger, scope: Scope, name: str) -> RuleRun | None:
+    """By its id, or as FLOW/NODE for that node's latest run."""
+    flow, slash, node = name.partition("/")
+    if not slash:
+        return await read(ledger, scope, name)
     select = f"{_WHOLE} WHERE {_IN_SCOPE} AND flow = $3 AND node = $4 ORDER BY number DESC LIMIT 1"
     names = safe_text(flow), safe_text(node)
     return next(iter(await ledger.records(RuleRun, select, *scope, *names)), None)

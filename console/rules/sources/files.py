@@ -1,4 +1,4 @@
-"""Local files: one, those that a glob matches, or a folder of Parquet. CSV may be compressed."""
+"""Local files: one, those that a glob matches, or those in a folder. CSV may be compressed."""
 
 import glob
 import gzip
@@ -26,34 +26,59 @@ from console.rules.sources.rows import Rows, Wanted
 MAX_FILES = 10_000
 MAX_NOTES = 10
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
+_CSV_ENDINGS = tuple(f".{a}{b}" for a in ("csv", "tsv") for b in ("", ".gz", ".zip"))
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read_files(pattern: Path, sha256: str | None, wanted: Wanted) -> Rows:
+    notes: list[str] = []
     if pattern.is_dir():
-        root, found = pattern, [it for it in pattern.rglob("*.parquet") if not it.is_dir()]
+        root, (found, notes) = pattern, _data_files(pattern)
     elif os.path.lexists(pattern) or not glob.has_magic(str(pattern)):
         return read_file(pattern, pattern.name, sha256, wanted)
     else:
         root = next(folder for folder in pattern.parents if folder.is_dir())
         matches = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
         found = [root / it for it in matches if not (root / it).is_dir()]
-    # Spark and its kin keep unfinished work under such names.
-    is_folder = root == pattern
     parts = sorted(it.relative_to(root) for it in found)
-    parts = [it for it in parts if not (is_folder and any(map(_is_hidden, it.parts)))]
     if not parts:
-        raise BadInput("the folder has no .parquet file" if is_folder else "no file matches it")
+        raise BadInput("no file matches it")
     if len(parts) > MAX_FILES:
         raise BadInput(f"more files than the limit of {MAX_FILES}")
-    return _read_parts(root, parts, wanted)
+    return _read_parts(root, parts, wanted, notes)
+
+
+def _data_files(folder: Path) -> tuple[list[Path], list[str]]:
+    """A folder's Parquet or CSV files, and a finding if it holds others."""
+    everything = sorted(_visible_files(folder))
+    parquet = [it for it in everything if it.name.lower().endswith(".parquet")]
+    text = [it for it in everything if it.name.lower().endswith(_CSV_ENDINGS)]
+    if bool(parquet) == bool(text):
+        has = "both Parquet and CSV files" if text else "no .parquet, .csv or .tsv file"
+        raise BadInput(f"the folder has {has}; choose some with a glob, such as {folder}/part-*")
+    if not (others := sorted(set(everything).difference(parquet, text))):
+        return parquet or text, []
+    count, first = counted(len(others), "file"), others[0].relative_to(folder)
+    return parquet or text, [f"{count} not named as Parquet or CSV left out, such as {first}"]
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    """`Path.rglob` passes over a folder that is linked or unreadable, and so over its rows."""
+    for path in (it for it in folder.iterdir() if not _is_hidden(it.name)):
+        if not path.is_dir():
+            yield path
+        elif path.is_symlink() and path.resolve() in map(Path.resolve, path.absolute().parents):
+            raise BadInput(f"{path} links to a folder that holds it")
+        else:
+            yield from _visible_files(path)
 
 
 def _is_hidden(name: str) -> bool:
+    """Spark and its kin keep unfinished work under such names."""
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
-def _read_parts(root: Path, parts: list[Path], wanted: Wanted) -> Rows:
+def _read_parts(root: Path, parts: list[Path], wanted: Wanted, notes: list[str]) -> Rows:
     read: dict[Path, Rows] = {}
     count = size = 0
     for number, part in enumerate(parts):
@@ -68,7 +93,7 @@ def _read_parts(root: Path, parts: list[Path], wanted: Wanted) -> Rows:
         wanted.check_size(rows=count, size=size)
         wanted = replace(wanted, columns=rows.columns)
     dtypes = _common_types(read, list(wanted.columns))
-    notes = [f"{part}: {note}" for part, rows in read.items() for note in rows.notes]
+    notes = notes + [f"{part}: {note}" for part, rows in read.items() for note in rows.notes]
     if more := len(notes[MAX_NOTES:]):
         notes[MAX_NOTES:] = [f"and {counted(more, 'more such finding')}"]
     frame = pl.concat([it.frame.cast(dtypes) for it in read.values()], parallel=False)

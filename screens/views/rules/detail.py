@@ -103,7 +103,7 @@ def _facts(run: RuleRun) -> list[tuple[str, Cell | None]]:
     return [
         ("State", outcome(run)),
         ("Why", (run.message or "", "bad")),
-        ("Plan", f"{run.plan} version {run.plan_version}, attempt {run.attempt}"),
+        ("Plan", f"{run.plan} version {run.plan_version}, attempt {run.attempt} of run {run.id}"),
         ("Started", f"{format_moment(run.started_ns)} on {run.host}, as {run.correlation}"),
         ("Peak RSS", format_bytes(run.peak_rss) + limit if run.peak_rss else None),
         ("Rows", ", ".join(f"{count:,} {name}" for name, count in counts.items())),

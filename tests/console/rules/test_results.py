@@ -50,6 +50,7 @@ def test_a_bound_table_goes_from_a_draft_to_its_results(rule_lab, postgres):
     ran("run", "rules", "one")
     assert json.loads(ran("status", "--json")).get("slots", []) == []
     assert ran("rules", "runs").splitlines()[1].split()[-3:] == ["6", "1", "succeeded"]
+    assert "7 input, 6 output" in ran("rules", "show", "one/it")
     ran("rules", "results", "one/it", "--output", target := rule_lab.folder / "out.parquet")
     assert pl.read_parquet(target).equals(pl.read_parquet(rule_lab.folder / "tried/output.parquet"))
     denied = rule_lab.cli("rules", "results", "one/it", "--output", "x.csv", "--readonly")

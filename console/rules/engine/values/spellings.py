@@ -20,8 +20,10 @@ SAMPLE_VALUES = 2000
 NULL_WORDS = (
     *("NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NULL", "null", "Null", "None", "NaN", "nan"),
     *("NaT", "\\N", "-", "--", "?", ".", "0000-00-00", "0000-00-00 00:00:00"),
-    "0000-00-00 00:00:00Z",
+    *("0000-00-00 00:00:00Z", "n.a.", "N.A.", "(null)", "\u2013", "\u2014"),
 )
+MAX_STRAY_WORDS = 3
+"""A column of numbers or dates with more words than this is not just spelling NULL its own way."""
 MARKS: tuple[Options, ...] = (
     {},
     {"decimal_mark": ","},
@@ -60,7 +62,16 @@ def mending(unfit: pl.Series, column: Column, dataset_words: Collection[str]) ->
         best = [it for count, it in counts if count == most and 2 * count > len(rest)]
         simplest = [it for it in best if not any(other.items() < it.items() for other in best)]
         advice += filter(None, [", or else ".join(map(spelled, simplest[:3]))])
-    return f"to read them, give the column {' and '.join(advice)}" if advice else None
+    mends = [f"to read them, give the column {' and '.join(advice)}"] if advice else []
+    strays = stray_words(rest).n_unique()
+    if 0 < strays <= MAX_STRAY_WORDS and column.type != "bool":
+        mends.append('some hold a word; if it means no value, list it in "null_words"')
+    return "; ".join(mends) or None
+
+
+def stray_words(texts: pl.Series) -> pl.Series:
+    """The values that no type but text could read."""
+    return texts.filter(~texts.str.contains("(?i)[0-9]|^(true|false|yes|no|[+-]?inf(inity)?)$"))
 
 
 def spelled(options: Options) -> str:

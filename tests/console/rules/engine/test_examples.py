@@ -64,7 +64,7 @@ async def test_wrong_examples_say_what_differs(run):
     assert [failure.removeprefix("example 'it': ") for failure in result.failures] == [
         "output is 2, not 3",
         "the expected 'amount' of row 1 is not decimal(9,2)",
-        "'name' differs from what is expected, first in row 2",
+        "'name' of row 2 is \"\", not null",
         "the output has 2 rows, not 0",
         "the run should fail, and it passed",
     ]

@@ -142,8 +142,10 @@ async def test_a_draft_reads_its_file_whole_and_shows_no_value(bench, monkeypatc
     assert [it.split(":")[0] for it in findings] == ["dataset main"] * 2 + [
         "either",
         "unclear",
+        "late",
         "land",
     ]
+    assert "for the word in row 301;" in findings[-2]
     assert bench.run(plan, text).counts["output"] == 450
     examples = bench.drafted / EXAMPLES_NAME
     assert (await run_examples(compiled(plan), examples)).failures == ()
@@ -151,6 +153,19 @@ async def test_a_draft_reads_its_file_whole_and_shows_no_value(bench, monkeypatc
     assert not [
         it for values, _ in DRAFTS.values() for it in values if it and it[4:] and it in written
     ]
+
+
+def test_a_files_own_word_for_null_is_pointed_at_and_never_guessed(bench):
+    text = "n;sum\n1;1.250,50\n2;n/a\n3; k.A.\n4;7,25\n"
+    plan, (finding,) = bench.draft(text)
+    assert plan["input"]["columns"]["sum"] == {"type": "text"}
+    assert "for the word in row 3;" in finding
+    column = json.loads(finding.partition("reads as ")[2])
+    (finding,) = bench.run(plan_of({"sum": column}), text).findings
+    assert finding.endswith('if it means no value, list it in "null_words"')
+    column["null_words"].append("k.A.")
+    read = bench.run(plan_of({"sum": column}), text).output["sum"].to_list()
+    assert read == [Decimal("1250.5"), None, None, Decimal("7.25")]
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,24 @@ def test_a_glob_is_read_in_order_of_names(bench, tmp_path):
     assert "no file matches" in bench.run(PLAN, LocalFile(str(tmp_path / "*.tsv"))).refusal
 
 
+def test_a_folder_is_read_whole_or_says_what_it_left_out(bench, tmp_path):
+    (folder := tmp_path / "days").mkdir()
+    dataset = LocalFile(str(folder))
+    assert "choose some with a glob" in bench.run(PLAN, dataset).refusal
+    (folder / "a.CSV.gz").write_bytes(gzip.compress(b"n,t\n1,a\n"))
+    (tmp_path / "moved").mkdir()
+    (tmp_path / "moved/b.csv").write_text("n,t\n2,b\n")
+    (folder / "linked").symlink_to(tmp_path / "moved")
+    (folder / "c.txt").write_text("n,t\n3,c\n")
+    ran = bench.run(PLAN, dataset)
+    assert ran.output.rows() == [(1, "a"), (2, "b")]
+    assert ran.findings[0].endswith("1 file not named as Parquet or CSV left out, such as c.txt")
+    save(folder / "d.parquet", n=[4], t=["d"])
+    assert "both Parquet and CSV" in bench.run(PLAN, dataset).refusal
+    (tmp_path / "moved/back").symlink_to(folder)
+    assert "links to a folder that holds it" in bench.run(PLAN, dataset).refusal
+
+
 def test_a_parquet_folder_with_partitions(bench, tmp_path):
     folder = tmp_path / "table"
     save(folder / "t=a%2Fb/0.parquet", n=[1, 2])

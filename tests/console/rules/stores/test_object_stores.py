@@ -80,7 +80,9 @@ async def scripted():
         requests.append((request.method, request.host.split(":")[0], request.path))
         return web.Response(status=statuses.pop(0) if statuses else 200)
 
-    runner = web.ServerRunner(web.Server(answer))
+    app = web.Application()
+    app.router.add_route("*", "/{path:.*}", answer)
+    runner = web.AppRunner(app)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()
     yield runner.addresses[0][1], requests, statuses
