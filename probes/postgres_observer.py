@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import asyncpg
@@ -60,6 +60,7 @@ class Observer:
         self._pace = Pace()
         self._waits: list[LockWait] = []
         self._waits_gap: str | None = None
+        self._waits_at = 0.0
         self._deadlock: Deadlock | None = None
         self._deadlocks: int | None = None
         self._circle: list[int] = []
@@ -160,7 +161,7 @@ class Observer:
         finished, deadlocks, aborted, is_standby = server[-1]
         sessions, transactions = self._listed(rows)
         look.cut("sessions", len(sessions), MAX_ROWS)
-        waits = await self._lock_waits(setting, look, sessions)
+        waits = await self._lock_waits(setting, look, sessions, transactions)
         involved = {number for it in waits for number in (it.waiting, it.blocking)}
         listed = [
             it for it in sessions.values() if not it.own_thread or it.info or it.id in involved
@@ -224,7 +225,11 @@ class Observer:
         return sessions, transactions
 
     async def _lock_waits(
-        self, setting: _Setting, look: Look, sessions: dict[int, Session]
+        self,
+        setting: _Setting,
+        look: Look,
+        sessions: dict[int, Session],
+        transactions: list[Transaction],
     ) -> list[LockWait]:
         waiters = {it.id: kind for it in sessions.values() if it.state and (kind := _awaited(it))}
         if not waiters:
@@ -234,7 +239,10 @@ class Observer:
             rows = await self._part(look, "locks", statement, [*{"tuple", *waiters.values()}])
             look.cut("locks", len(rows or ()), MAX_ROWS)
             self._waits = lock_waits(rows or (), sessions)
-            self._waits_gap = look.gaps.pop("locks", None)
+            self._waits_gap, self._waits_at = look.gaps.pop("locks", None), time.monotonic()
+        else:
+            age = look.began - self._waits_at
+            self._waits = list(_still_so(self._waits, age, sessions, transactions))
         waits = [
             it
             for it in self._waits
@@ -285,6 +293,17 @@ class Observer:
             StatementTotal(digest, db and text(db), text(query), *figures)
             for digest, db, query, *figures in rows
         )
+
+
+def _still_so(
+    waits: list[LockWait], age: float, sessions: dict[int, Session], transactions: list[Transaction]
+) -> Iterator[LockWait]:
+    """Of waits read `age` seconds ago, those of the same statement behind the same transaction."""
+    lasting = {it.session for it in transactions if it.seconds >= int(age)}
+    for wait in waits:
+        is_held = not wait.blocking or wait.blocking in lasting or wait.what == "advisory lock"
+        if is_held and wait.waiting in sessions and sessions[wait.waiting].seconds >= int(age):
+            yield wait
 
 
 def _awaited(session: Session) -> str | None:

@@ -41,6 +41,10 @@ class RowLocks:
             self._gap = f"the holder of a row lock is not visible: {NEEDS_PERFORMANCE_SCHEMA}"
         elif is_fresh and asker.look.pace.is_due("row locks"):
             await self._ask(asker, list(queues.values()))
+        elif not all(it[0].wanted in self._blockers for it in queues.values()):
+            asker.look.gap(
+                "lock waits", "the server is slow, so new holders of row locks show late"
+            )
         if self._gap:
             asker.look.gap("lock waits", self._gap)
 

@@ -1,5 +1,6 @@
 """Every kind of wait for a lock, with how long it has lasted and what its holder last did."""
 
+import time
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
@@ -24,6 +25,7 @@ class Waits:
         self._rows = RowLocks(is_mariadb=is_mariadb, has_performance_schema=has_performance_schema)
         self._metadata = MetadataLocks(has_performance_schema=has_performance_schema)
         self._keeps_statements = has_performance_schema
+        self._fresh_at = 0.0
         # MySQL's list counts ticks of the clock, so its 1 may be a millisecond.
         self._overcount = 0 if is_mariadb else 1
 
@@ -46,6 +48,11 @@ class Waits:
             await self._metadata.read(asker)
         users = self._metadata.table_users() if has_readers else {}
         waits = [it for it in self._rows.waits(transactions, users) if _is_at_work(it, sessions)]
+        if is_fresh:
+            self._fresh_at = time.monotonic()
+        else:  # The statement that waited may have ended since, and another begun.
+            age = asker.look.began - self._fresh_at
+            waits = [it for it in waits if sessions[it.waiting].seconds + 1 >= age]
         if has_readers and any(it.blocking is None for it in waits):
             asker.look.gap("lock waits", _among_readers(transactions))
         if waiters:

@@ -2,6 +2,8 @@
 
 The clients ramp up while they are watched. They move stock between a few rows in a fixed order,
 so that they often wait briefly and never deadlock; they also read, and now and then reconnect.
+Only a few are in a transaction at once, or a stall of this process would make a real pile-up. Each
+row gives the longest transaction: past 1.5 s, the machine was too busy for the work to be healthy.
 """
 
 import asyncio
@@ -16,7 +18,7 @@ from tests.benchmarks.figures import Figure
 from tests.support.incidents import bump
 from tests.support.stages import ENGINES, staged
 
-SECONDS, SESSIONS, HOT_ROWS, RAMP_SECONDS = 600, 100, 12, 10
+SECONDS, SESSIONS, HOT_ROWS, AT_ONCE, RAMP_SECONDS = 600, 100, 12, 6, 10
 
 
 def run(work, seconds=SECONDS):
@@ -25,30 +27,38 @@ def run(work, seconds=SECONDS):
         stages = [stack.enter_context(staged(work / it, it)) for it in ENGINES]
         threads = stack.enter_context(ThreadPoolExecutor(len(stages) * SESSIONS))
         stack.callback(over.set)
-        clients = [threads.submit(_work, it, n, over) for it in stages for n in range(SESSIONS)]
+        clients = [
+            [threads.submit(_work, stage, number, over, turns) for number in range(SESSIONS)]
+            for stage, turns in ((it, threading.Semaphore(AT_ONCE)) for it in stages)
+        ]
         results = asyncio.run(_watch_all(stages, seconds))
         over.set()
-        for client in clients:
-            client.result()
-    for stage, (looks, waiting, raised) in zip(stages, results, strict=True):
+        longest = [max(it.result() for it in each) for each in clients]
+    for stage, most, (looks, waiting, raised) in zip(stages, longest, results, strict=True):
         assert waiting, "no look met a wait, so this shows nothing"
         for message in raised[:5]:
             print(f"{stage.engine}: {message}", file=sys.stderr)
-        measure = f"{stage.engine}, {SESSIONS} healthy sessions ({waiting} looks met a wait)"
+        how = f"{waiting} looks met a wait; longest transaction {most:.1f} s"
+        measure = f"{stage.engine}, {SESSIONS} healthy sessions ({how})"
         yield Figure(f"{measure}: diagnoses", "", len(raised), "looks", looks, 0)
 
 
-def _work(stage, number, over):
-    chance = random.Random(number)
+def _work(stage, number, over, turns):
+    chance, longest = random.Random(number), 0
     over.wait(RAMP_SECONDS * number / SESSIONS)
     while not over.is_set():
         client = stage.client()
-        while not over.wait(chance.uniform(0.2, 1.8)) and chance.random() > 0.02:
+        while not over.wait(chance.uniform(0.5, 3.5)) and chance.random() > 0.02:
             first, second = sorted(chance.sample(range(HOT_ROWS), 2))
-            client.run("BEGIN", bump(first))
-            time.sleep(chance.uniform(0, 0.03))
-            client.run(bump(second), "COMMIT", "SELECT SUM(n) FROM stock")
+            with turns:
+                began = time.monotonic()
+                client.run("BEGIN", bump(first))
+                time.sleep(chance.uniform(0, 0.03))
+                client.run(bump(second), "COMMIT")
+                longest = max(longest, time.monotonic() - began)
+            client.run("SELECT SUM(n) FROM stock")
         client.close()
+    return longest
 
 
 async def _watch_all(stages, seconds):

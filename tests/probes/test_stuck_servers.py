@@ -222,6 +222,21 @@ async def test_a_late_part_is_a_gap_that_backs_off_and_leaves_nothing_running(st
     await eventually(lambda: "slow part" not in str(holder.run("COMMIT", listed)))
 
 
+async def test_while_the_locks_rest_a_holder_that_has_committed_is_not_blamed(stage, monkeypatch):
+    first, second = stage.client("BEGIN", bump(1)), stage.client("BEGIN", bump(2))
+    waiter = stage.waiter(bump(1))
+    async with observer_of(stage) as observer:
+        await reading_where(observer, lambda it: it.lock_waits and it.lock_waits[0].blocking)
+        await asyncio.sleep(2.1)  # The lists count whole seconds.
+        monkeypatch.setattr(looks.Pace, "is_due", lambda *_: False)
+        first.run("COMMIT")
+        waiter.finish()
+        waiter.start(bump(2))
+        await asyncio.to_thread(stage.await_waiting, waiter)
+        reading = await observer.read(seconds=60)
+    assert pairs(reading) <= {(waiter.id, second.id), (waiter.id, None)}
+
+
 @on_mysqls
 async def test_each_select_has_a_limit_and_a_deadline(stage, monkeypatch):
     stage.client("BEGIN", "SELECT * FROM stock WHERE id = 1 FOR UPDATE")

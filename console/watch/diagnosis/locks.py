@@ -51,6 +51,9 @@ def _is_stuck(
     waited = max(it.seconds for it in direct)
     if waited < BRIEF_SECONDS:
         return False
+    has_just_ended = holder and holder.is_idle and not holder.seconds and not transaction
+    if has_just_ended and chain.first.what == "row lock":
+        return False  # The lists are of different moments.
     if any((it.waiting, it.blocking) in before for it in direct if it.seconds >= BRIEF_SECONDS):
         return True
     if holder is None or holder.seconds >= _STALLED_SECONDS:

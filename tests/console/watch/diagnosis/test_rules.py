@@ -100,6 +100,12 @@ def test_a_long_alter_that_waits_a_moment_at_its_end_raises_nothing():
     assert not kinds(queue(0, 7, 60, waiters=1, what="metadata lock"))
 
 
+def test_a_session_that_has_just_committed_is_not_blamed_for_a_row():
+    shot = queue(0, 7, 9)
+    assert kinds(shot)
+    assert not kinds(replace(shot, servers=(replace(shot.servers[0], transactions=()),)))
+
+
 def test_a_holder_that_keeps_busy_is_named_at_the_second_look():
     first, second = diagnosed(queue(0, 7, 0.6), queue(1, 7, 1.6))
     assert (first, [it.session for it in second]) == ((), [7])
