@@ -78,7 +78,7 @@ def test_a_hot_row_blinds_nothing_and_one_sample_gives_one_diagnosis(stage):
         ("lock_wait", other.id),
     ]
     assert (
-        f"blocks 100 on {stage.table}. It is pid {os.getpid()}."
+        f"blocks 100 sessions on {stage.table}. It is pid {os.getpid()}."
         in sample["diagnoses"][0]["message"]
     )
     assert {it["id"] for it in sample["sessions"]} >= {

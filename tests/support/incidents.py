@@ -33,7 +33,7 @@ def lock_chain(stage):
         client.start(bump(row))
     yield Expected(
         "lock_wait",
-        (f"Session {root.id}, idle in a transaction for", f"blocks 3 on {stage.table}."),
+        (f"Session {root.id}, idle in a transaction for", f"blocks 3 sessions on {stage.table}."),
         root.id,
     )
 
@@ -46,7 +46,7 @@ def pile_up(stage):
     stage.await_waiting(alter)
     for reader in readers:
         reader.start("SELECT * FROM stock")
-    words = (f"Session {root.id}, idle", "blocks 31 with a", f"session {alter.id}'s ALTER")
+    words = (f"Session {root.id}, idle", "blocks 31 sessions with a", f"session {alter.id}'s ALTER")
     yield Expected("lock_wait", words, root.id)
 
 
@@ -79,7 +79,7 @@ def prepared_transaction(stage):
     waiter = stage.client()
     yield stage.url
     waiter.start(bump(1))
-    yield Expected("lock_wait", ("A prepared transaction", "blocks 1 on", undo))
+    yield Expected("lock_wait", ("A prepared transaction", "blocks 1 session on", undo))
 
 
 def deadlock(stage):

@@ -79,7 +79,7 @@ def _sentence(
             f"{waiters} for {_lock(first)}, for {format_duration(first.seconds)} so far, "
             f"and its holder cannot be seen.{_older_transactions(chain, server)}"
         )
-    blocks = f"blocks {count} {_place(first)}{_through(chain, sessions)}"
+    blocks = f"blocks {counted(count, 'session')} {_place(first)}{_through(chain, sessions)}"
     if chain.root == 0:
         name = first.prepared or f"one of {', '.join(server.prepared[:MOST_TOLD])}"
         is_postgres = server.identity and server.identity.engine == "postgresql"

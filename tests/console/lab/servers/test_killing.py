@@ -82,7 +82,7 @@ def test_a_stuck_job_is_named_and_the_bundle_keeps_the_cause_and_the_kill(mariad
     )
     assert (live["kind"], live["case"], live["run"]) == ("lock_wait", "transfers", run["run"])
     assert lab.cli("why", "b").stdout == "Nothing is seen to be stuck.\n"
-    assert "blocks 1 on shop.t" in lab.cli("status").stdout
+    assert "blocks 1 session on shop.t" in lab.cli("status").stdout
     wait_until(lambda: lab.cli("why", run["run"], "--json").json["diagnoses"])
     assert lab.cli("kill", "a", live["session"]).returncode == 0
     wait_until(lambda: not lab.cli("status", "--json").json["runs"])
