@@ -34,7 +34,7 @@ class SessionTable(ViewTable[Session]):
             Column("Command", self._command, value=attrgetter("command"), most=16),
             number("Time", attrgetter("seconds"), format_duration),
             number("Trx", self._transaction_seconds, _age, optional=True),
-            Column("Waits", lambda s: self.joins.blocking(s), optional=True, most=20),
+            Column("Waits", lambda s: self.joins.blocking(s), optional=True, most=26),
             Column("Locks", self._locks, optional=True, most=16, spare=3),
             number("Pid", attrgetter("pid"), spare=2),
             Column("Run", lambda s: s.run or "", folds=attrgetter("run"), optional=True, spare=5),

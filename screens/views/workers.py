@@ -9,6 +9,7 @@ from screens.lines import Cell, Line, line
 from screens.panes.graphs import Graph, Graphs, percent, sparkline
 from screens.panes.table import Column, number
 from screens.panes.text import Facts
+from screens.views.diagnoses import Diagnoses
 from screens.views.frame import Frame
 from screens.views.sessions import SessionTable
 from screens.views.view import Subject, View, ViewContext, ViewTable
@@ -127,10 +128,16 @@ class WorkersView(View):
     def __init__(self, context: ViewContext) -> None:
         super().__init__(context)
         self._table = WorkerTable("No workers. They appear while a run or `labdeck exec` is going.")
-        self._heap, self._graphs = Graphs("Heap", rows=5), Graphs("", rows=5)
-        self.panes = (self._table, self._heap, self._graphs)
+        self._heap, self._graphs = Graphs("Heap"), Graphs("")
+        self._diagnoses, self._focus = Diagnoses(), self._table
+        self.panes = (self._diagnoses, self._table, self._heap, self._graphs)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        self._heap.rows, self._graphs.rows = max(5, height // 4), max(5, height // 6)
+        return super().draw(width, height)
 
     def update(self, frame: Frame) -> None:
+        self._diagnoses.tell(it for it in frame.snapshot.diagnoses if it.pid and not it.server)
         self._table.update(frame, frame.snapshot.workers)
 
     def follow_selection(self, frame: Frame) -> None:

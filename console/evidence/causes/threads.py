@@ -81,7 +81,7 @@ def _group_lines(group: ThreadGroup) -> Iterator[tuple[str, str]]:
     if group.deadlock:
         yield f"{listed(group.names)}: DEADLOCKED{where}", "deadlock"
     else:
-        doing = "waiting for its server" if group.sessions else _state(group)
+        doing = "waiting for the server" if group.sessions else _state(group)
         yield f"{listed(group.names)}: {doing}{where}", "heading"
     for each in group.sessions:
         session = each.session

@@ -6,16 +6,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from console.evidence.causes.records import JvmThreads, ThreadGroup, ThreadSession
 from console.evidence.report.diff import diff_bundles
 from console.runs.summary import find_run
 from console.watch.origins.replay import ReplayOrigin
 from console.watch.snapshot import Diagnosis, Gap, Jvm, Worker
 from console.wiring import suite_class
+from screens.views.threads import ThreadsView
+from screens.views.view import Subject
 from tests.support import bundles
 from tests.support.jvms import line_of, patient_project
 from tests.support.labs import LABDECK
 from tests.support.operating import wait_for_log
-from tests.support.screens import Script, busy_lab, console_on, lab_console, snapshot
+from tests.support.screens import Script, busy_lab, console_on, lab_console, session, snapshot
 from tests.support.terminal import Terminal
 
 FAILS = r"""
@@ -95,8 +98,20 @@ async def test_the_overview_tells_a_diagnosis_once_and_offers_its_jvms_threads()
         origin.push(filling(origin.owner))
         await console.sees("J shows the threads of pid 7")
         assert console.text().count("It is filling") == 1
+        await console.press("3")
+        await console.sees("Survives GC", f"✗ It is filling, {origin.owner}.")
         origin.push(lab)
         await console.sees(f"It is filling, {origin.owner}.")
+
+
+def test_the_thread_of_the_selected_session_comes_first():
+    groups = tuple(
+        ThreadGroup((name,), "RUNNABLE", (), sessions=(ThreadSession(name, session(number)),))
+        for number, name in enumerate(("one", "two"), 1)
+    )
+    view = ThreadsView(None, Subject(session=session(2)), "", [JvmThreads(7, groups)])
+    text = view.panes[0].selected_text()
+    assert text.index("two: waiting") < text.index("one: waiting")
 
 
 async def test_a_jvm_with_no_counters_says_so_and_its_rss_has_no_limit_beside_it():
