@@ -7,6 +7,7 @@ import click
 from console.base.errors import Unknown
 from console.base.text import format_bytes, format_moment
 from console.cli.common import Invocation, command, table
+from console.lab.leases.drift import NOT_READ_AGAIN
 from console.lab.servers import checkpoint_actions as actions
 from console.lab.slots.checkpoints import BASELINE, Checkpoint
 from console.suites.faults.comparing.action import compare as compare_tables
@@ -62,7 +63,7 @@ def drift(cli: Invocation, slot: str) -> int:
     if not found.has_baseline:
         lines.append(f"Its holder saves one with `labdeck checkpoint save {slot} {BASELINE}`.")
     if not found.live:
-        lines.append("It is in use, so it was not read again.")
+        lines.append(NOT_READ_AGAIN)
     cli.show(found, "\n".join(lines))
     is_whole = found.has_baseline and found.at_ns and not found.gaps
     return 0 if is_whole else Unknown.exit_code

@@ -16,7 +16,7 @@ async def drift(op: Operator) -> None:
 
 
 async def save_checkpoint(op: Operator) -> None:
-    slot = op.selected_slot()
+    slot = _slot_to_change(op)
     has_baseline = any(it.name == BASELINE for it in await _listed(op, slot))
     name = Field("name", "Name", "" if has_baseline else BASELINE, "Empty: the date and time.")
     answers = await op.ask(Form(f"Save a checkpoint of slot {slot}", "save", _RESTARTS, [name]))
@@ -25,7 +25,7 @@ async def save_checkpoint(op: Operator) -> None:
 
 
 async def reset(op: Operator) -> None:
-    slot = op.selected_slot()
+    slot = _slot_to_change(op)
     listed = await _some(op, slot)
     names = [it.name for it in reversed(listed) if it.kind != "temporary"]
     names = [*(UNDO for it in listed if it.is_undo), *names]
@@ -37,7 +37,7 @@ async def reset(op: Operator) -> None:
 
 
 async def remove_checkpoint(op: Operator) -> None:
-    slot = op.selected_slot()
+    slot = _slot_to_change(op)
     listed = await _some(op, slot)
     # By name, so that what a reset keeps while the form is open is not among them.
     choices: dict[str, tuple[str, ...]] = {it.name: (it.name,) for it in reversed(listed)}
@@ -49,6 +49,14 @@ async def remove_checkpoint(op: Operator) -> None:
     answers = await op.ask(Form(title, "remove", text, [which], destructive=True))
     request = actions.remove_checkpoints.request(slot=slot, names=choices[answers["name"]])
     op.tell(str(await op.perform(f"Removing from slot {slot}", request)))
+
+
+def _slot_to_change(op: Operator) -> str:
+    slot = op.selected_slot()
+    for it in op.snapshot.slots:
+        if it.id == slot and it.lease and it.lease.owner != op.origin.owner:
+            raise Refused(f"Slot {slot} is {it.lease.owner}'s. This needs a free slot, or yours.")
+    return slot
 
 
 async def _listed(op: Operator, slot: str) -> tuple[Checkpoint, ...]:

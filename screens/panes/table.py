@@ -45,6 +45,11 @@ class Column(Generic[Row]):
         return span(self.cell(row))[0]
 
 
+def person(title: str, cell: Callable[[Row], Cell], *, spare: int = 0) -> Column[Row]:
+    """Unnamed logins differ only at the end: `account@address:port`."""
+    return Column(title, cell, most=20, spare=spare, keeps_end=True)
+
+
 def number(
     title: str,
     value: Callable[[Row], Any],

@@ -4,13 +4,13 @@ from collections.abc import Hashable
 from operator import attrgetter
 
 from console.base.text import format_bytes, format_moment
-from console.lab.leases.drift import Drift
+from console.lab.leases.drift import NOT_READ_AGAIN, Drift
 from console.lab.servers.checkpoint_actions import drift, known_drift, list_checkpoints
 from console.lab.slots.checkpoints import Checkpoint
 from console.lab.slots.fingerprint import SlotChange
 from console.watch.snapshot import Snapshot
 from screens.lines import Cell, line
-from screens.panes.table import Column, Table, number
+from screens.panes.table import Column, Table, number, person
 from screens.panes.text import Facts
 from screens.views.view import Subject, View, ViewContext
 
@@ -36,7 +36,7 @@ def _change_table() -> Table[SlotChange]:
         Column("Server", attrgetter("server")),
         Column("Kind", attrgetter("kind"), spare=1),
         Column("Name", attrgetter("name"), most=36),
-        Column("By", lambda it: it.by.owner if it.by else ("unknown", "faint"), most=16),
+        person("By", lambda it: it.by.owner if it.by else ("unknown", "faint")),
         Column("Change", lambda it: it.how()),
     ]
     return Table("Drift", columns, attrgetter("subject"), note=lambda it: line(str(it)))
@@ -64,7 +64,8 @@ class DriftView(View):
         found = await self.context.origin.call(drift.request(slot=self._id))
         listed = await self.context.origin.call(list_checkpoints.request(slot=self._id))
         gaps = (("Not compared", (gap, "warning")) for gap in found.gaps)
-        self._facts.tell([("Drift", _summary(found)), *gaps])
+        stale = () if found.live else (("", (NOT_READ_AGAIN, "warning")),)
+        self._facts.tell([("Drift", _summary(found)), *stale, *gaps])
         self._changes.show(found.changes)
         self._checkpoints.empty = f"None. {self.context.key('save_checkpoint')} saves one."
         self._checkpoints.show(listed.checkpoints)

@@ -8,7 +8,7 @@ from console.lab.history import Event, EventKind, read_history
 from console.watch.snapshot import Snapshot
 from screens.lines import Cell
 from screens.panes.pages import PAGE_ROWS, Pages
-from screens.panes.table import Column, Table
+from screens.panes.table import Column, Table, person
 from screens.views.frame import Frame
 from screens.views.view import FactsView, Subject, View, ViewContext
 
@@ -26,8 +26,8 @@ class HistoryView(View):
             Column("When", lambda e: (format_moment(e.at_ns), "faint"), value=attrgetter("at_ns")),
             Column("What", _kind),
             Column("Slot", lambda event: event.slot or ""),
-            Column("By", attrgetter("by"), most=16),
-            Column("Owner", lambda event: event.owner or "", most=16, spare=1),
+            person("By", attrgetter("by")),
+            person("Owner", lambda event: event.owner or "", spare=1),
             Column("Lease", lambda event: event.lease or "", spare=3),
             Column("Run", lambda event: event.run or "", optional=True, most=32, spare=2),
             Column("Detail", attrgetter("detail")),

@@ -9,7 +9,7 @@ from console.base.text import format_duration, format_moment
 from console.watch.snapshot import LeaseStatus, ServerStatus, SlotStatus, Snapshot, Waiter
 from screens.lines import Cell, Line, between, line, state, width_of
 from screens.panes.graphs import sparkline
-from screens.panes.table import Column, Table, number
+from screens.panes.table import Column, Table, number, person
 from screens.panes.text import Facts, Problems
 from screens.views.diagnoses import Diagnoses
 from screens.views.frame import Frame
@@ -29,7 +29,7 @@ class SlotTable(ViewTable[SlotStatus]):
         columns: list[Column[SlotStatus]] = [
             Column("Slot", lambda slot: (slot.id, "bold")),
             Column("State", lambda slot: state(slot.state)),
-            Column("Owner", lambda slot: slot.lease.owner if slot.lease else "", most=20),
+            person("Owner", lambda slot: slot.lease.owner if slot.lease else ""),
             number("Held", self._held, format_duration),
             number("Expires", self._left, _expiry, optional=True),
             Column("Reason", lambda s: s.lease.reason if s.lease else "", optional=True, spare=1),

@@ -41,17 +41,17 @@ def cast_of(local_operators):
 class Consoles:
     """`labdeck watch` processes, whose output is kept for the checker."""
 
-    def __init__(self, stage, environment, count=2):
+    def __init__(self, stage, program, environment, count=2):
         self._folder, self._environment = stage.lab / "watched", environment
         self._folder.mkdir()
-        self._stage, self._started = stage, 0
+        self._stage, self._program, self._started = stage, program, 0
         self.running = [self._start() for _ in range(count)]
 
     def _start(self):
         self._started += 1
         record = self._stage.folder / f"watch-{self._started}.rec"
         with (self._folder / f"{self._started}.out").open("wb") as output:
-            argv = [LABDECK, "watch", "--json", "--record", record]
+            argv = [self._program, "watch", "--json", "--record", record]
             return subprocess.Popen(argv, env=self._environment, stdout=output, stderr=output)
 
     def _kill(self, console):
@@ -96,10 +96,12 @@ def play(folder, *, seed, operations, faults, slots, cast, without=(), program=N
         if program:
             shutil.rmtree(stage.runtime / "labdeck")  # Another version may not read this one's.
             stage.other_program.symlink_to(program)
-        variables = _variables(stage)
-        with _over_ssh(stage, variables) as (relay, client), ExitStack() as playing:
+        (folder / "imports").mkdir()
+        (folder / "imports" / "tests").symlink_to(HERE.parent)
+        variables, program = _variables(stage), stage.other_program if program else LABDECK
+        with _over_ssh(stage, program, variables) as (relay, client), ExitStack() as playing:
             environment = os.environ | variables | client.environment
-            consoles = Consoles(stage, environment)
+            consoles = Consoles(stage, program, environment)
             playing.callback(consoles.close)
             players = playing.enter_context(_operators(stage, cast, seed, environment))
             injector = Injector(stage, lab, seed, consoles, relay)
@@ -117,17 +119,18 @@ def _variables(stage):
     return {
         ROUND_VARIABLE: str(stage.folder),
         "LABDECK_CONFIG": str(stage.lab),
-        "PYTHONPATH": os.pathsep.join(map(str, (HERE / "injected", HERE.parents[1]))),
+        # Only the tests: the whole checkout would stand in for another version's own code.
+        "PYTHONPATH": os.pathsep.join(map(str, (HERE / "injected", stage.folder / "imports"))),
         # Hundreds of processes start, and none should have to compile.
         "PYTHONDONTWRITEBYTECODE": "",
     }
 
 
 @contextmanager
-def _over_ssh(stage, variables):
+def _over_ssh(stage, program, variables):
     with Sshd(stage.folder / "sshd") as sshd, Relay(sshd.port) as relay:
         words = [f"{name}={value}" for name, value in variables.items()]
-        sshd.install(f'exec env {shlex.join([*words, LABDECK])} "$@"')
+        sshd.install(f'exec env {shlex.join([*words, str(program)])} "$@"')
         client = SshClient(stage.folder / "ssh")
         client.add("lab", sshd, port=relay.port)
         yield relay, client

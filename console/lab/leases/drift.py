@@ -28,6 +28,7 @@ from console.lab.slots.fingerprint import (
 from probes.records import Record
 
 SHOWN_CHANGES = 8
+NOT_READ_AGAIN = "It is held or in use, so what has changed since is not known."
 _FOLDER = "drift"
 _Moment = Literal["start", "between", "end"]
 
@@ -53,7 +54,11 @@ class Drift(Record):
         if self.changes:
             ways = counted(len(self.changes), "way")
             return f"slot {self.slot} differs from its baseline in {ways}{when}"
-        return f"slot {self.slot} is {'partly unread' if self.gaps else 'as its baseline'}{when}"
+        if self.gaps:
+            return f"slot {self.slot} is partly unread{when}"
+        if self.live:
+            return f"slot {self.slot} is as its baseline"
+        return f"slot {self.slot} was as its baseline when last read, {format_moment(self.at_ns)}"
 
     def lines(self, limit: int | None = SHOWN_CHANGES) -> Iterator[str]:
         shown = self.changes[:limit]

@@ -72,7 +72,7 @@ async def reset_to(lab: Lab, lease: Lease, name: str, run: str | None = None) ->
     async with cold_copies.working_on(lab, lease) as slot:
         store = Checkpoints(lab.pool, slot)
         target = store.resolved(name)
-        lab.progress(f"Resetting slot {slot.id} to {name}")
+        lab.progress(f"Resetting slot {slot.id} to {target}")
         return await uninterrupted(_reset(lab, lease, slot, store, target, run))
 
 
@@ -97,9 +97,8 @@ async def _save(lab: Lab, lease: Lease, slot: Slot, store: Checkpoints, name: st
     after, _ = await note_now(lab.pool, lease)
     with suppress(OSError):
         notes = store.notes()
-        store.save_notes(
-            Notes(1, notes.undo, notes.undo_is_temporary, mark, lease.id, after.writes)
-        )
+        notes = Notes(1, notes.undo, notes.undo_is_temporary, mark, lease.id, checkpoint=name)
+        store.save_notes(replace(notes, writes=after.writes))
 
 
 async def _reset(
@@ -123,7 +122,7 @@ async def _reset(
             """What is replaced, unless it is thrown away."""
             datadirs = {role: slot.instance(role).datadir for role in ROLES}
             mark = warm.finished(datadirs) if warm else None
-            notes = Notes(1, earlier, before.undo_is_temporary, wanted, lease.id)
+            notes = Notes(1, earlier, before.undo_is_temporary, wanted, lease.id, checkpoint=target)
             replaced = None
             if not (mark and mark == wanted and earlier):
                 replaced = Facts(1, time.time_ns(), lab.owner, lease.id, mark, by_a_run)
@@ -179,6 +178,8 @@ def _began_on_a_checkpoint(lab: Lab, lease: Lease, store: Checkpoints) -> bool:
     """Whether all that no checkpoint has was written under this lease."""
     notes, trail = store.notes(), read_trail(lab.pool, lease.slot)
     start = trail.start if trail and trail.lease == lease.id else None
+    if notes.lease == lease.id and notes.checkpoint in store.lasting():
+        return True
     if notes.lease == lease.id or (start and start.writes and start.writes == notes.writes):
         return store.holder_of(notes.mark) is not None
     return start is not None and start.was_bare

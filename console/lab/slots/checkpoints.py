@@ -58,6 +58,8 @@ class Notes(Record):
     """The fingerprint's, just afterwards."""
     writes_after_run: str | None = None
     """The same at the end of a run that began on just that data."""
+    checkpoint: str | None = None
+    """The one that was saved or restored. Data that was in use then has no mark to find it by."""
 
 
 class Checkpoints:
@@ -133,12 +135,15 @@ class Checkpoints:
     def save_notes(self, notes: Notes, draft: Path | None = None) -> None:
         write_state((draft or self.folder) / _NOTES, notes)
 
-    def holder_of(self, mark: str | None) -> str | None:
-        """A checkpoint that has this very data, and stays until someone removes it."""
+    def lasting(self) -> list[str]:
+        """Those that stay until someone removes them."""
         notes = self.notes()
-        for name in self.names():
-            facts, is_temporary = self.facts(name), name == notes.undo and notes.undo_is_temporary
-            if mark and facts and facts.mark == mark and not is_temporary:
+        return [it for it in self.names() if not (it == notes.undo and notes.undo_is_temporary)]
+
+    def holder_of(self, mark: str | None) -> str | None:
+        """A lasting checkpoint that has this very data."""
+        for name in self.lasting():
+            if mark and (facts := self.facts(name)) and facts.mark == mark:
                 return name
         return None
 

@@ -14,8 +14,9 @@ from console.lab.leases.settling import drain
 from console.lab.leases.store import Lease, read_lease
 from console.lab.slots.idle import PairCheck
 from console.lab.slots.registry import Registry
-from console.lab.slots.vacancy import check_slot
+from console.lab.slots.vacancy import SlotCheck, check_slot
 from console.runs.plan import Plan
+from console.runs.summary import Order
 from probes.host.processes import own_id
 
 _ENGINE_NAMES = {"mysql": "MySQL", "mariadb": "MariaDB", "postgresql": "PostgreSQL"}
@@ -24,8 +25,9 @@ _ENGINE_NAMES = {"mysql": "MySQL", "mariadb": "MariaDB", "postgresql": "PostgreS
 class SlotTaker:
     """Gathers a run's slots. They stay registered to its supervisor until `held` closes."""
 
-    def __init__(self, lab: Lab, run: str, suite: str, plan: Plan, held: AsyncExitStack) -> None:
-        self._lab, self._run, self._suite, self._plan, self._held = lab, run, suite, plan, held
+    def __init__(self, lab: Lab, order: Order, plan: Plan, held: AsyncExitStack) -> None:
+        self._lab, self._plan, self._held = lab, plan, held
+        self._run, self._suite, self._resets = order.run, order.suite, order.fresh
         self.leases: list[Lease] = []
         self.checks: list[PairCheck] = []
 
@@ -90,7 +92,7 @@ class SlotTaker:
             raise Refused(held_by(lease))
         self._held.enter_context(using(self._lab, lease, "supervisor", run=self._run, alone=True))
         checked = await check_slot(self._lab, self._lab.pool.slot(lease.slot))
-        if not checked.idle:
+        if not (checked.idle or (self._resets and _has_only_leftovers(checked))):
             is_unknown = {it.state for it in checked.pair.servers} <= {"idle", "unknown"}
             kind = Unknown if is_unknown and not checked.processes else Refused
             raise kind(f"slot {lease.slot} is not seen idle: {checked.summary}")
@@ -102,3 +104,14 @@ class SlotTaker:
                     f"the {self._suite} suite needs {_ENGINE_NAMES[needed]}, "
                     f"and slot {lease.slot} runs {_ENGINE_NAMES[found]}"
                 )
+
+
+def _has_only_leftovers(checked: SlotCheck) -> bool:
+    """Events, replicas and prepared XAs go with a reset. A client would be cut off by it."""
+    return not checked.processes and all(
+        server.state in ("idle", "busy")
+        and (seen := server.reading) is not None
+        # An event at work is listed under its definer's name.
+        and all(it.own_thread or (seen.events and it.command == "Connect") for it in seen.sessions)
+        for server in checked.pair.servers
+    )

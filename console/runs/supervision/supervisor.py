@@ -51,7 +51,7 @@ async def supervise_run(
     plan = await suite.plan(lab)
     candidate = await _checked_candidate(plan.candidate) if plan.candidate else None
     async with keeping_descendants(), AsyncExitStack() as held:
-        taker = SlotTaker(lab, order.run, order.suite, plan, held)
+        taker = SlotTaker(lab, order, plan, held)
         try:
             taking = taker.take(order.slots, order.token_file, order.wait_seconds)
             if await _is_stopped(taking, stop_asked):

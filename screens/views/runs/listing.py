@@ -9,7 +9,7 @@ from console.runs.queries import list_runs
 from console.watch.snapshot import RunStatus, Snapshot
 from screens.lines import Cell, meter
 from screens.panes.pages import PAGE_ROWS, Pages, next_offset
-from screens.panes.table import Column, number
+from screens.panes.table import Column, number, person
 from screens.views.frame import Frame
 from screens.views.runs.case_page import CasePage
 from screens.views.runs.cases import CaseTable, waiting_for
@@ -32,7 +32,7 @@ class RunTable(ViewTable[RunStatus]):
             Column("Suite", attrgetter("suite"), spare=2),
             Column("State", outcome),
             Column("Cases", _progress),
-            Column("Owner", attrgetter("owner"), most=16, spare=3),
+            person("Owner", attrgetter("owner"), spare=3),
             Column("Slots", lambda run: ",".join(run.slots), most=12, spare=4),
             Column("Started", lambda run: (format_moment(run.started_ns), "faint"), spare=5),
             number("Time", self._seconds, format_duration),

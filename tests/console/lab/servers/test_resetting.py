@@ -128,6 +128,29 @@ def test_fresh_runs_in_a_row_keep_what_their_holder_made_by_hand(lab):
     assert kinds(lab) == ["saved", "automatic", "temporary"]
 
 
+def test_a_fresh_run_clears_its_holders_event_and_cuts_off_no_client(lab):
+    done(lab, "acquire", "a")
+    lab.sql("SET GLOBAL event_scheduler = ON")
+    lab.sql("CREATE EVENT tick ON SCHEDULE EVERY 1 SECOND DO DO SLEEP(1)")
+    with lab.connect():
+        refused = lab.cli(*run_arguments(lab, {"job": "pass"}), "--fresh")
+    assert refused.returncode == 4 and "is not seen idle" in refused.stderr
+    fresh_run(lab, "DO 1")
+    assert lab.sql("SHOW EVENTS") == ()
+
+
+def test_data_saved_while_in_use_is_not_kept_again_unless_its_checkpoint_is_gone(lab):
+    done(lab, "acquire", "a")
+    lab.sql("CREATE TABLE seeds SELECT 1 AS n")
+    session = lab.connect()
+    done(lab, "checkpoint", "save", "a", "seeded")
+    session.close()
+    assert "kept" not in done(lab, "reset", "a", "--to", "seeded")
+    done(lab, "checkpoint", "remove", "a", "seeded")
+    result = done(lab, "reset", "a")
+    assert result["undo"] in result["kept"]
+
+
 def test_fresh_runs_that_leave_the_same_rows_keep_them_once(lab):
     results = [fresh_run(lab, "CREATE TABLE by_run SELECT 1 AS n") for _ in range(3)]
     assert kinds(lab) == ["saved", "automatic", "temporary"]
