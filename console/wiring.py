@@ -136,7 +136,7 @@ async def start_run(
     wait_seconds: float = 0.0,
 ) -> RunResult:
     """Returns once the run has begun. Option values may be text, as a person typed them."""
-    from console.runs.supervision.control import launch
+    from console.runs.supervision.starting import launch
 
     if len(name) > MAX_RUN_NAME or not name.isprintable():
         raise BadInput(f"a run's name is at most {MAX_RUN_NAME} printable characters")

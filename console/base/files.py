@@ -20,7 +20,11 @@ _SIBLING = re.compile(r"\..+-[0-9a-f]{24}", re.DOTALL)
 def json_bytes(value: object, *, sort_keys: bool = True) -> bytes:
     """JSON exactly as the batch tools write it."""
     plain = msgspec.to_builtins(value, enc_hook=os.fspath)
-    return (json.dumps(plain, indent=2, sort_keys=sort_keys) + "\n").encode()
+    try:  # Python's own indenting is ten times slower.
+        text = msgspec.json.format(json.dumps(plain, sort_keys=sort_keys), indent=2)
+    except msgspec.DecodeError:  # NaN, or a file name that is not UTF-8.
+        text = json.dumps(plain, indent=2, sort_keys=sort_keys)
+    return f"{text}\n".encode()
 
 
 def sibling_of(path: Path) -> Path:

@@ -1,17 +1,21 @@
 """What a suite supplies to the one loop. See CONTRIBUTING.md for a worked example."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 import msgspec
 
 from console.evidence.verdict import Judgement
 from console.lab.context import Lab
-from console.runs.case import CaseRun
 from console.runs.plan import Plan, PlannedCase
-from console.runs.run import Run
+
+if TYPE_CHECKING:  # Only a supervisor needs the drivers that these import.
+    from console.runs.case import CaseRun
+    from console.runs.run import Run
 
 Options = TypeVar("Options", bound=msgspec.Struct)
 

@@ -73,11 +73,16 @@ def command_line(pid: int) -> list[str]:
     return []
 
 
-def environment(pid: int) -> dict[str, str] | None:
-    """As it was at the start, unless the process wrote over it. None if it cannot be read."""
+def environment(pid: int, if_it_has: Iterable[str] = ()) -> dict[str, str] | None:
+    """As it was at the start, unless the process wrote over it. None if it cannot be read.
+
+    One that lacks a name of `if_it_has` may be given as empty, to spare a scan its parsing.
+    """
     if HAS_PROC:
         if (block := _proc_file(f"{pid}/environ")) is None:
             return None
+        if not all(os.fsencode(name) in block for name in if_it_has):
+            return {}
         return dict(it.partition("=")[::2] for it in os.fsdecode(block).split("\0"))
     for _ in range(2):
         with suppress(*PSUTIL_FAULTS):
@@ -118,7 +123,7 @@ def own_account_pids() -> Iterator[int]:
 def started_with(variables: dict[str, str]) -> list[Process]:
     """Processes whose environment began with these values. Descendants inherit them."""
     wanted = variables.items()
-    pids = (pid for pid in listed() if wanted <= (environment(pid) or {}).items())
+    pids = (pid for pid in listed() if wanted <= (environment(pid, variables) or {}).items())
     own = (pid for pid in pids if pid != os.getpid() and is_own_account(pid))
     return [process for pid in own if (process := read_process(pid))]
 

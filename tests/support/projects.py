@@ -1,10 +1,14 @@
 """Small projects to freeze and run, and a laptop to run them from."""
 
 import json
+import shlex
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
+from console.config import offer_as_default
 from console.lab.candidates.freeze import write_files
 from tests.support.labs import LABDECK, run_labdeck
 from tests.support.sshd import SshClient, Sshd
@@ -46,7 +50,10 @@ def laptop(lab, folder):
     """Gives a function that runs `labdeck --host rig`, on a machine that has only an SSH config."""
     client = SshClient(folder / "client")
     with Sshd(folder / "server") as sshd:
-        sshd.install_labdeck(LABDECK, lab.config)
+        sshd.install(f'exec {shlex.quote(LABDECK)} "$@"')
+        with pytest.MonkeyPatch.context() as patch:  # As `labdeck init` there does.
+            patch.setenv("HOME", str(sshd.home))
+            assert offer_as_default(lab.config)
         client.add("rig", sshd)
 
         def cli(*arguments, env=None, **options):

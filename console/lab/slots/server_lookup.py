@@ -1,7 +1,9 @@
 """Finding the process of a slot's server."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from console.lab.pool import Instance
@@ -15,13 +17,21 @@ _OPTION_FILE = re.compile(r"--defaults-file=.*/(source|state)/(.*/)?server\.cnf"
 def server_process(instance: Instance) -> ProcessId | None:
     """The process that was started with this server's option file, answering or not."""
     argument = f"--defaults-file={instance.base / 'server.cnf'}"
-    for pid in processes.own_account_pids():
+    for pid in chain(_pid_in_file(instance), processes.own_account_pids()):
         words = processes.command_line(pid)
         if (argument in words and is_server_command(words)) or (
             not words and _is_hidden_server(pid, instance)
         ):
             return processes.identify(pid)
     return None
+
+
+def _pid_in_file(instance: Instance) -> Iterator[int]:
+    """Only a hint of where to look first: the file outlives a crash."""
+    with suppress(OSError, ValueError, OverflowError):
+        pid = int((instance.base / "mysqld.pid").read_bytes())
+        if processes.is_own_account(pid):
+            yield pid
 
 
 def is_server(pid: int) -> bool:

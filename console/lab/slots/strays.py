@@ -36,9 +36,11 @@ def unreadable_since(moment_ns: int) -> list[int]:
 @cache
 def _index(slots: tuple[Slot, ...]) -> processes.ProcessIndex[str]:
     markers = [(slot, slot.markers().items()) for slot in slots]
+    names = {name for _, wanted in markers for name, _ in wanted}
 
     def slot_of(pid: int) -> str | None:
-        mark, variables = descendants.mark_of(pid), (processes.environment(pid) or {}).items()
+        mark = descendants.mark_of(pid)
+        variables = (processes.environment(pid, names) or {}).items()
         for slot, wanted in markers:
             if descendants.is_of_slot(mark, slot.source.uuid) or wanted <= variables:
                 return None if is_server(pid) else slot.id

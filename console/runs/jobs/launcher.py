@@ -1,5 +1,7 @@
 """Starts users' programs for a suite: on the frozen source, with the slot's variables."""
 
+from __future__ import annotations
+
 import asyncio
 import os
 import re
@@ -7,7 +9,7 @@ import shutil
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -18,7 +20,6 @@ from console.evidence.tests import TestCounts
 from console.lab.candidates.builds import BUILD_TOOLS
 from console.lab.candidates.candidate import Candidate
 from console.lab.context import Lab
-from console.runs.case import CaseRun
 from console.runs.jobs import runners
 from console.runs.jobs.program import (
     CLASSPATH,
@@ -31,9 +32,12 @@ from console.runs.jobs.program import (
 from console.runs.jobs.python import live_import_doubt, python_variables
 from console.runs.jobs.reports import COPIED_RESOURCES, files_under, named_reports, record_tests
 from console.runs.jobs.source_copy import SourceCopy
-from console.runs.run import Run
-from console.runs.worker import WorkerProcess
 from console.system.programs import find_program, installed_program, java_environment
+
+if TYPE_CHECKING:  # Only a supervisor needs the drivers that these import.
+    from console.runs.case import CaseRun
+    from console.runs.run import Run
+    from console.runs.worker import WorkerProcess
 
 _COPIES, _REPORTS = "source", "reports"
 _CLOCK_TICK_NS = 10**7
@@ -50,12 +54,13 @@ class Launcher:
         self._copies: dict[str | None, SourceCopy] = {}
         self._users: dict[str | None, CaseRun | None] = {}
         """By slot, the case that works in its copy; None while the copy is unused."""
+        self._variables: dict[Path, dict[str, str]] = {}
         self._started_ns: dict[str | None, int] = {}
 
     @classmethod
     async def prepare(
         cls, lab: Lab, candidate: Candidate, programs: Mapping[str, Program]
-    ) -> "Launcher":
+    ) -> Launcher:
         """Refuse programs that name live files. The keys say where each was written."""
         if checkout := candidate.checkout:
             refuse_live_files(lab, checkout, programs, candidate.folder)
@@ -88,8 +93,10 @@ class Launcher:
         def filled(text: str) -> str:
             return _PLACEHOLDER.sub(lambda found: values[found[0]], text)
 
+        if copy.folder not in self._variables:
+            self._variables[copy.folder] = self._inherited(candidate, copy)
         variables = {
-            **self._inherited(candidate, copy),
+            **self._variables[copy.folder],
             **job_variables(case.staging, candidate.recorded.source_sha256),
             **exclusive_use_variables(case.slot.source.uuid, case.slot.state.uuid),
             "LABDECK_EVIDENCE": str(case.staging),
@@ -108,6 +115,11 @@ class Launcher:
         argv = list(map(filled, (self._tools.get(first, first), *program.argv[1:])))
         if is_relative and not (cwd / first).exists():
             argv[0] = str(copy.folder / argv[0])
+            if not Path(argv[0]).exists():
+                case.outcome.launch_failed = True
+                raise BadInput(
+                    f"{first} is not in the frozen source{_why_absent(candidate, first)}"
+                )
         if not cwd.is_dir():
             case.outcome.launch_failed = True
             raise BadInput(f"its cwd, {program.cwd}, is not a folder of the frozen source")
@@ -161,8 +173,11 @@ class Launcher:
                 if value := variables.get(name, os.environ.get(name)):
                     variables[name] = _moved(value, checkout, copy.folder)
         if environments := candidate.environments():
-            folders = (f"{it}/bin" for it in environments.values())
-            variables["PATH"] = os.pathsep.join([variables.get("PATH", os.defpath), *folders])
+            folders = [f"{it}/bin" for it in environments.values()]
+            # A project's only environment needs no activating, but one that is active wins.
+            leads = len(folders) == 1 and not os.environ.get("VIRTUAL_ENV") and not _is_in_conda()
+            folders.insert(len(folders) if leads else 0, variables.get("PATH", os.defpath))
+            variables["PATH"] = os.pathsep.join(folders)
             variables["UV_NO_SYNC"] = "1"  # Or uv would install the copy into the user's own.
         return variables
 
@@ -174,6 +189,19 @@ class Launcher:
 
 def _reports_of(case: CaseRun) -> Path:
     return case.run.private / _COPIES / _REPORTS / case.outcome.folder
+
+
+def _is_in_conda() -> bool:
+    return os.environ.get("CONDA_DEFAULT_ENV", "base") != "base"
+
+
+def _why_absent(candidate: Candidate, program: str) -> str:
+    for name, why in (candidate.recorded.left_out or {}).items():
+        if Path(program).is_relative_to(name):
+            is_sent = why == "environment" and candidate.recorded.frozen_on
+            advice = "name a program of this host" if is_sent else "see `include` in .labdeck.toml"
+            return f": {name} was left out ({why}); {advice}"
+    return ""
 
 
 def _moved(search_path: str, checkout: Path, copy: Path) -> str:

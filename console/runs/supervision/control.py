@@ -1,4 +1,4 @@
-"""Starting, following and stopping a run from outside its supervisor."""
+"""Stopping a run from outside its supervisor."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,11 +8,8 @@ from typing import Any
 from console.base.errors import BadInput, Refused, Unknown
 from console.base.files import remove_drafts
 from console.base.locks import locked
-from console.base.waiting import stopped
 from console.evidence.bundle import CANDIDATE_FOLDER
 from console.evidence.room import Room
-from console.lab.actions.calls import call_detached, or_interrupted
-from console.lab.actions.registry import Request
 from console.lab.candidates.candidate import load_candidate
 from console.lab.context import Lab
 from console.lab.leases.holding import using
@@ -30,7 +27,6 @@ from console.runs.summary import (
     RunResult,
     find_run,
     open_marker,
-    read_summary,
     result_of,
     run_folder,
 )
@@ -45,31 +41,8 @@ from probes.host import processes
 from probes.host.jvm.finding import is_jvm
 from probes.records import Process, ProcessId
 
-_POLL_SECONDS = 0.1
 STOP_WAIT_SECONDS = 120.0
 SuiteMaker = Callable[[str, dict[str, Any]], Suite[Any]]
-
-
-async def launch(lab: Lab, run: str, supervise: Request[Any]) -> RunResult:
-    """Start a supervisor, and return once its run has begun. Raises whatever refused it.
-
-    Cancelling takes it out of the queue, or stops a run that has only just begun.
-    """
-    interrupt = asyncio.get_running_loop().create_future()
-    calling = call_detached(lab, supervise, lab.on_progress, interrupt=interrupt)
-    supervisor = asyncio.create_task(calling)
-
-    async def begun() -> RunResult:
-        while not (summary := read_summary(lab.pool, run)):
-            if supervisor.done():
-                supervisor.result()
-            await asyncio.wait([supervisor], timeout=_POLL_SECONDS)
-        return RunResult(run, summary.status.bundle, None, (), summary.status.slots)
-
-    try:
-        return await or_interrupted(begun(), lambda: interrupt.set_result(None))
-    finally:
-        await stopped(supervisor)
 
 
 async def stop(lab: Lab, typed: str, make_suite: SuiteMaker, reason: str = "") -> RunResult:

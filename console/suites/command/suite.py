@@ -1,9 +1,11 @@
 """Runs a command or `jobs.json` across slots, and writes what the batch job runner writes."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
@@ -14,16 +16,18 @@ from console.base.hashing import own_code_sha256
 from console.batch.bundles import JOB_INDEX_NAME, PLAN_NAME
 from console.lab.candidates.candidate import load_candidate
 from console.lab.context import Lab
-from console.runs.case import CaseRun
 from console.runs.jobs.launcher import Launcher
 from console.runs.jobs.program import freeze_for
 from console.runs.plan import Plan, PlannedCase
 from console.runs.records import CaseOutcome
-from console.runs.run import Run
 from console.runs.suite import Suite
 from console.suites.command import judge
 from console.suites.command.jobs import repeated
 from console.suites.command.options import CommandOptions
+
+if TYPE_CHECKING:  # Only a supervisor needs the drivers that these import.
+    from console.runs.case import CaseRun
+    from console.runs.run import Run
 
 NOT_RUN, CLEANUP_UNCONFIRMED = 125, 126
 

@@ -117,14 +117,30 @@ def test_an_editable_install_in_the_projects_environment_imports_the_frozen_copy
         {"case_id": "relative", "argv": [".venv/bin/python", "-c", code]},
         job("activated", f'. .venv/bin/activate; python -c "{code}"', cwd="{source}"),
         job("on-path", "echo $(tool) $(tool) $(tool)"),
+        {"case_id": "not-activated", "argv": ["python3", "-c", code]},
     ]
     project(folder, {"jobs.json": jobs})
     done = mariadb_lab.cli(
         *(*RUN, "--candidate", candidate, "--jobs", folder / "jobs.json"),
-        env={"PATH": f"{folder}/bin:{os.environ['PATH']}"},
+        env={
+            "PATH": f"{folder}/bin:{os.environ['PATH']}",
+            "VIRTUAL_ENV": "",
+            "CONDA_DEFAULT_ENV": "base",
+        },
     )
     assert {log_of(done, it["case_id"]) for it in jobs} == {"frozen frozen frozen\n"}
     assert python.exists()
+
+    active = {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}", "VIRTUAL_ENV": sys.prefix}
+    other = mariadb_lab.cli(*RUN, "--", "sh", "-c", "command -v python3", cwd=folder, env=active)
+    assert log_of(other, "sh") == f"{sys.prefix}/bin/python3\n"
+
+
+def test_a_program_that_was_left_out_is_named_with_the_reason(mariadb_lab, folder):
+    project(folder, {"mine/soak.sh": "#!/bin/sh\n", ".gitignore": "mine"})
+    done = mariadb_lab.cli(*RUN, "--", "./mine/soak.sh", cwd=folder)
+    assert done.json["verdict"] == "fail"
+    assert "is not in the frozen source: mine/ was left out (ignored)" in done.json["findings"][0]
 
 
 def test_a_pytest_that_may_have_imported_an_edit_does_not_pass(mariadb_lab, folder):
