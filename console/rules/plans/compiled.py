@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 from unicodedata import category
 
 import msgspec
@@ -122,6 +122,8 @@ def parse_plan(text: str, source: str) -> CompiledPlan:
     except BadInput as error:
         if at := re.search(r"at `(key` in `)?\$\.steps\[(\d+)\]", str(error)):
             cause = str(error).removeprefix(f"{source}: ")
+            if cause.endswith(".op`"):
+                cause += f"; use {', '.join(it.__struct_config__.tag for it in get_args(Step))}"
             raise BadInput(f"{source}: step {int(at[2]) + 1}: {cause}") from error
         raise
     with _within(source):

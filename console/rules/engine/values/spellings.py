@@ -71,7 +71,7 @@ def mending(unfit: pl.Series, column: Column, dataset_words: Collection[str]) ->
 
 def stray_words(texts: pl.Series) -> pl.Series:
     """The values that no type but text could read."""
-    return texts.filter(~texts.str.contains("(?i)[0-9]|^(true|false|yes|no|[+-]?inf(inity)?)$"))
+    return texts.filter(~texts.str.contains(r"(?i)\d|^(true|false|yes|no|[+-]?inf(inity)?)$"))
 
 
 def spelled(options: Options) -> str:

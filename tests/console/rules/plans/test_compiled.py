@@ -34,6 +34,7 @@ COUNT = {"op": "aggregate", "by": ["t"], "values": {"rows": {"count": "*"}}}
     ("step", "cause"),
     [
         ({"op": "python", "code": "1"}, "Invalid value 'python'"),
+        ({"op": "join"}, "use normalize, filter, lookup"),
         ({"op": "filter", "where": {"like": []}}, "unknown field `like`"),
         ({**rule({"is_null": col("n")}), "colour": 1}, "unknown field `colour`"),
         (rule({"is_null": col("Day")}), "no column 'Day'; did you mean 'day'?"),
