@@ -31,6 +31,8 @@ class LeaseStatus(Record):
     run: str | None = None
     batch: bool = False
     """A batch tool took it."""
+    lent: bool = False
+    """A run keeps resetting the slot, and will put it back."""
 
 
 class SlotStatus(Record):

@@ -149,12 +149,12 @@ class FaultsSuite(Suite[FaultOptions]):
         return aim
 
     def _has_moved(self, trial: Trial, attempt: Attempt) -> bool:
-        """Under load, a worker's batches differ from try to try, and so does its last commit."""
+        """Under load, a worker's batches differ from try to try, and so does their number."""
         point = trial.aim.point
-        if not point or not point.is_last or trial.outcome != "not_injected":
+        if not point or trial.outcome != "not_injected":
             return False
         seen = attempt.times_seen(point.shape.server, point.shape.id)
-        if 0 < seen < point.nth:
+        if point.is_last and 0 < seen < point.nth:
             self._last_commits[point.shape] = seen
         return 0 < seen < point.nth
 

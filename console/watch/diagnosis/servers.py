@@ -15,7 +15,8 @@ _STILL_SECONDS = 10
 
 def restarts(recent: Recent) -> Iterator[Diagnosis]:
     now = recent.now
-    for server in now.servers:
+    lent = {it.id for it in now.slots if it.lease and it.lease.lent}
+    for server in (it for it in now.servers if it.slot not in lent):
         if (restart := server.restart) and is_news(restart.at_ns, server, now, restart.seen_ns):
             ago = format_duration((now.taken_ns - restart.at_ns) / 1e9)
             message = f"The server restarted {ago} ago, which ended every session that it had."

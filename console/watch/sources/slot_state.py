@@ -56,6 +56,7 @@ def _lease_status(lease: Lease, supervisor: Registration | None) -> LeaseStatus:
         expires_ns=lease.note.expires_ns,
         run=supervisor.run if supervisor else lease.note.run,
         batch=not lease.note.ours,
+        lent=lease.note.loan is not None,
     )
 
 

@@ -67,9 +67,10 @@ def _found(pair: Pair, role: Role, wanted: Sequence[str], has: Mapping[str, Stor
     spelled = {name.casefold(): name for name in has}
     if missing := [name for name in wanted if name.casefold() not in spelled]:
         is_implied = not pair.columns and missing[0] not in pair.key
+        named = ", ".join(map(repr, missing[:10]))
         raise BadInput(
-            f"{getattr(pair, role)} on the {role} server has no column {', '.join(missing[:10])}"
-            + "; name the columns to compare" * is_implied
+            f"{getattr(pair, role)} on the {role} server has no column {named}"
+            + "; list those to compare in `columns`" * is_implied
         )
     return [spelled[name.casefold()] for name in wanted]
 

@@ -1,7 +1,7 @@
 """A query's statements: where each ends, its form without values, and how it bears on a commit."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -45,6 +45,7 @@ _COMPOUND = re.compile(
     r"(create|alter) (or replace )?(definer ?= ?\S+ )?(aggregate )?"
     r"(procedure|function|trigger|event)\b|begin not atomic"
 )
+_NEW_FUNCTION = re.compile(r"create [^(]*?\bfunction (?:if not exists )?(?:[^ (]+\.)?([^ (]+)")
 _BARE_BLOCK = re.compile(r"(if|case|loop|while|repeat|for|declare)\b|\w+ ?:")
 _BLOCK_WORDS = re.compile(r"\b(?:end (?:if|loop|while|repeat|for)|(end)(?: case)?|(begin|case))\b")
 _AUTOCOMMIT = re.compile(r"(?<!global[ .])(?<![\w@])(?:@@)?autocommit ?:?= ?(\S)")
@@ -106,6 +107,10 @@ def headline(form: str) -> str:
     if target := _TARGET.match(form):
         return f"{target[1].upper()} {target[2]}"
     return " ".join(form.split()[:2]).upper()
+
+
+def functions_made(forms: Iterable[str]) -> set[str]:
+    return {made[1] for form in forms if (made := _NEW_FUNCTION.match(form))}
 
 
 def _pieces(query: bytes, escapes: bool) -> Iterator[tuple[int, int, str]]:

@@ -11,7 +11,7 @@ from console.suites.faults.plan import When
 from console.suites.faults.points import shape_id
 from console.suites.faults.records import Point, Shape, Transaction, Trial
 from console.suites.faults.relay.conversation import Conversation, Listener, Side
-from console.suites.faults.relay.statements import Statement
+from console.suites.faults.relay.statements import Statement, functions_made
 from console.suites.faults.relay.transactions import Commit
 
 MAX_SHAPES = 500
@@ -72,6 +72,8 @@ class Tap(Listener):
 
     def approaching(self, talk: Conversation, commit: Commit) -> Side | None:
         taps, key = self._taps, self._key(commit)
+        if key not in taps.labels:
+            self.functions |= functions_made(commit.forms)
         taps.begun[key] += 1
         self._numbers[id(commit)] = nth = taps.begun[key]
         trap = taps.commit_trap

@@ -93,8 +93,8 @@ def test_what_cannot_be_compared_is_refused_with_its_cause(mariadb_lab):
     fill(mariadb_lab, "source", "id INT, v INT", "(1, 1)", "(1, 2)")
     assert "state server has no table pekko_test_shared_state.t" in said(*TABLES, "--key", "id")
     fill(mariadb_lab, "state", "id INT")
-    assert "has no column v; name the columns" in said(*TABLES, "--key", "id")
-    assert "has no column nope" in said(*TABLES, "--key", "nope")
+    assert "has no column 'v'; list those to compare" in said(*TABLES, "--key", "id")
+    assert "has no column 'nope'" in said(*TABLES, "--key", "nope")
     assert "not unique in pekko" in said(*TABLES, "--key", "id", "--columns", "id")
     assert "DATABASE.TABLE" in said("--source", "t", "--state", "t", "--key", "id")
     assert mariadb_lab.cli("--owner", "bob", "acquire", "a").returncode == 0

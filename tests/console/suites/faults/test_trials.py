@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from console.runs.summary import find_run
+from console.suites.faults.points import shape_id
 from tests.support.sweeps import compared, matrix, python, sweep, write_plan
 from tests.support.waiting import wait_until
 
@@ -86,6 +87,22 @@ def test_each_trial_finds_the_folder_that_setup_left_and_a_restart_the_last_star
     assert not plan.with_name("starts").exists()
 
 
+def test_a_commit_that_comes_less_often_than_at_first_is_waited_for(mariadb_lab, tmp_path):
+    """The second comes at the third try. The last is aimed at anew."""
+    starts = tmp_path / "starts"
+    work = script(
+        f"open('{starts}', 'a').write('w'); state = connect('state')\n"
+        f"for _ in range([3, 1, 1, 2, 2, 2][os.path.getsize('{starts}') - 1]):\n"
+        "    run(state, 'DELETE FROM sink.sound'); state.commit()"
+    )
+    plan = write_plan(tmp_path, work=work, recover=script(""), check=script(""), sweep={})
+    shape = shape_id(frozenset({"delete from sink.sound"}))
+    cases = [f"state-{shape}-{place}-kill-before" for place in (2, "last")]
+    done, trials = sweep(mariadb_lab, plan, "--slots", "a", "--cases", *cases)
+    assert (done.returncode, [trials[it]["tries"] for it in cases]) == (0, [3, 2])
+    assert [trials[it]["injections"][0]["transaction"]["nth"] for it in cases] == [2, 2]
+
+
 def test_a_service_is_not_passed_before_it_has_had_time_to_do_harm(mariadb_lab, tmp_path):
     """After its last commit the data is right, until the slow restart copies the batch again."""
     work = script(
@@ -146,6 +163,7 @@ def test_however_a_sweep_ends_the_slot_is_as_it_was(own_lab, tmp_path, killed):
         return [it.get("pid") for it in lab.cli("status", "--json").json["sessions"]] == [worker]
 
     wait_until(traced, "the session behind the relay to be traced to the worker")
+    assert lab.cli("status", "--json").json["slots"][0]["lease"]["lent"]
     if killed:
         os.kill(find_run(lab.pool, begun["run"]).supervisor.pid, signal.SIGKILL)
         os.kill(worker, signal.SIGKILL)

@@ -4,10 +4,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from console.suites.faults.records import Aim, Trial
 from console.suites.faults.relay import wire
 from console.suites.faults.relay.conversation import Conversation, Listener
 from console.suites.faults.relay.statements import statements_of
+from console.suites.faults.relay.transactions import Sent, Session
 from console.suites.faults.relay.wire import Packets, framed
+from console.suites.faults.trials.tap import Tap, Taps
 
 ALL = 0xFFFFFFFF
 PASSWORD = b"login-bytes-never-kept"
@@ -198,3 +201,19 @@ def test_a_form_is_the_same_whatever_the_values_and_however_many_rows(rows, comm
     listed = ", ".join(f"({a},{b}, NOW(6))" for a, b in rows)
     (statement,) = statements_of(f"{comment}Insert  INTO `t1` VALUES {listed};".encode())
     assert statement[3:] == ("insert into t1 values (?, now(?))", "write")
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        b"CREATE FUNCTION Bump",
+        b"CREATE DEFINER='me'@'%' FUNCTION IF NOT EXISTS `shop`.`bump` ",
+        b"CREATE OR REPLACE FUNCTION shop.bump",
+    ],
+)
+def test_a_function_that_the_worker_makes_may_write(head):
+    tap = Tap(Taps(Trial(1, Aim(""), False, None, 0)), "state", frozenset())
+    (made,) = statements_of(head + b"(n INT) RETURNS INT BEGIN DELETE FROM t; RETURN n; END")
+    tap.approaching(None, Session().after(Sent(made))[1])
+    called = statements_of(b"SELECT shop.bump(1); SELECT now()", functions=tap.functions)
+    assert [it.effect for it in called] == ["write", "none"]
