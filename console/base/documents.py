@@ -18,11 +18,13 @@ T = TypeVar("T")
 MAX_DOCUMENT_BYTES = 16 << 20
 MAX_NESTING = 64
 MAX_VALUES = 4_000_000
-_JSON_SLIPS = {
-    ("//", "/*", "#"): "JSON has no comments",
+_SLIPS = {
     ("```",): "remove the Markdown fence",
     ("'", "‘", "’", "“", "”"): "use straight double quotes",
+    ("\xa0",): "replace the no-break space with a plain one",
+    ("\r",): "end its lines with LF or CRLF",
 }
+_JSON_SLIPS = {("//", "/*", "#"): "JSON has no comments", **_SLIPS}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -122,12 +124,12 @@ def _parsed(loads: Callable[[str], Any], text: str, source: str, language: str) 
     except RecursionError as error:
         raise BadInput(f"{source}: nested deeper than the limit of {MAX_NESTING}") from error
     except ValueError as error:
-        cause = f"{error}{_likely_cause(error)}" if text.strip() else "the file is empty"
+        cause = f"{error}{_likely_cause(error, text)}" if text.strip() else "the file is empty"
         raise BadInput(f"{source}: not valid {language}: {cause}") from error
     return value
 
 
-def _likely_cause(error: ValueError) -> str:
+def _likely_cause(error: ValueError, text: str) -> str:
     """In words, and never by quoting the line, which may hold a password."""
     if isinstance(error, json.JSONDecodeError):
         before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
@@ -136,6 +138,9 @@ def _likely_cause(error: ValueError) -> str:
         for starts, advice in _JSON_SLIPS.items():
             if rest.startswith(starts):
                 return f"; {advice}"
+    elif found := re.search(r"at line (\d+), column (\d+)", str(error)):
+        rest = text.split("\n")[int(found[1]) - 1][int(found[2]) - 1 :]
+        return next((f"; {it}" for starts, it in _SLIPS.items() if rest.startswith(starts)), "")
     return ""
 
 

@@ -30,10 +30,13 @@ def sha256_chunks(chunks: Iterable[bytes], copy: IO[bytes] | None = None) -> str
 @cache
 def own_code_sha256(root: Path = Path(__file__).parents[2]) -> str:
     """Of all that labdeck can run on a lab: the listing that `sha256sum` gives of its files."""
-    names: list[str] = []
+    digests: dict[str, str] = {}
     for package in ("console", "probes"):
         for folder, inner, files in os.walk(root / package):
             inner[:] = [it for it in inner if it not in ("__pycache__", "target")]
-            names += (os.path.relpath(f"{folder}/{name}", root) for name in files)
-    lines = (f"{sha256_file(root / name)}  {name}\n" for name in sorted(names))
+            relative = os.path.relpath(folder, root)
+            for name in files:
+                with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+                    digests[f"{relative}/{name}"] = sha256_bytes(file.readall())
+    lines = (f"{digests[name]}  {name}\n" for name in sorted(digests))
     return sha256_chunks(map(os.fsencode, lines))

@@ -34,6 +34,8 @@ def capture_runner(lease: LeaseFile) -> int | None:
 
 
 def _lease_argument(pid: int) -> Path | None:
+    if not processes.may_have_argument(pid, "--lease"):
+        return None
     words = [part for word in processes.command_line(pid) for part in _option_parts(word)]
     if "--lease" not in words[:-1]:
         return None

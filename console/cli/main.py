@@ -1,5 +1,6 @@
 """The `labdeck` command group. A command's module is imported only when it is used."""
 
+import gc
 import importlib
 import io
 import os
@@ -97,6 +98,7 @@ def run_group(group: click.Group) -> NoReturn:
         code = _fail(str(failure), failure.exit_code)
     except Exception as error:
         code = _fail(logged_fault(error), LabError.exit_code)
+    gc.freeze()  # Or leaving would search every module for garbage.
     sys.exit(code)
 
 

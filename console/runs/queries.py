@@ -22,6 +22,7 @@ from probes.host import processes
 from probes.records import Record
 
 LOG_PAGE_BYTES = 64 << 10
+_LOOK_SECONDS = 0.2
 
 
 class LogPage(Record):
@@ -69,7 +70,7 @@ async def follow_run(lab: Lab, *, run: str, with_log: bool = False) -> RunResult
     """Wait for a run's end, and report each case as it changes, or else its whole log."""
     run, told = find_run(lab.pool, run).status.id, set()
     offset = 0
-    async for _ in Tries(every=0.2):
+    while True:
         summary = find_run(lab.pool, run)
         status = summary.status
         news = [status.phase] if status.state == "running" else []
@@ -87,5 +88,8 @@ async def follow_run(lab: Lab, *, run: str, with_log: bool = False) -> RunResult
                 told.add(line)
                 lab.progress(line)
         if has_ended:
-            break
-    return result_of(find_run(lab.pool, run))
+            return result_of(find_run(lab.pool, run))
+        # A look reads every case, so a long run is looked at less often.
+        async for _ in Tries(_LOOK_SECONDS * (1 + len(status.cases) / 50), every=0.1):
+            if not processes.is_alive(summary.supervisor):
+                break

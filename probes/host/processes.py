@@ -73,6 +73,11 @@ def command_line(pid: int) -> list[str]:
     return []
 
 
+def may_have_argument(pid: int, part: str) -> bool:
+    """A cheap first sieve, for a scan of every process."""
+    return not HAS_PROC or os.fsencode(part) in (_proc_file(f"{pid}/cmdline") or b"")
+
+
 def environment(pid: int, if_it_has: Iterable[str] = ()) -> dict[str, str] | None:
     """As it was at the start, unless the process wrote over it. None if it cannot be read.
 

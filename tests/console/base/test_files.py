@@ -1,8 +1,9 @@
+import json
 import os
 
 import pytest
 
-from console.base.documents import MAX_DOCUMENT_BYTES, read_json
+from console.base.documents import MAX_DOCUMENT_BYTES, read_json, read_toml
 from console.base.errors import BadInput
 from console.base.files import json_bytes, publish, publishing
 
@@ -55,3 +56,24 @@ def test_a_pipe_is_refused_and_not_waited_on(tmp_path):
     os.mkfifo(tmp_path / "f.json")
     with pytest.raises(BadInput, match="not a regular file"):
         read_json(tmp_path / "f.json", dict)
+
+
+@pytest.mark.parametrize("odd", [1e22, 10**30, "é😀\x7f", "\udc80", float("nan"), [[], {}]])
+def test_json_is_written_byte_for_byte_as_the_batch_tools_write_it(odd):
+    value = {"b": [odd, {"x": None}], "a": {}}
+    assert json_bytes(value) == f"{json.dumps(value, indent=2, sort_keys=True)}\n".encode()
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("```toml\na = 1\n```", "Markdown fence"),
+        ("a = 1\r\nb = “x”", "straight double quotes"),
+        ("a =\xa01", "no-break space"),
+        ("a = 1\rb = 2", "LF or CRLF"),
+    ],
+)
+def test_a_slip_in_toml_is_named(tmp_path, text, advice):
+    (tmp_path / "a.toml").write_bytes(text.encode())
+    with pytest.raises(BadInput, match=advice):
+        read_toml(tmp_path / "a.toml")
