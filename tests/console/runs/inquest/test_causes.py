@@ -69,7 +69,7 @@ def test_each_death_says_why_in_the_last_lines_why_junit_and_the_report(
     page = Path(mariadb_lab.cli("report", bundle, "--json").json["report"]).read_text()
     for name in ("throws", "fills", "shot"):
         assert f"{name}: {causes[name]}" in done.stdout
-        assert causes[name] in page.partition("<h2>Cases")[0]
+        assert all(causes[name] in part for part in page.split("<h2>Cases"))
     kinds = {it["case"]: it["kind"] for it in why(bundle, tmp_path)}
     assert kinds == {
         "deadlock": "jvm_deadlock",
