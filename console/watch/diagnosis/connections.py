@@ -17,6 +17,7 @@ _STEPS = 4
 _LEAST_GROWTH = 4
 # A short rise is a pool that fills, unless it would soon fill the server too.
 _HORIZON_IN_WINDOWS = 60
+_USUAL_POOL = 10
 _REFUSAL_SECONDS = 10
 _Point = tuple[float, int]
 
@@ -97,6 +98,12 @@ def _leak(recent: Recent, server: ServerStatus, window: list[_Point]) -> Diagnos
         return None
     if max(it.seconds for it in leaked) < 0.6 * seconds:
         return None  # These come and go.
+    own = [it for it in sessions if _may_be_one_client(it, leaked[0])]
+    if len(own) <= min(_USUAL_POOL, (server.max_connections or 0) // 2):
+        return None
+    earlier = own[-growth:][: growth // 2]
+    if 4 * sum(it.is_idle and it.seconds >= 0.4 * seconds for it in earlier) < 3 * len(earlier):
+        return None  # They are used again, if seldom.
     pace = f"{rate:.1f} a second" if rate >= 1 else f"{60 * rate:.1f} a minute"
     message = (
         f"Connections leak at {pace}: {server.connected} of {server.max_connections} are taken, "
@@ -117,6 +124,11 @@ def _of_client(found: Diagnosis, example: Session, recent: Recent) -> Diagnosis:
 
 def _client(session: Session) -> object:
     return session.pid or client_of(session)
+
+
+def _may_be_one_client(one: Session, other: Session) -> bool:
+    """Only sessions that were on screen may have been traced to their process."""
+    return one.pid == other.pid if one.pid and other.pid else client_of(one) == client_of(other)
 
 
 def _largest(sessions: Iterable[Session]) -> list[Session]:

@@ -1,6 +1,7 @@
 """The rules on made-up snapshots: above all, what must raise nothing."""
 
 import random
+from itertools import accumulate
 
 import pytest
 from hypothesis import given
@@ -124,7 +125,7 @@ def connections(second, idle_for, limit=151):
     return snapshot(second, servers=(status,), sessions=sessions)
 
 
-@pytest.mark.parametrize(("every", "by_second"), [(0.2, 5), (1, 5), (10, 70)])
+@pytest.mark.parametrize(("every", "by_second"), [(0.2, 5), (1, 11), (10, 111)])
 def test_a_leak_is_named_with_its_rate_and_the_time_left(every, by_second):
     def at(second):
         return connections(second, [int(second - it * every) for it in range(int(second / every))])
@@ -145,6 +146,26 @@ def test_a_busy_ramp_a_pool_that_fills_at_once_and_churn_are_no_leak():
         for at in range(600)
     )
     assert not kinds(*churn)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_clients_that_ramp_up_and_pause_for_seconds_are_no_leak(seed):
+    chance = random.Random(seed)
+    uses = [
+        list(accumulate((chance.uniform(0.5, 3.5) for _ in range(30)), initial=number / 10))
+        for number in range(100)
+    ]
+
+    def at(second):
+        last = (max(it for it in each if it <= second) for each in uses if each[0] <= second)
+        return connections(second, [int(second - it) for it in last], limit=120)
+
+    assert not kinds(*map(at, range(15)))
+
+
+def test_a_program_that_slowly_opens_a_small_pool_is_no_leak():
+    shots = (connections(at, [at - it for it in range(min(at, 10))], limit=32) for at in range(30))
+    assert not kinds(*shots)
 
 
 def test_a_server_that_was_just_full_blames_nobody_who_is_there_now():
