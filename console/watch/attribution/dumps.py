@@ -38,12 +38,14 @@ def seconds_until_noticed(dump_age_seconds: float, keepalive_seconds: float, wri
     return writes * period - dump_age_seconds % period
 
 
-def explain(dump: Session, whose: str, keepalive_seconds: float, writes: int) -> str:
+def explain(
+    dump: Session, whose: str, keepalive_seconds: float, writes: int, *, is_assumed: bool = False
+) -> str:
     wait = seconds_until_noticed(dump.seconds, keepalive_seconds, writes)
     return (
         f"Binlog Dump session {dump.id} was {whose}; its client is gone, and the server should "
         f"notice in about {format_duration(wait)}, at its {'next' if writes == 1 else 'second'} "
-        f"heartbeat (keepalive {keepalive_seconds:g} s)"
+        f"heartbeat (keepalive {keepalive_seconds:g} s{', assumed' * is_assumed})"
     )
 
 

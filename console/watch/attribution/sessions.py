@@ -195,9 +195,8 @@ class Attribution:
         else:
             whose = f"opened by user {dump.user}" + (f" on {lease.owner}'s slot" if lease else "")
         keepalive = reader.keepalive_seconds if reader else None
-        return dumps.explain(
-            dump, whose, keepalive or self._settings.dump_keepalive_seconds, writes
-        )
+        seconds = keepalive or self._settings.dump_keepalive_seconds
+        return dumps.explain(dump, whose, seconds, writes, is_assumed=not keepalive)
 
 
 def _of_run(run: str | None) -> str:

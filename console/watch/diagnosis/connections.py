@@ -101,8 +101,8 @@ def _leak(recent: Recent, server: ServerStatus, window: list[_Point]) -> Diagnos
     own = [it for it in sessions if _may_be_one_client(it, leaked[0])]
     if len(own) <= min(_USUAL_POOL, (server.max_connections or 0) // 2):
         return None
-    earlier = own[-growth:][: growth // 2]
-    if 4 * sum(it.is_idle and it.seconds >= 0.4 * seconds for it in earlier) < 3 * len(earlier):
+    earlier = own[-growth:][: growth // 3]
+    if sum(it.is_idle and it.seconds >= 0.4 * seconds for it in earlier) < 0.9 * len(earlier):
         return None  # They are used again, if seldom.
     pace = f"{rate:.1f} a second" if rate >= 1 else f"{60 * rate:.1f} a minute"
     message = (
