@@ -1,5 +1,6 @@
 """Small graphs, side by side."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -80,7 +81,10 @@ def _axis(graph: Graph, width: int, rows: int) -> list[str]:
 
 def _top(graph: Graph, width: int) -> float:
     highest = max(filter(None, graph.values[-width:]), default=0)
-    return max(highest, graph.ceiling) if graph.ceiling else highest * _HEADROOM or 1
+    if graph.ceiling:
+        return max(highest, graph.ceiling)
+    top = highest * _HEADROOM or 1
+    return math.ceil(top) if graph.scale else top  # A scale is written in whole numbers.
 
 
 def percent(share: float | None) -> str:

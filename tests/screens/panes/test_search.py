@@ -47,3 +47,9 @@ def test_a_graph_has_its_scale_and_its_span():
     graphs.moments = [100, 190]
     assert drawn(graphs, 4)[1:] == ["64 MiB┐", "│ ▄", "0┘▁█"]
     assert graphs.status() == "last 1m30s"
+
+
+def test_a_small_count_is_drawn_to_the_scale_that_is_written():
+    graphs = Graphs("Load", rows=3)
+    graphs.graphs = [Graph("transactions", "", [1, 2], scale="{:.0f}".format)]
+    assert drawn(graphs, 4)[1:] == ["3┐", "│ █", "0┘██"]
