@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from console.watch.recording.opening import open_tape
 from tests.support.labs import execute
 from tests.support.operating import (
     batch_tool,
@@ -62,6 +63,8 @@ def counting_run(lab, while_connected, **settings):
             done.touch()
         lab.cli("logs", started["run"], "--follow")
     bundle = Path(started["bundle"])
+    recorded = {it.pid for snapshot in open_tape(bundle) for it in snapshot.workers}
+    assert recorded and watch.pid not in recorded, "a console is no worker"
     visits = bundle / "visits.jsonl"
     lines = visits.read_text().splitlines() if visits.exists() else []
     return int((bundle / "job-a/others").read_text()), list(map(json.loads, lines))
