@@ -25,7 +25,7 @@ from tests.support.labs import LABDECK
 from tests.support.stages import ENGINES, staged
 from tests.support.terminal import Terminal
 
-CROWD, LOOKS, WATCHING_SECONDS = 500, 4, 3.2
+CROWD, LOOKS, WATCHING_SECONDS = 500, 4, 5.2
 _MYSQL_LISTS = ("SHOW FULL PROCESSLIST", "SELECT * FROM information_schema.INNODB_TRX")
 PLAIN = {
     "mysql": (*_MYSQL_LISTS, "SELECT * FROM performance_schema.data_lock_waits LIMIT 2000"),
@@ -81,7 +81,8 @@ def _cost(stage, scene, recording):
         terminal.wait_for_exit()
     time.sleep(0.2)
     left = len(_sessions(stage, reader) - before)
-    looks = sorted({it.servers[0].observed_ns for it in Recording(recording)})
+    seen = (server for it in Recording(recording) for server in it.servers)
+    looks = sorted({it.observed_ns for it in seen if it.state == "watched"})
     refresh = statistics.mean(later - earlier for earlier, later in pairwise(looks[1:])) / 1e9
     yield Figure(f"{name}: refresh", "s", refresh, "asked", 1, 1.1)
     yield Figure(f"{name}: sessions left after quitting", "", left, "it had", 1, 0)
