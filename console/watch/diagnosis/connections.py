@@ -14,6 +14,8 @@ from probes.records import Session
 
 _WINDOWS_SECONDS = (3.5, 8, 20, 60, 200, 600)
 _STEPS = 4
+# A small server may be full before those have passed, so in its last moments less will do.
+_HURRIED_SECONDS, _HURRIED_STEPS = 1.5, 2
 _LEAST_GROWTH = 4
 # A short rise is a pool that fills, unless it would soon fill the server too.
 _HORIZON_IN_WINDOWS = 60
@@ -60,26 +62,29 @@ def leaks(recent: Recent) -> Iterator[Diagnosis]:
             for it in recent.of(server.name, _WINDOWS_SECONDS[-1])
             if it.observed_ns and it.connected is not None and it.state == "watched"
         ]
-        for seconds in _WINDOWS_SECONDS:
-            window = _last(points, seconds)
-            if _rises(window) and (found := _leak(recent, server, window)):
+        windows = [(_last(points, seconds, _STEPS), _STEPS) for seconds in _WINDOWS_SECONDS]
+        latest = _last(points, _HURRIED_SECONDS, _HURRIED_STEPS)
+        if latest and server.room <= 0.75 * (latest[-1][1] - latest[0][1]):
+            windows.append((latest, _HURRIED_STEPS))
+        for window, steps in windows:
+            if _rises(window, steps) and (found := _leak(recent, server, window)):
                 yield found
                 break
 
 
-def _last(points: list[_Point], seconds: float) -> list[_Point]:
+def _last(points: list[_Point], seconds: float, steps: int) -> list[_Point]:
     """The fewest that span so long, or none."""
-    for at in reversed(range(len(points) - _STEPS)):
+    for at in reversed(range(len(points) - steps)):
         if points[-1][0] - points[at][0] >= seconds:
             return points[at:]
     return []
 
 
-def _rises(window: list[_Point]) -> bool:
+def _rises(window: list[_Point], steps: int) -> bool:
     """Its floor goes up step by step, whatever comes and goes above that."""
     if not window or window[-1][1] - window[0][1] < _LEAST_GROWTH:
         return False
-    edges = [1 + (len(window) - 1) * step // _STEPS for step in range(_STEPS + 1)]
+    edges = [1 + (len(window) - 1) * step // steps for step in range(steps + 1)]
     floors = [min(count for _, count in window[a:b]) for a, b in pairwise(edges)]
     return window[0][1] <= floors[0] and all(a < b for a, b in pairwise(floors))
 

@@ -178,6 +178,21 @@ def test_a_server_that_was_just_full_blames_nobody_who_is_there_now():
     assert found.session is None
 
 
+@pytest.mark.parametrize("first_look", [0.5, 0.9, 1.3, 1.7, 2.1])
+def test_a_leak_that_fills_a_small_server_in_five_seconds_is_named_before(first_look):
+    def at(look):
+        second = first_look + 1.1 * look
+        ages = [int(second - it / 6.4) for it in range(min(32, int(6.4 * second)))]
+        return connections(round(second * 10) / 10, ages, limit=32)
+
+    assert "connection_leak" in kinds(*(it for it in map(at, range(5)) if it.servers[0].room))
+
+
+def test_a_pool_that_takes_most_of_a_small_server_at_once_is_no_leak():
+    looks = [[], [0] * 12, [1] * 12 + [0] * 12, [2] * 12 + [1] * 12, [3] * 12 + [2] * 12]
+    assert not kinds(*(connections(at, ages, limit=32) for at, ages in enumerate([[], *looks])))
+
+
 def test_an_earlier_holders_deadlock_is_not_told_to_the_next():
     def with_lease(since):
         lease = LeaseStatus("1", "ada", NOON + since * SECOND)
