@@ -18,6 +18,7 @@ class Tries:
     def __init__(self, seconds: float = math.inf, *, every: float) -> None:
         self._give_up = time.monotonic() + seconds
         self.every = every
+        self._has_begun = False
 
     @property
     def is_last(self) -> bool:
@@ -29,11 +30,17 @@ class Tries:
             time.sleep(self.every)
             yield
 
-    async def __aiter__(self) -> AsyncIterator[None]:
-        yield
-        while not self.is_last:
+    # No generator: each `break` out of one would cost a task, and a wake-up of the loop.
+    def __aiter__(self) -> AsyncIterator[None]:
+        self._has_begun = False
+        return self
+
+    async def __anext__(self) -> None:
+        if self._has_begun:
+            if self.is_last:
+                raise StopAsyncIteration
             await asyncio.sleep(self.every)
-            yield
+        self._has_begun = True
 
 
 async def came_true(condition: Callable[[], object], seconds: float) -> bool:

@@ -61,22 +61,21 @@ class Turns:
                 if self._path:
                     private_folder(self._path.parent)
                     stream = held.enter_context(open_private(self._path))
-                    if await self._wait_for(stream.fileno(), seconds):
-                        await self._rest()
+                    if notes := await self._wait_for(stream.fileno(), seconds):
+                        await self._rest(notes)
             yield
 
-    async def _wait_for(self, descriptor: int, seconds: float) -> bool:
+    async def _wait_for(self, descriptor: int, seconds: float) -> _Notes | None:
         async for _ in Tries(seconds, every=0.01):
             if try_lock(descriptor):
-                self._save(replace(self._notes(), began=time.monotonic()))
-                return True
+                self._save(notes := replace(self._notes(), began=time.monotonic()))
+                return notes
             notes = self._notes()
             if notes.began > notes.read and time.monotonic() - notes.began > seconds / 2:
                 break
-        return False
+        return None
 
-    async def _rest(self) -> None:
-        notes = self._notes()
+    async def _rest(self, notes: _Notes) -> None:
         if notes.reader != os.getpid():
             async for _ in Tries(_REST_SECONDS, every=0.02):
                 if not 0 <= time.monotonic() - notes.read < _REST_SECONDS:

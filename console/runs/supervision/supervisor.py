@@ -4,6 +4,7 @@ import asyncio
 import signal
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import AsyncExitStack, suppress
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -162,9 +163,10 @@ def _about(run: Run, snapshot: Snapshot) -> Snapshot:
 
 
 async def _keep_house(run: Run) -> None:
+    leases_turn = cycle((True, False, False, False))
     async for _ in Tries(every=_TICK_SECONDS):
         with suppress(OSError):  # A full disk fails the run's own writes, which report it.
             run.live_log.catch_up()
-            for lease in run.leases.values():
+            for lease in run.leases.values() if next(leases_turn) else ():
                 with suppress(Refused):  # A borrowed lease must not expire under the run.
                     postpone_expiry(run.lab.pool, lease, _KEEP_AHEAD_SECONDS)
