@@ -37,8 +37,12 @@ def diff_bundles(before: Path, after: Path, judges: Judges) -> Difference:
 
 
 def _changed_cells(old: Verification, new: Verification) -> tuple[Change, ...]:
-    """A trial's name is the same in every run. Its row's wording need not be."""
+    """Cells pair by their trial's name, or by their place where a changed statement renamed it."""
     was, now = ({it.name: it.cell for it in side.cases if it.cell} for side in (old, new))
+    gone = {(it.row, it.column): name for name, it in was.items() if name not in now}
+    now = {
+        name if name in was else gone.pop((it.row, it.column), name): it for name, it in now.items()
+    }
     outcomes = ({name: cell.outcome for name, cell in side.items()} for side in (was, now))
     cells = was | now
     return tuple(

@@ -85,7 +85,10 @@ async def _take_one(
         try:
             if lease := read_lease(lab.pool, slot.id):
                 hint = way_back_to(lab, lease)
-                raise Refused(held_by(lease) + waits_for.get(slot.id, "") + (hint and f".{hint}"))
+                why = waits_for.get(slot.id, "")
+                if why and (quarantine := lease.quarantine()):
+                    why = f" ({quarantine})"
+                raise Refused(held_by(lease) + why + (hint and f".{hint}"))
             return await _take(lab, claim, slot, ticket, idle_so_far)
         except (Refused, Unknown) as refusal:
             refusals.append(refusal)

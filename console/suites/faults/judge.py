@@ -5,6 +5,7 @@ from pathlib import Path
 
 from console.base.documents import read_json
 from console.base.errors import BadInput
+from console.base.text import counted
 from console.evidence.contents import inside, relative_message
 from console.evidence.verdict import CaseVerdict, Judgement, Verdict
 from console.suites.faults.plan import NO_FAULT
@@ -23,6 +24,8 @@ def judge(bundle: Path) -> Judgement:
     elif len(cases) == 1:
         why = "" if cases[0].verdict == "pass" else ", since the trial with none did not converge"
         gaps.append(f"no fault was tried{why}")
+    if left := sum(it.verdict != "pass" and not it.findings for it in cases):
+        gaps.append(f"{counted(left, 'trial')} of the sweep never ran")
     return Judgement(cases, gaps=tuple(gaps))
 
 
@@ -34,6 +37,9 @@ def verdict_of(trial: Trial) -> Verdict:
 
 def _judged(bundle: Path, aim: Aim, command: str) -> CaseVerdict:
     try:
+        if not os.path.lexists(inside(bundle, f"{aim.name}/{TRIAL_FILE}")):
+            said = () if aim.fault else ("it was not run",)  # A sweep's are counted instead.
+            return CaseVerdict(aim.name, "evidence_incomplete", said, cell=aim.cell("not run"))
         trial = _read(bundle, aim)
     except BadInput as error:
         finding = relative_message(error, bundle)
@@ -52,10 +58,7 @@ def _judged(bundle: Path, aim: Aim, command: str) -> CaseVerdict:
 
 
 def _read(bundle: Path, aim: Aim) -> Trial:
-    path = inside(bundle, f"{aim.name}/{TRIAL_FILE}")
-    if not os.path.lexists(path):
-        raise BadInput("it was not run")
-    trial = read_json(path, Trial)
+    trial = read_json(inside(bundle, f"{aim.name}/{TRIAL_FILE}"), Trial)
     if (trial.aim.name, trial.aim.expect, trial.aim.fault) != (aim.name, aim.expect, aim.fault):
         raise BadInput(f"its {TRIAL_FILE} is of another trial than {SWEEP_FILE} lists")
     if aim.name != NO_FAULT and not trial.faults_planned:

@@ -65,6 +65,13 @@ def test_a_listed_trial_with_no_folder_was_not_run(tmp_path):
     assert judge(bundle_of(tmp_path, PLAIN)).findings == ("cut: it was not run",)
 
 
+def test_the_trials_that_a_stopped_sweep_left_are_one_finding(tmp_path):
+    left = (Aim(f"state-abcdef-{nth}-kill-after", fault="kill-after") for nth in (1, 2))
+    judged = judge(bundle_of(tmp_path, PLAIN, listed=(PLAIN.aim, *left)))
+    assert judged.verdict == "evidence_incomplete"
+    assert judged.findings == ("2 trials of the sweep never ran",)
+
+
 def test_a_sweep_that_tried_no_fault_does_not_pass(tmp_path):
     assert judge(bundle_of(tmp_path, PLAIN, listed=(PLAIN.aim,))).gaps == ("no fault was tried",)
 

@@ -124,11 +124,12 @@ def test_a_failed_trial_is_repeated_alone_judged_offline_and_compared(mariadb_la
     assert "doubled: id=1, 2 times" in page
 
     source = plan.with_name("copiers.py")
-    source.write_text(source.read_text().replace("id INT, note", "id INT KEY, note"))
+    keyed = source.read_text().replace("id INT, note", "id INT KEY, note")
+    source.write_text(keyed.replace("INSERT INTO sink", "INSERT IGNORE INTO sink"))
     mended, _ = sweep(mariadb_lab, plan)
     compared = run_labdeck("diff", bundle, mended.json["bundle"]).stdout
     (changed,) = (it.split() for it in compared.splitlines() if ", kill-after" in it)
-    assert " ".join(changed) == "state #1: INSERT sink.offset_after, kill-after diverged stuck"
+    assert " ".join(changed) == "state #1: INSERT sink.offset_after, kill-after diverged converged"
 
     forged = shutil.copytree(bundle, tmp_path / "forged") / name / "trial.json"
     forged.chmod(0o644)

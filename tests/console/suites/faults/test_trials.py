@@ -171,6 +171,7 @@ def test_however_a_sweep_ends_the_slot_is_as_it_was(own_lab, tmp_path, killed):
         refused = lab.cli("--owner", "bob", "acquire", "a")
         assert refused.returncode == 4
         assert f"labdeck stop {begun['run']}" in refused.stderr
+        assert "waiting for" not in refused.stderr
 
     assert lab.cli("stop", begun["run"], "--json").json["verdict"] == "evidence_incomplete"
     assert not psutil.pid_exists(worker) or psutil.Process(worker).status() == "zombie"
