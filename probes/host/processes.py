@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -73,9 +73,13 @@ def command_line(pid: int) -> list[str]:
     return []
 
 
-def may_have_argument(pid: int, part: str) -> bool:
-    """A cheap first sieve, for a scan of every process."""
-    return not HAS_PROC or os.fsencode(part) in (_proc_file(f"{pid}/cmdline") or b"")
+def may_have_argument(pid: int, part: str, programs: Collection[str] = ()) -> bool:
+    """A cheap first sieve, for a scan of every process. One of `programs` may hide its own."""
+    if not HAS_PROC:
+        return True
+    if (words := _proc_file(f"{pid}/cmdline")) or not programs:
+        return os.fsencode(part) in (words or b"")
+    return os.fsdecode(_proc_file(f"{pid}/comm") or b"").strip() in programs
 
 
 def environment(pid: int, if_it_has: Iterable[str] = ()) -> dict[str, str] | None:
@@ -118,11 +122,6 @@ def is_own_account(pid: int) -> bool:
     with suppress(*PSUTIL_FAULTS):
         return bool(psutil.Process(pid).uids().real == os.geteuid())
     return False
-
-
-def own_account_pids() -> Iterator[int]:
-    """This account's other processes, for a look at their arguments or environment."""
-    return (pid for pid in listed() if pid != os.getpid() and is_own_account(pid))
 
 
 def started_with(variables: dict[str, str]) -> list[Process]:

@@ -17,7 +17,10 @@ _OPTION_FILE = re.compile(r"--defaults-file=.*/(source|state)/(.*/)?server\.cnf"
 def server_process(instance: Instance) -> ProcessId | None:
     """The process that was started with this server's option file, answering or not."""
     argument = f"--defaults-file={instance.base / 'server.cnf'}"
-    for pid in chain(_pid_in_file(instance), processes.own_account_pids()):
+    likely = (
+        it for it in processes.listed() if processes.may_have_argument(it, argument, _PROGRAMS)
+    )
+    for pid in filter(processes.is_own_account, chain(_pid_in_file(instance), likely)):
         words = processes.command_line(pid)
         if (argument in words and is_server_command(words)) or (
             not words and _is_hidden_server(pid, instance)
@@ -28,9 +31,8 @@ def server_process(instance: Instance) -> ProcessId | None:
 
 def _pid_in_file(instance: Instance) -> Iterator[int]:
     """Only a hint of where to look first: the file outlives a crash."""
-    with suppress(OSError, ValueError, OverflowError):
-        pid = int((instance.base / "mysqld.pid").read_bytes())
-        if processes.is_own_account(pid):
+    with suppress(OSError, ValueError):
+        if 0 < (pid := int((instance.base / "mysqld.pid").read_bytes())) < 1 << 31:
             yield pid
 
 
