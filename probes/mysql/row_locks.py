@@ -42,9 +42,7 @@ class RowLocks:
         elif is_fresh and asker.look.pace.is_due("row locks"):
             await self._ask(asker, list(queues.values()))
         elif not all(it[0].wanted in self._blockers for it in queues.values()):
-            asker.look.gap(
-                "lock waits", "the server is slow, so new holders of row locks show late"
-            )
+            self._gap = self._gap or "the server is slow, so new holders of row locks show late"
         if self._gap:
             asker.look.gap("lock waits", self._gap)
 
