@@ -6,26 +6,20 @@ from typing import Any
 
 from console.base.documents import read_json
 from console.base.files import json_bytes
-from console.evidence.verdict import Verdict
 from console.lab.candidates.freeze import packaged_files, write_files
-from console.watch.snapshot import RunStatus
 
 EXAMPLE = Path(__file__).with_name("faults_example")
 FOLDER = "copiers"
 
 
-def write_example(lab_folder: Path, *, brief: bool) -> Path:
+def write_example(lab_folder: Path) -> Path:
     """Gives the wrong copier's plan. The copy is made once, so that edits to it last."""
     folder, files = lab_folder / FOLDER, dict[str, Path | bytes]()
     for name, path in packaged_files(EXAMPLE).items():
         if not (folder / name).exists():
             files[name] = json_bytes(_on_this_python(path)) if path.suffix == ".json" else path
     write_files(folder, files)
-    if not brief:
-        return folder / "apart.json"
-    plan = read_json(folder / "apart.json", dict[str, Any]) | {"sweep": {"faults": ["kill-after"]}}
-    write_files(folder, {"apart-briefly.json": json_bytes(plan)})
-    return folder / "apart-briefly.json"
+    return folder / "apart.json"
 
 
 def _on_this_python(path: Path) -> dict[str, Any]:
@@ -34,10 +28,3 @@ def _on_this_python(path: Path) -> dict[str, Any]:
     for step in ("setup", "work"):
         plan[step]["argv"][0] = sys.executable
     return plan
-
-
-def verdict_on(sweep: RunStatus) -> Verdict:
-    """The demo passes if the sweep catches the bug."""
-    if any(case.cell and case.cell.outcome == "diverged" for case in sweep.cases):
-        return "pass"
-    return "evidence_incomplete" if sweep.verdict == "evidence_incomplete" else "fail"

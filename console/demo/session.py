@@ -12,13 +12,12 @@ from console.base.errors import LabError, Refused
 from console.base.locks import is_locked, locked
 from console.base.waiting import stopped
 from console.config import CONFIG_NAME
-from console.demo import copiers, sandbox
+from console.demo import sandbox
 from console.demo.tour import Tour
 from console.evidence.verdict import Verdict, worst
 from console.lab import history
 from console.lab.context import Lab, Progress
 from console.lab.init import checked_folder
-from console.runs.queries import read_run
 from console.runs.summary import RunResult
 from console.system.programs import java_environment
 from probes.records import Record
@@ -28,15 +27,13 @@ _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 
 class DemoResult(Record):
     verdict: Verdict
-    """The worst of the runs', and of whether the sweep caught its bug."""
+    """The worst of the runs'."""
     bundle: str
     """The example's."""
     findings: tuple[str, ...]
     runs: tuple[RunResult, ...]
     config: Path
     output: Path
-    sweep: RunResult
-    """It is meant to fail."""
 
 
 class Demo:
@@ -56,16 +53,9 @@ class Demo:
     async def run_headless(self) -> DemoResult:
         async with self._running(watched=False) as (tour, example):
             runs = await tour.finish(example)
-            sweep = await tour.sweep(brief=True)
-            lab = sandbox.lab_in(self.folder, self._caller)
-            caught = copiers.verdict_on(await read_run(lab, run=sweep.run))
-        verdict = worst([caught, *(run.verdict or "evidence_incomplete" for run in runs)])
+        verdict = worst([run.verdict or "evidence_incomplete" for run in runs])
         findings = tuple(finding for run in runs for finding in run.findings)
-        if caught != "pass":
-            findings += ("the sweep did not catch the wrong copier", *sweep.findings)
-        return DemoResult(
-            verdict, runs[0].bundle, findings, tuple(runs), self.config, self.output, sweep
-        )
+        return DemoResult(verdict, runs[0].bundle, findings, tuple(runs), self.config, self.output)
 
     async def run_with(self, open_console: Callable[[Path], Awaitable[None]]) -> None:
         """The tour goes on behind the console, which gets the lab's config."""
@@ -81,7 +71,7 @@ class Demo:
     async def _tour_unattended(self, tour: Tour, example: str) -> None:
         try:
             await tour.finish(example)
-            await tour.sweep(brief=False)
+            await tour.sweep()
         except LabError as error:  # The operator may well have taken or stopped its slot.
             history.record(sandbox.lab_in(self.folder, self._caller), "demo cut short", str(error))
 

@@ -63,8 +63,8 @@ class Tour:
             self._lab.progress("The capture suite is left out: it needs MySQL, not MariaDB")
         return results
 
-    async def sweep(self, *, brief: bool) -> RunResult:
-        plan = copiers.write_example(self._lab.config_file.folder, brief=brief)
+    async def sweep(self) -> RunResult:
+        plan = copiers.write_example(self._lab.config_file.folder)
         return await self._run("faults", {"plan": plan})
 
     async def _run(self, suite: str, options: dict[str, Any]) -> RunResult:

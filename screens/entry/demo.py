@@ -41,7 +41,6 @@ def demo(cli: Invocation, folder: Path | None, headless: bool) -> int:
                     f"To go back to it: labdeck demo --dir {shlex.quote(str(session.folder))}"
                 )
     lines = [f"{run.verdict}: {run.bundle}" for run in result.runs]
-    lines.append(f"{result.sweep.verdict}, for a copier that has a bug: {result.sweep.bundle}")
     lines += result.findings if result.verdict != "pass" else ()
     cli.show(result, "\n".join(lines))
     return EXIT_CODES[result.verdict]

@@ -1,10 +1,12 @@
 import csv
+import json
 import signal
 from pathlib import Path
 
 import psutil
 import pytest
 
+from console.demo import copiers
 from console.demo.sandbox import EXAMPLE, MARK_VARIABLE
 from console.lab.candidates.freeze import freeze_packaged
 from console.lab.context import Lab
@@ -62,8 +64,7 @@ def test_the_headless_demo_passes_every_suite_and_leaves_only_evidence(tmp_path)
     bundles = [Path(run["bundle"]) for run in done.json["runs"]]
     assert {it.name.rpartition("-")[2] for it in bundles} == {"command", "capture", "rules"}
     assert [run_labdeck("verify", it).returncode for it in bundles] == [0, 0, 0]
-    assert done.json["sweep"]["verdict"] == "fail"
-    assert "15 doubled (kill-after at commit 1 of INSERT" in done.json["sweep"]["findings"][0]
+    assert {it.parent for it in folder.glob("output/*/run.json")} == set(bundles)
     with Path(done.json["bundle"], "transfers-b/balances.csv").open() as stream:
         balances = [int(row["balance"]) for row in csv.DictReader(stream)]
     assert sum(balances) == 8000 and len(set(balances)) > 1
@@ -99,6 +100,15 @@ def test_a_signal_during_set_up_stops_what_was_started(folder, on_mariadb, numbe
         assert terminal.wait_for_exit(300) == 128 + number
         assert "Traceback" not in terminal.text()
     assert_all_stopped(folder)
+
+
+def test_the_sweep_catches_the_demos_wrong_copier(mariadb_lab, tmp_path):
+    plan = copiers.write_example(tmp_path)
+    brief = json.loads(plan.read_text()) | {"sweep": {"faults": ["kill-after"]}}
+    plan.write_text(json.dumps(brief))
+    result = mariadb_lab.cli("run", "faults", "--plan", plan, "--json").json
+    assert result["verdict"] == "fail"
+    assert "15 doubled (kill-after at commit 1 of INSERT" in result["findings"][0]
 
 
 def test_a_real_lab_is_never_taken_for_a_sandbox(mariadb_lab):
