@@ -79,7 +79,8 @@ def parse_frame(line: str) -> Frame | None:
     """A line of a dump or of an exception's trace, which names its module before the class."""
     if not (found := _FRAME.match(line)):
         return None
-    method = found[1] if "$$Lambda" in found[1] else found[1].rpartition("/")[2]
+    is_hidden = "$$Lambda" in found[1] or "/0x" in found[1]  # Its class's name ends in an address.
+    method = found[1] if is_hidden else found[1].rpartition("/")[2]
     return Frame(method, found[2], int(found[3]) if found[3] else None)
 
 

@@ -155,3 +155,8 @@ def test_the_application_begins_where_the_jdk_and_the_driver_end():
     thread = JavaThread("main", 1, "RUNNABLE", tuple(map(parse_frame, lines)))
     assert thread.in_driver
     assert thread.application_frame == Frame("shop.Sick.lambda$main$1", "Sick.java", 13)
+
+
+def test_a_hidden_class_of_the_jdk_is_not_the_application():
+    frame = parse_frame("\tat java.lang.invoke.LambdaForm$MH/0x07.invoke(LambdaForm$MH)")
+    assert not frame.in_application
