@@ -138,7 +138,8 @@ def test_a_lookups_unfit_value_fails_the_run(bench):
     plan = plan_of({"k": "int64"}, lookup("names", ["k"], {"k": "int64", "v": "date"}))
     ran = bench.run(plan, {"k": [1]}, names="k,v\n1,soon\n")
     assert ran.findings == (
-        "step 1 (lookup names): the column 'v' has 1 value that cannot be date",
+        "step 1 (lookup names): the column 'v' has 1 value that cannot be date; "
+        'some hold a word; if it means no value, list it in "null_words"',
     )
 
 
