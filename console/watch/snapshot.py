@@ -94,6 +94,13 @@ class ServerStatus(Record):
     cost: Cost | None = None
     clients: tuple[Client, ...] = ()
     """Of one that is `unwatched`."""
+    incomplete: tuple[str, ...] = ()
+    """Which of `sessions` and `transactions` it hid, in whole or in part."""
+
+    def count_of(self, part: Literal["sessions", "transactions"], listed: int) -> int | None:
+        """None where the list is old, or may be empty only because its rows are hidden."""
+        is_known = self.state == "watched" and (listed or part not in self.incomplete)
+        return listed if is_known else None
 
 
 class Jvm(Record):

@@ -177,12 +177,13 @@ class Table(Pane, Generic[Row]):
     def selected_text(self) -> str:
         return "" if self.selected is None else self._row_text(self.selected)
 
+    def counts(self) -> str:
+        total = f"{len(self._given)}{'+' * self.more}"
+        return f"{len(self.rows)} of {total}" if self.query else total
+
     def status(self) -> str:
-        count, parts = len(self.rows), []
-        if self._given:
-            total = f"{len(self._given)}{'+' * self.more}"
-            parts.append(f"{count} of {total}" if self.query else total)
-        if count > len(self.visible):
+        parts = [self.counts()] if self._given else []
+        if len(self.rows) > len(self.visible):
             parts.append(f"rows {self._top + 1}-{self._top + len(self.visible)}")
         if self._sorted_by is not None:
             parts.append(f"by {self.columns[self._sorted_by].title.lower()}")

@@ -18,6 +18,8 @@ _CONTEXT_LINES = 3
 class Text(Pane):
     """Scrolls by paragraph and line within it, so that only what is on screen is ever wrapped."""
 
+    status_at_end = "following"
+
     def __init__(self, title: str = "", *, follow: bool = False, indent: int = 0) -> None:
         self.title = title
         self._follows = self._at_end = follow
@@ -74,7 +76,7 @@ class Text(Pane):
             match = min(bisect_left(self._matches, self._found) + 1, len(self._matches))
             return f"match {match} of {len(self._matches)}" if self._matches else "no match"
         if self._follows and self._at_end:
-            return "following"
+            return self.status_at_end
         first = 1 if self.query else self._first_number
         place = f"line {first + self._top[0]} of {first + len(self._paragraphs) - 1}"
         return place if self._scrolls else ""

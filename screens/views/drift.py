@@ -18,8 +18,7 @@ _IN_THE_DETAIL = 3
 
 
 def _summary(found: Drift) -> Cell:
-    text = found.headline().removeprefix(f"slot {found.slot} ")
-    return f"It {text}.", "warning" if found.changes or found.gaps else ""
+    return f"{found.headline('It')}.", "warning" if found.changes or found.gaps else ""
 
 
 async def known_drift_facts(context: ViewContext, slot: str) -> list[tuple[str, Cell]]:

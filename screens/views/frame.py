@@ -51,7 +51,7 @@ def _readings(snapshot: Snapshot) -> Iterator[tuple[Hashable, float | None]]:
         ("queries", [server.queries_per_second for server in watched]),
         ("connected", [server.connected for server in watched]),
         ("running", [server.running for server in watched]),
-        ("transactions", [len(server.transactions) for server in watched]),
+        ("transactions", [it.count_of("transactions", len(it.transactions)) for it in watched]),
     ):
         known = [value for value in values if value is not None]
         yield (total,), sum(known) if known else None

@@ -84,7 +84,7 @@ class ServerTable(ViewTable[ServerStatus]):
             Column("Seen", self._seen, optional=True, right=True),
             Column("Address", attrgetter("address"), spare=2),
             number("Sessions", self._sessions),
-            number("Trx", lambda s: len(s.transactions) if s.state == "watched" else None),
+            number("Trx", lambda s: s.count_of("transactions", len(s.transactions))),
             number("Queries/s", _queries_per_second, "{:,.0f}".format),
             Column("Load", self._load, spare=1),
             Column("Version", lambda server: (_version(server), "faint"), spare=3),
@@ -108,9 +108,7 @@ class ServerTable(ViewTable[ServerStatus]):
         return ServerDetail(context, self.selected.name) if self.selected else None
 
     def _sessions(self, server: ServerStatus) -> int | None:
-        return (
-            self._counts[server.name] if server.state == "watched" else len(server.clients) or None
-        )
+        return len(server.clients) or server.count_of("sessions", self._counts[server.name])
 
     def _seen(self, server: ServerStatus) -> Cell:
         if server.state == "watched" or not self._frame or not server.observed_ns:

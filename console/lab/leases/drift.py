@@ -44,21 +44,22 @@ class Drift(Record):
     """What could not be compared."""
     live: bool = False
 
-    def headline(self) -> str:
+    def headline(self, subject: str = "") -> str:
+        subject = subject or f"slot {self.slot}"
         if self.at_ns is None:
-            return f"slot {self.slot} has not been read yet"
+            return f"{subject} has not been read yet"
         when = "" if self.live else f" as of {format_moment(self.at_ns)}"
         if not self.has_baseline:
             found = counted(len(self.changes), "change")
-            return f"slot {self.slot} has no baseline{when}; {found} since it was first read"
+            return f"{subject} has no baseline{when}; {found} since it was first read"
         if self.changes:
             ways = counted(len(self.changes), "way")
-            return f"slot {self.slot} differs from its baseline in {ways}{when}"
+            return f"{subject} differs from its baseline in {ways}{when}"
         if self.gaps:
-            return f"slot {self.slot} is partly unread{when}"
+            return f"{subject} is partly unread{when}"
         if self.live:
-            return f"slot {self.slot} is as its baseline"
-        return f"slot {self.slot} was as its baseline when last read, {format_moment(self.at_ns)}"
+            return f"{subject} is as its baseline"
+        return f"{subject} was as its baseline when last read, {format_moment(self.at_ns)}"
 
     def lines(self, limit: int | None = SHOWN_CHANGES) -> Iterator[str]:
         shown = self.changes[:limit]

@@ -92,7 +92,7 @@ class Checked(Record):
     @property
     def holds(self) -> bool:
         if self.comparisons:
-            return all(it.counts == "equal" for it in self.comparisons)
+            return not any(it.differences for it in self.comparisons)
         return self.exit_code == 0
 
 

@@ -78,7 +78,7 @@ def _check(check: Checked | None) -> Iterator[str]:
 
 
 def _wrong(check: Checked) -> str:
-    unequal = (f"{it.state} has {it.counts}" for it in check.comparisons if it.sample)
+    unequal = (f"{it.state} has {it.counts}" for it in check.comparisons if it.differences)
     said = f"the check exited with {check.exit_code}; its log is {check.log}"
     return check.mismatch or "; ".join(unequal) or said
 

@@ -55,6 +55,8 @@ class ServerTracker:
             deadlock=reading.deadlock and _cleaned_deadlock(reading.deadlock),
             replicas=tuple(replace(it, error=_redacted(it.error)) for it in reading.replicas or ()),
             cost=reading.cost,
+            incomplete=("sessions",) * ("sessions" in reading.gaps)
+            + ("transactions",) * (reading.transactions is None),
         )
         self._sessions = tuple(
             [_cleaned(it) if it.info or it.last_statement else it for it in reading.sessions]

@@ -1,5 +1,6 @@
 """A run's log as it grows, and the end of a log in its bundle."""
 
+import re
 from pathlib import Path
 
 from console.evidence.queries import read_file
@@ -37,19 +38,18 @@ class Log(Lines):
     def _own(self, text: str) -> str:
         if self._only is None:
             return text
-        label = f"{self._only}: "
-        after_clock = (row.partition(" ")[2] for row in text.split("\n"))
-        return "".join(f"{row[len(label) :]}\n" for row in after_clock if row.startswith(label))
+        # A line is a time, a label and the worker's words. A label is a case, and perhaps a step.
+        own = re.findall(rf"^\S+ {re.escape(self._only)}(?:: | (?=\w+: ))(.*\n)", text, re.M)
+        return "".join(own)
 
 
 class FileTail(Lines):
+    status_at_end = ""
+
     def __init__(self, context: ViewContext, subject: Subject, path: str) -> None:
         super().__init__(f"Log {path}", follow=True)
         self._context, self._bundle, self._path = context, Path(subject.bundle or ""), path
         self._next: int | None = 0
-
-    def status(self) -> str:
-        return super().status().removeprefix("following")
 
     async def load(self) -> None:
         while (offset := self._next) is not None:

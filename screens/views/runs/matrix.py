@@ -43,13 +43,12 @@ class Matrix(Table[Point]):
             self.use_columns([*trials, Column("Commit", lambda point: point.name)])
         ended = sum(case.state in ("done", "failed") for case, _ in cells)
         failed = sum(case.state == "failed" for case, _ in cells)
-        self._counts = f"{ended} of {len(cells)} trials" + f" · {failed} did not pass" * bool(
-            failed
-        )
+        self._counts = f"{ended} of {len(cells)} trials"
+        self._counts += f" · {failed} did not pass" * bool(failed)
         self.show(list(points.values()))
 
-    def status(self) -> str:
-        return " · ".join([self._counts, *super().status().split(" · ")[1:]])
+    def counts(self) -> str:
+        return self._counts
 
     def move_sideways(self, columns: int) -> None:
         self._column = max(0, min(self._column + columns, len(self._faults) - 1))

@@ -3,7 +3,10 @@
 from msgspec.structs import replace
 
 from console.watch.snapshot import Client, Diagnosis, Worker
-from probes.records import LockWait, Transaction
+from console.watch.sources.tracker import ServerTracker
+from probes.records import LockWait, ServerReading, Transaction
+from screens.views.frame import next_frame
+from screens.views.slots import ServerTable
 from tests.support.labs import execute
 from tests.support.operating import open_transaction
 from tests.support.screens import (
@@ -104,6 +107,20 @@ async def test_connections_seen_only_from_outside_are_not_drawn_as_none():
     outside = server(state="unwatched", clients=(Client(40100, 3, 77), Client(40101, 3, 77)))
     async with console_on(Script(snapshot(servers=(outside,)), has_lab=False)) as console:
         await console.sees("a/source: 2 connections, of pid 77")
+
+
+def test_lists_that_a_server_hides_are_not_counted_as_zero():
+    def drawn(transactions, gaps):
+        reading = ServerReading(server().identity, 1, (), transactions, (), {}, (), {}, gaps)
+        servers = ServerTracker("db", "", local=True).seen(reading).servers
+        frame, table = next_frame(None, snapshot(servers=servers)), ServerTable()
+        table.update(frame, servers)
+        cells = {column.title: column.text(servers[0]) for column in table.columns}
+        return cells["Sessions"], cells["Trx"], frame.series("transactions")
+
+    assert drawn((), {}) == ("0", "0", (0,))
+    assert drawn(None, {"transactions": "too slow"}) == ("0", "", (None,))
+    assert drawn(None, {"sessions": "no grant"}) == ("", "", (None,))
 
 
 async def test_the_holder_is_rung_looks_at_the_server_and_kills_the_root(mariadb_lab):

@@ -61,9 +61,12 @@ class Comparison(Record):
     sample: tuple[Sample, ...]
 
     @property
+    def differences(self) -> dict[Kind, int]:
+        return {kind: count for kind in KINDS if (count := getattr(self, kind))}
+
+    @property
     def counts(self) -> str:
-        found = [f"{count:,} {kind}" for kind in KINDS if (count := getattr(self, kind))]
-        return ", ".join(found) or "equal"
+        return ", ".join(f"{count:,} {kind}" for kind, count in self.differences.items()) or "equal"
 
     def lines(self) -> Iterator[str]:
         source, state = counted(self.source_rows, "row"), counted(self.state_rows, "row")
