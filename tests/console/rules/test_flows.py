@@ -48,7 +48,6 @@ def test_a_correlation_id_cannot_shape_a_key(text):
         ('url = "postgresql://u@127.0.0.1/d"', "needs both url and table"),
         ('url = "postgresql://u@127.0.0.1"\ntable = "t"', "must end with /DATABASE"),
         ('url = "oracle://u@127.0.0.1/d"\ntable = "t"', r"\[rules.datasets.d\]: a server's URL"),
-        ('url = "mysql://u@127.0.0.1/d"\ntable = "t"', "a main input needs order_by"),
         ('key = "k"\nendpoint = "127.0.0.1:9000"', "endpoint must look like https://"),
         ('key = "k"\nbucket = "s3://b"', "bucket is its name alone"),
         ('key = "k"\nbucket = "b"', "needs an endpoint"),
@@ -59,7 +58,7 @@ def test_a_faulty_binding_is_named(tmp_path, monkeypatch, table, message):
     monkeypatch.delenv("AWS_ACCESS_KEY_ID", raising=False)
     (tmp_path / "labdeck.toml").write_text(f"[rules.datasets.d]\n{table}\n")
     with pytest.raises(BadInput, match=message):
-        bindings.main_dataset(RulesConfig(Lab(tmp_path)), "d")
+        bindings.dataset(RulesConfig(Lab(tmp_path)), "d")
 
 
 @pytest.mark.parametrize("name", ["Zoe\u0308", "सफ़ाई", "清洗 v1.2"])
