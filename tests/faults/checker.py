@@ -13,10 +13,12 @@ from contextlib import suppress
 from itertools import combinations
 from math import inf
 from pathlib import Path
+from string import digits
 
 import zstandard
 
 from tests.faults.job import evidence_of
+from tests.faults.unruly import FLOOD_LINES
 
 _HEX = re.compile(rb"[0-9a-f]{48,}")
 _SECRET_LENGTH = 48
@@ -27,7 +29,7 @@ _PRIVATE = re.compile(r"labdeck/(runs/[^/]+/(raw|staging)/|\.lease-)")
 def violations(stage):
     story = Story(stage)
     checks = (two_holders, handed_on_busy, wrong_writes, bad_resets, wrongly_free)
-    checks += (false_passes, bad_evidence, leaks, remains)
+    checks += (left_prepared, false_passes, wrong_verdicts, bad_evidence, leaks, remains)
     found = (f"{check.__name__}: {it}" for check in checks for it in check(story))
     return list(dict.fromkeys(found))
 
@@ -47,6 +49,11 @@ def figures(stage):
         "spans of use": len(story.uses),
         "writes watched": dict(Counter(it["way"] for it in story.writes)),
         "jobs": len(story.jobs),
+        "jobs by kind": dict(Counter(case.rstrip(digits) for _, case in story.jobs)),
+        "sweeps": dict(Counter(f"{it['copier']} {it['answer']['verdict']}" for it in story.sweeps)),
+        "slots seen put back": dict(
+            Counter(it["by"] for it in story.of["put back"] if it["found"])
+        ),
         "verdicts": dict(Counter(it["verdict"] for it in manifests)),
         "endings": dict(Counter(it["outcome"]["ending"] for it in manifests)),
     }
@@ -72,6 +79,7 @@ class Story:
             for use in self.uses
             for at in use.get("writes", ())
         ]
+        self.sweeps = [it for it in self.of["run"] if "copier" in it and it["answer"]]
         self.jobs = {}
         for step in self.of["job"]:
             first = {**step, "began": step["ended"], "steps": set()}
@@ -112,7 +120,12 @@ def _run(status):
     bundle, manifest = Path(status["bundle"]), None
     with suppress(FileNotFoundError):
         manifest = json.loads((bundle / "manifest.json").read_text())
-    return {"bundle": bundle, "manifest": manifest, "owner": status["owner"]}
+    return {
+        "bundle": bundle,
+        "manifest": manifest,
+        "owner": status["owner"],
+        "suite": status["suite"],
+    }
 
 
 def _person(hold):
@@ -175,6 +188,17 @@ def handed_on_busy(story):
                 yield f"slot {hold['slot']} was granted while a server was {outage['state']}"
 
 
+def left_prepared(story):
+    """A job's XA was there from when the job left it until its keeper first found it."""
+    found = {it["name"]: it["began"] for it in reversed(story.of["XA found"])}
+    grants = [it["answer"] | it for it in story.of["acquire"] if it["answer"]]
+    for left in story.of["XA left"]:
+        span = {"slot": left["slot"], "began": left["ended"], "ended": found.get(left["name"], 0)}
+        for it in (*grants, *story.jobs.values()):
+            if _covers(span, it["slot"], it["began"], it["ended"]):
+                yield f"slot {it['slot']} was handed on with a job's prepared XA {left['name']}"
+
+
 def _may_have_ended(story, use):
     """By a takeover or a batch tool, which make no promise; or with its XA's server down."""
     restarts = [*story.of["outage"], *story.of["restart"]]
@@ -217,6 +241,10 @@ def bad_resets(story):
                 yield f"a reset under lease {row['lease']} left its holder's row"
             if after_undo == []:
                 yield f"undoing a reset under lease {row['lease']} did not bring back its row"
+    for seen in story.of["put back"]:
+        was_held = _covers(story.holds[seen["lease"]], seen["slot"], seen["began"], seen["ended"])
+        if was_held and seen["found"] not in (None, seen["saved"]):
+            yield f"{seen['by']} under lease {seen['lease']} did not put back what was saved"
 
 
 def wrongly_free(story):
@@ -236,6 +264,8 @@ def false_passes(story):
         run = story.runs[name]
         if _verdict(run) != "pass":
             yield f"run {name} was said to pass, and its bundle says {_verdict(run)}"
+        if run["manifest"] and run["suite"] == "faults":
+            continue
         person = next(
             (it["owner"] for it in story.jobs.values() if it["run"] == name), run["owner"]
         )
@@ -243,6 +273,17 @@ def false_passes(story):
             job = story.jobs.get((name, planned["case_id"]))
             if not job or "succeeded" not in job["steps"]:
                 yield f"run {name} passed, but {planned['case_id']} did not"
+
+
+def wrong_verdicts(story):
+    for sweep in story.sweeps:
+        if sweep["copier"] != "sound" and sweep["answer"]["verdict"] == "pass":
+            yield f"sweep {sweep['answer']['run']} passed a wrong copier"
+    verdicts = {str(run["bundle"]): _verdict(run) for run in story.runs.values()}
+    for verify in story.of["verify"]:
+        bundle, answer = verify["words"][1], verify["answer"]
+        if answer and answer["verdict"] != verdicts[bundle]:
+            yield f"`verify` says {answer['verdict']} of {bundle}, closed as {verdicts[bundle]}"
 
 
 def _verdict(run):
@@ -257,13 +298,16 @@ def bad_evidence(story):
     for name, run in story.runs.items():
         yield from (f"run {name}: {flaw}" for flaw in flaws_of(run["bundle"]))
     for (name, case), job in story.jobs.items():
-        if "wrote" in job["steps"]:
+        if "wrote" in job["steps"] and "vanishing" not in job["steps"]:
             folder = story.runs[name]["bundle"] / f"{case}-{job['slot']}"
+            log = f"{case} [REDACTED]\n"
+            if case.startswith("flood") and _verdict(story.runs[name]) == "pass":
+                log += "".join(f"flood {number} [REDACTED]\n" for number in range(FLOOD_LINES))
             for file, expected in (
                 (folder / "evidence.txt", evidence_of(name, case, "[REDACTED]")),
-                (folder / "runner.log", f"{case} [REDACTED]\n"),
+                (folder / "runner.log", log),
             ):
-                if not (file.exists() and file.read_text().startswith(expected)):
+                if not (file.exists() and file.read_bytes().startswith(expected.encode())):
                     yield f"run {name}: {file.name} of {case} is lost or torn"
 
 
@@ -289,7 +333,7 @@ def leaks(story):
     stage = story.stage
     secrets = {secret.encode() for secret in stage.secrets()}
     assert {len(secret) for secret in secrets} == {_SECRET_LENGTH}
-    folders = (stage.lab / "output", stage.lab / "watched", stage.runtime / "labdeck")
+    folders = (stage.lab / "output", stage.folder / "watched", stage.runtime / "labdeck")
     files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
     # The journal holds every command's output, and samples of every process's arguments.
     for path in (stage.journal, *stage.folder.glob("*.rec"), *files):
@@ -326,7 +370,7 @@ def remains(story):
                 yield f"{case} of run {run} outlived `stop`"
     said = {" ".join(it["words"]): it["said"] for it in story.of["command"] if _crashed(it["said"])}
     for path in (
-        *story.stage.lab.glob("watched/*"),
+        *story.stage.folder.glob("watched/*"),
         *story.stage.lab.glob("output/*/manifest.json"),
     ):
         said[path] = path.read_text()

@@ -12,8 +12,8 @@ from contextlib import suppress
 from console.cli.main import labdeck_group, run_group
 from tests.faults.journal import now
 
-_MODULES = "cli.leases cli.runs cli.watching cli.labs cli.checkpoints"
-_MODULES += " suites.command.suite watch.sources.slot"
+_MODULES = "cli.leases cli.runs cli.watching cli.labs cli.checkpoints cli.evidence"
+_MODULES += " suites.command.suite suites.faults.suite watch.sources.slot"
 
 
 def preload(*, remote):

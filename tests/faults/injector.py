@@ -15,7 +15,7 @@ import pymysql
 from console.lab.pool import ROLES, Instance, Slot
 from console.lab.servers.files import initialize
 from console.lab.slots.server_lookup import server_process
-from tests.faults import servers
+from tests.faults import disk, servers
 from tests.faults.job import RENAMED
 from tests.faults.journal import ROUND_VARIABLE, now
 from tests.support.waiting import finish
@@ -32,6 +32,7 @@ FAULTS = (
     "fill_the_disk",
     "move_the_clock",
 )
+LONG_FAULTS = (*FAULTS, "starve_a_supervisor")
 _SEEK_SECONDS = 3
 
 
@@ -83,15 +84,23 @@ class Injector:
         return self._kill(is_an_operators_fork, delay=0)
 
     def kill_a_supervisor(self):
-        def supervises(process, _):
-            for marker in (self.stage.runtime / "labdeck" / "open-runs").glob("*"):
-                with suppress(FileNotFoundError):
-                    record = marker.parents[1] / "runs" / marker.name / "record.json"
-                    if json.loads(record.read_text())["supervisor"]["pid"] == process.pid:
-                        return True
-            return False
+        return self._kill(self._supervises, delay=self.random.uniform(0, 0.8))
 
-        return self._kill(supervises, delay=self.random.uniform(0, 0.8))
+    def starve_a_supervisor(self):
+        for victim in self._seek(lambda: self._those(self._supervises)):
+            with suppress(psutil.NoSuchProcess):
+                victim.suspend()
+                time.sleep(self.random.uniform(1, 3))
+                return victim.resume()
+        return False
+
+    def _supervises(self, process, _):
+        for marker in (self.stage.runtime / "labdeck" / "open-runs").glob("*"):
+            with suppress(FileNotFoundError):
+                record = marker.parents[1] / "runs" / marker.name / "record.json"
+                if json.loads(record.read_text())["supervisor"]["pid"] == process.pid:
+                    return True
+        return False
 
     def crash_a_server(self):
         with self._a_server() as (slot, _, instance):
@@ -146,6 +155,9 @@ class Injector:
         time.sleep(self.random.uniform(0.5, 2.5))
         (self.stage.folder / "disk-full").unlink()
 
+    def fill_the_file_system(self):
+        return disk.fill(self.stage.lab, self.stage.lab / "ballast")
+
     def move_the_clock(self):
         set_clock(self.stage, self.random.randint(-86400, 86400))
 
@@ -161,11 +173,11 @@ class Injector:
         time.sleep(self.random.uniform(shortest, longest))
         self.stage.note("outage", began=began, slot=slot.id, state=state)
 
-    def _kill(self, is_wanted, delay):
-        def targets():
-            return [it for it, words in processes_of(self.stage).items() if is_wanted(it, words)]
+    def _those(self, is_wanted):
+        return [it for it, words in processes_of(self.stage).items() if is_wanted(it, words)]
 
-        if found := self._seek(targets):
+    def _kill(self, is_wanted, delay):
+        if found := self._seek(lambda: self._those(is_wanted)):
             time.sleep(delay)
             with suppress(psutil.NoSuchProcess):
                 # Stopped first, so that one which was ending anyway does not count as killed.

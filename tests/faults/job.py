@@ -11,6 +11,7 @@ from pathlib import Path
 import pymysql
 
 from tests.faults.journal import ROUND_VARIABLE, Stage, ask, now
+from tests.faults.unruly import UNRULY
 
 BEHAVIOURS = ("pass", "pass", "pass", "slow", "slow", "daemon", "renamed", "fail", "crash", "hang")
 FOR_EVER_SECONDS = 900
@@ -24,6 +25,10 @@ def evidence_of(run, case, password):
 class Job:
     def __init__(self, folder, **facts):
         self.stage, self.facts = Stage(folder), facts
+
+    @property
+    def password(self):
+        return os.environ["CDC_WINDOW_MYSQL_PASSWORD"]
 
     def report(self, step):
         _, holder = self.stage.lease(self.facts["slot"])
@@ -44,6 +49,9 @@ class Job:
             if way:
                 self.write(way)
 
+    def live_for_ever(self, way=None):
+        self.live_for(FOR_EVER_SECONDS, way)
+
     def leave_a_renamed_daemon(self):
         """It has a session, a name and an environment of its own."""
         started, telling = os.pipe()
@@ -61,13 +69,13 @@ class Job:
 def renamed_daemon(facts, _, folder):
     job = Job(folder, **json.loads(facts))
     print(flush=True)
-    job.live_for(FOR_EVER_SECONDS, "renamed daemon")
+    job.live_for_ever("renamed daemon")
 
 
 def main(owner, case, behaviour):
     slot, run = os.environ["CDC_LAB_SLOT"], os.environ["LABDECK_RUN"]
-    password = os.environ["CDC_WINDOW_MYSQL_PASSWORD"]
     job = Job(os.environ[ROUND_VARIABLE], run=run, case=case, slot=slot, owner=owner)
+    password = job.password
     job.report("began")
     Path("evidence.txt").write_text(evidence_of(run, case, password))
     print(case, password, flush=True)
@@ -79,7 +87,7 @@ def main(owner, case, behaviour):
     if behaviour == "daemon" and os.fork() == 0:
         os.setsid()
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        job.live_for(FOR_EVER_SECONDS)
+        job.live_for_ever()
         os._exit(0)
     if behaviour == "renamed":
         job.leave_a_renamed_daemon()
@@ -87,7 +95,8 @@ def main(owner, case, behaviour):
         os.kill(os.getpid(), signal.SIGKILL)
     if behaviour == "fail":
         sys.exit(3)
-    job.report("succeeded")
+    if behaviour not in UNRULY or UNRULY[behaviour](job):
+        job.report("succeeded")
 
 
 if __name__ == "__main__":

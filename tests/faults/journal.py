@@ -23,6 +23,8 @@ class Stage:
         self.runtime = Path(pool["runtime_root"])
         self.slots = {slot["id"]: slot for slot in pool["slots"]}
         self.over = self.folder / "over"
+        self.ended = self.folder / "ended"
+        """Names the events, replicas and XAs that anyone may clear away."""
         self.other_program = self.folder / "labdeck"
         """If it exists, the operators run this in place of the checkout's labdeck."""
         self.journal = self.folder / "journal.jsonl"

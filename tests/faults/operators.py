@@ -3,6 +3,7 @@
 import getpass
 import json
 import random
+import shutil
 import sys
 import time
 from contextlib import suppress
@@ -16,11 +17,14 @@ from tests.faults import servers
 from tests.faults.commands import labdeck, preload
 from tests.faults.job import BEHAVIOURS
 from tests.faults.journal import Stage, ask, lease_id, now
+from tests.faults.unruly import NEVER_END, UNRULY
 from tests.support.batch_tool import BatchRefusal, BatchTool
+from tests.support.sweeps import write_plan
 
 REMOTE_SCENES = ("hold", "linger", "expire", "run", "run_and_stop", "borrow", "intrude", "look")
 SCENES = (*REMOTE_SCENES, "run", "restart_a_server", "reset", "run_fresh", "meddle")
 UNNAMED_SCENES = ("hold", "linger", "run", "run", "borrow", "meddle")
+LONG_SCENES = (*SCENES, *["run_unruly"] * 3, "checkpoint", "sweep")
 _LONG_SECONDS = 5
 
 
@@ -101,7 +105,7 @@ class Operator:
             behaviour = self.random.choice(self.behaviours)
             case = f"{behaviour}{number}"
             argv = [sys.executable, "-m", "tests.faults.job", self.owner, case, behaviour]
-            timeout = 2 if behaviour == "hang" else 60
+            timeout = 2 if behaviour == "hang" else 4 if behaviour in NEVER_END else 60
             jobs.append({"case_id": case, "argv": argv, "timeout_seconds": timeout})
         jobs_file = self.stage.folder / f"{self.owner}.jobs.json"
         jobs_file.write_text(json.dumps(jobs))
@@ -132,12 +136,26 @@ class Operator:
                 self.pause(2)
 
     def run(self, *options):
-        result = self.start_run(*options)
+        return self.see_through(self.start_run(*options))
+
+    def see_through(self, result):
+        """Gives the run's bundle, if it is closed."""
         if not result:
             self.mend()
         elif not Path(result["bundle"], "manifest.json").exists():
             self.pause(2)
             self.do("stop", result["run"], "--reason", "a test")
+        return result and Path(result["bundle"], "manifest.json").exists() and result["bundle"]
+
+    def run_unruly(self):
+        self.behaviours = tuple(UNRULY)
+        bundle = self.run("--wait", 4)
+        self.behaviours = BEHAVIOURS
+        if bundle:
+            self.do("verify", bundle)
+        for slot in self.stage.slots:
+            if self.stage.lease(slot)[1] == self.owner:
+                servers.clear_away_ended(self.stage, slot, "source")
 
     def run_and_stop(self):
         if result := self.start_run("--detach"):
@@ -175,7 +193,7 @@ class Operator:
     def reset(self):
         if grant := self.acquire():
             slot, began, row = grant["slot"], now(), f"row{time.monotonic_ns()}"
-            wrote = self.query(slot, "INSERT INTO work VALUES (%s)", row) is not None
+            wrote = self.add_row(slot, row)
             times = self.random.randint(1, 2)
             if wrote and all(self.restarting(slot, "reset", slot) for _ in range(times)):
                 found = [self.query(slot, "SELECT 1 FROM work WHERE name = %s", row)]
@@ -184,6 +202,47 @@ class Operator:
                 self.stage.note("row", began=began, found=found, **_lease_of(grant))
             self.do("checkpoint", "remove", slot, "--automatic")
             self.release(grant)
+
+    def checkpoint(self):
+        if grant := self.acquire():
+            slot, began, name = grant["slot"], now(), f"c{time.monotonic_ns()}"
+            if (
+                self.add_row(slot, f"{name} before")
+                and self.restarting(slot, "checkpoint", "save", slot, name)
+                and self.add_row(slot, f"{name} after")
+                and self.restarting(slot, "reset", slot, "--to", name)
+            ):
+                found = self.query(slot, "SELECT name FROM work WHERE name LIKE %s", f"{name}%")
+                facts = {"by": "a reset", "found": found, "saved": [[f"{name} before"]]}
+                self.stage.note("put back", began=began, **facts, **_lease_of(grant))
+            self.do("checkpoint", "remove", slot, name)
+            self.release(grant)
+
+    def sweep(self):
+        if grant := self.acquire():
+            slot, began, row = grant["slot"], now(), f"row{time.monotonic_ns()}"
+            copier = self.random.choice(["sound", "offset_first"])
+            faults = [self.random.choice(["kill-after", "lose-reply", "crash-server"])]
+            folder = self.stage.folder / "plans" / row
+            plan = write_plan(folder, copier, sweep={"faults": faults})
+            if self.add_row(slot, row):
+                words = ("run", "faults", "--plan", plan, "--slots", slot)
+                bundle = self.see_through(self.do(*words, copier=copier))
+                self.stage.note("restart", began=began, slot=slot)
+                if bundle:
+                    both = "SELECT name FROM work WHERE name = %s UNION SELECT schema_name "
+                    both += "FROM information_schema.schemata WHERE schema_name = 'sink'"
+                    facts = {
+                        "by": "a sweep",
+                        "found": self.query(slot, both, row),
+                        "saved": [[row]],
+                    }
+                    self.stage.note("put back", began=began, **facts, **_lease_of(grant))
+                    self.do("verify", bundle)
+            self.release(grant)
+
+    def add_row(self, slot, name):
+        return self.query(slot, "INSERT INTO work VALUES (%s)", name) is not None
 
     def run_fresh(self):
         slot, began = self.any_slot(), now()
@@ -272,6 +331,9 @@ class BatchOperator(Operator):
             token = tool.acquire(slot, self.owner)
         except BatchRefusal:
             return self.stage.note("batch refused")
+        except OSError:  # On a full disk it leaves half a lease, which its user clears away.
+            self.pause(2)
+            return shutil.rmtree(self.stage.runtime / "leases" / slot)
         grant = {"slot": slot, "lease": lease_id(token)}
         self.stage.note("batch acquired", **grant)
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import click
@@ -16,12 +16,12 @@ import psutil
 
 from console.lab.leases.holding import holding
 from console.lab.servers.resetting import save_checkpoint
-from tests.faults import servers
+from tests.faults import disk, servers
 from tests.faults.checker import figures, violations
 from tests.faults.commands import labdeck
-from tests.faults.injector import FAULTS, Injector, processes_of, set_clock
+from tests.faults.injector import FAULTS, LONG_FAULTS, Injector, processes_of, set_clock
 from tests.faults.journal import ROUND_VARIABLE, Stage
-from tests.faults.operators import REMOTE_SCENES, SCENES, UNNAMED_SCENES
+from tests.faults.operators import LONG_SCENES, REMOTE_SCENES, SCENES, UNNAMED_SCENES
 from tests.support.labs import LABDECK, LabUnderTest
 from tests.support.operating import small_candidate
 from tests.support.relay import Relay
@@ -32,8 +32,8 @@ HERE = Path(__file__).resolve().parent
 NAMES = ("ann", "bo", "cy", "di", "ed", "flo", "gus", "hal")
 
 
-def cast_of(local_operators):
-    local = dict.fromkeys(NAMES[:local_operators], SCENES)
+def cast_of(local_operators, scenes=SCENES):
+    local = dict.fromkeys(NAMES[:local_operators], scenes)
     unnamed = dict.fromkeys(("unnamed1", "unnamed2"), UNNAMED_SCENES)
     return local | unnamed | {"remote": REMOTE_SCENES, "batch": ("hold",)}
 
@@ -42,7 +42,7 @@ class Consoles:
     """`labdeck watch` processes, whose output is kept for the checker."""
 
     def __init__(self, stage, program, environment, count=2):
-        self._folder, self._environment = stage.lab / "watched", environment
+        self._folder, self._environment = stage.folder / "watched", environment
         self._folder.mkdir()
         self._stage, self._program, self._started = stage, program, 0
         self.running = [self._start() for _ in range(count)]
@@ -69,21 +69,24 @@ class Consoles:
             self._kill(console)
 
 
-def play(folder, *, seed, operations, faults, slots, cast, without=(), program=None, until=None):
+def play(
+    folder, *, seed, operations, faults, slots, cast,
+    engine="mariadb", kinds=FAULTS, without=(), program=None, until=None,
+):  # fmt: skip
     """Play until both counts are reached, let the lab recover, and give the stage to check.
 
     `without` names guards to take out of labdeck, and `program` is another labdeck to play with.
     `until(stage)` ends the round early.
     """
     folder = folder.resolve()
-    lab = LabUnderTest.create(folder / "lab", slots=slots)
+    lab = LabUnderTest.create(folder / "lab", engine, slots)
     stage = Stage(folder)
     with ExitStack() as ending:
         ending.callback(lab.destroy)
         ending.callback(_end_what_is_left, stage)
         lab.configure("[runs]\nidle_wait_seconds = 5")
         small_candidate(lab)
-        upstream = LabUnderTest.create(folder / "upstream" / "lab", start=False)
+        upstream = LabUnderTest.create(folder / "upstream" / "lab", engine, start=False)
         ending.callback(upstream.destroy)
         servers.prepare(upstream)
         upstream.kill_server(role="state")
@@ -105,7 +108,7 @@ def play(folder, *, seed, operations, faults, slots, cast, without=(), program=N
             playing.callback(consoles.close)
             players = playing.enter_context(_operators(stage, cast, seed, environment))
             injector = Injector(stage, lab, seed, consoles, relay)
-            _inject(stage, injector, players, operations, faults, until)
+            _inject(stage, injector, players, operations, faults, kinds, until)
         _recover(stage, environment)
     return stage
 
@@ -152,14 +155,14 @@ def _operators(stage, cast, seed, environment):
     assert not any(codes), f"an operator broke down: {codes}"
 
 
-def _inject(stage, injector, players, operations, faults, until):
+def _inject(stage, injector, players, operations, faults, kinds, until):
     """Faults are spread over the operations, and every kind comes once before any comes again."""
     deck, injected, done, shuffler = [], 0, 0, random.Random(injector.random.random())
     while (injected < faults or done < operations) and not stage.over.exists():
         assert all(player.poll() is None for player in players), "an operator broke down"
         done = stage.journal.read_bytes().count(b'"operation": true')
         if injected < faults and done * (faults + 1) >= injected * operations and done:
-            deck = deck or shuffler.sample(FAULTS, len(FAULTS))
+            deck = deck or shuffler.sample(kinds, len(kinds))
             fault = deck.pop()
             if injector.inject(fault):
                 injected += 1
@@ -208,16 +211,23 @@ def _end_what_is_left(stage):
 @click.option("--faults", default=100, show_default=True)
 @click.option("--slots", default=4, show_default=True)
 @click.option("--operators", type=click.IntRange(1, len(NAMES)), default=6, help="Local ones.")
+@click.option("--engine", type=click.Choice(["mariadb", "mysql"]), default="mariadb")
+@click.option("--own-disk", is_flag=True, help="Put the lab on a tmpfs, and fill it. Needs root.")
 @click.option("--program", type=click.Path(exists=True, resolve_path=True), help="Another labdeck.")
 @click.option("--keep", is_flag=True, help="Keep the round's folder even if nothing went wrong.")
-def main(keep, operators, **settings):
+def main(keep, operators, own_disk, **settings):
     """Play a round and check it. Exits 1 on any violation."""
+    if own_disk:
+        disk.enter_a_mount_namespace()
     folder, began = Path(tempfile.mkdtemp(prefix="faults-")), time.monotonic()
     click.echo(f"playing in {folder} (a file named `over` there ends it early)")
-    stage = play(folder, cast=cast_of(operators), **settings)
+    kinds = (*LONG_FAULTS, "fill_the_file_system") if own_disk else LONG_FAULTS
+    with disk.mounted(folder / "lab") if own_disk else nullcontext():
+        stage = play(folder, cast=cast_of(operators, LONG_SCENES), kinds=kinds, **settings)
     found = violations(stage)
     for name, value in figures(stage).items():
         click.echo(f"{name}: {value}")
+    click.echo(f"load average over 5 minutes: {os.getloadavg()[1]:.0f}")
     click.echo(f"seconds: {time.monotonic() - began:.0f}\nviolations: {len(found)}")
     for violation in found:
         click.echo(f"  {violation}")

@@ -6,6 +6,7 @@ from itertools import product
 
 import pymysql
 
+from console.base.errors import LabError
 from console.base.files import private_folder
 from console.base.locks import locked
 from console.lab.context import Lab
@@ -15,11 +16,11 @@ from console.lab.slots.server_lookup import server_process
 from console.lab.slots.swap import finish_swap
 from console.system.stopping import end_process
 from tests.faults import own_workers
-from tests.faults.journal import ask, now
+from tests.faults.journal import Stage, ask, now
 from tests.support.waiting import finish
 
 WAYS_OF_USE = ("session", "transaction", "prepared XA", *own_workers.WAYS)
-_ENDED = "ended"
+_TRIES = 4
 
 
 @contextmanager
@@ -32,7 +33,7 @@ def in_use(stage, slot, role, lease, way):
             yield
     finally:
         if way not in ("session", "transaction"):
-            (stage.folder / _ENDED / name).touch()
+            (stage.ended / name).touch()
             clear_away_ended(stage, slot, role)
 
 
@@ -85,17 +86,19 @@ def prepare(lab):
         work = "CREATE TABLE work (name VARCHAR(40) PRIMARY KEY)"
         for statement in ("SET GLOBAL event_scheduler = ON", work, own_workers.TABLE):
             lab.sql(statement, slot.id, role)
-    (lab.folder.parent / _ENDED).mkdir()
+    Stage(lab.folder.parent).ended.mkdir()
 
 
 def clear_away_ended(stage, slot, role):
     """Also those whose owner found the server down when it came to do so."""
 
     def has_ended(name):
-        return (stage.folder / _ENDED / name).exists()
+        return (stage.ended / name).exists()
 
     with suppress(pymysql.Error), stage.connect(slot, role) as connection:
+        asked = now()
         for name in filter(has_ended, _prepared(connection)):
+            stage.note("XA found", name=name, began=asked)
             ask(connection, f"XA ROLLBACK '{name}'")
         own_workers.end_those(connection, has_ended)
 
@@ -106,7 +109,7 @@ def with_both_up(stage, slot):
     turn = private_folder(stage.runtime / "labdeck" / "servers") / f"{slot}.lock"
     with keeper_of(stage, slot), locked(turn):
         pool = Lab(stage.lab).pool
-        finish_swap(pool, pool.slot(slot))
+        _patiently(lambda: finish_swap(pool, pool.slot(slot)))
         for instance in map(pool.slot(slot).instance, ROLES):
             if not server_process(instance):
                 start(stage, instance)
@@ -130,4 +133,13 @@ def kill(instance):
 
 
 def start(stage, instance):
-    finish(launch(Lab(stage.lab), instance))
+    _patiently(lambda: finish(launch(Lab(stage.lab), instance)))
+
+
+def _patiently(act):
+    """The disk may be full for a moment."""
+    for _ in range(_TRIES):
+        with suppress(LabError, OSError):
+            return act()
+        time.sleep(2)
+    return act()

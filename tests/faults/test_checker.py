@@ -18,9 +18,9 @@ def write(path, content):
     path.write_text(content if isinstance(content, str) else json.dumps(content))
 
 
-def command(stage, words, began, answer=None, said="", owner="ann"):
+def command(stage, words, began, answer=None, said="", owner="ann", **more):
     facts = {"owner": owner, "began": began, "ended": began + 1, "answer": answer, "said": said}
-    stage.note("command", words=words.split(), **facts)
+    stage.note("command", words=words.split(), **facts, **more)
 
 
 def job_step(stage, step, at, holder="ann", case="one"):
@@ -45,6 +45,20 @@ def row(stage, found):
     stage.note("row", began=8, ended=12, slot="a", lease="first", found=found)
 
 
+def put_back(stage, found):
+    facts = {"by": "a sweep", "found": found, "saved": [["row"]]}
+    stage.note("put back", began=8, ended=12, slot="a", lease="first", **facts)
+
+
+def left_prepared(stage, until):
+    stage.note("XA left", ended=7, slot="a", name="left")
+    stage.note("XA found", began=until, name="left")
+
+
+def verify(stage, verdict):
+    command(stage, f"verify {in_bundle(stage, '')}", 40, {"verdict": verdict})
+
+
 def in_bundle(stage, name):
     return stage.lab / "output" / "r" / name
 
@@ -59,7 +73,7 @@ def stage(tmp_path):
     write(tmp_path / "tokens", TOKEN)
     write(tmp_path / "ann.jobs.json", [{"case_id": "one"}])
     stage = Stage(tmp_path)
-    status = {"bundle": str(in_bundle(stage, "")), "owner": "ann"}
+    status = {"bundle": str(in_bundle(stage, "")), "owner": "ann", "suite": "command"}
     write(runtime / "labdeck" / "runs" / "r" / "record.json", {"status": status})
     files = {
         "run.json": "{}",
@@ -78,6 +92,7 @@ def stage(tmp_path):
     return stage
 
 
+PASSED = {"run": "r", "verdict": "pass"}
 FREE = {"slots": [{"id": "a", "state": "free"}]}
 WRONGS = {
     "both held slot a": lambda it: grant(it, 10),
@@ -99,6 +114,10 @@ WRONGS = {
     "bo's job wrote to slot a during ann's run r": lambda it: written(it, "bo", 5.5),
     "left its holder's row": lambda it: row(it, [[[1]]]),
     "did not bring back its row": lambda it: row(it, [[], []]),
+    "did not put back what was saved": lambda it: put_back(it, [["row"], ["sink"]]),
+    "with a job's prepared XA": lambda it: (left_prepared(it, until=30), grant(it, 25)),
+    "passed a wrong copier": lambda it: command(it, "run faults", 40, PASSED, copier="wrong"),
+    "`verify` says fail": lambda it: verify(it, "fail"),
     "shown as free": lambda it: command(it, "status", 10, FREE),
     "passed, but two did not": lambda it: write(it.folder / "ann.jobs.json", [{"case_id": "two"}]),
     "it has no manifest": lambda it: in_bundle(it, "manifest.json").unlink(),
@@ -119,6 +138,10 @@ def test_a_sound_story_passes(stage):
     use(stage, writes=[16, 28])
     written(stage, "ann", 10)
     row(stage, [[], [[1]]])
+    put_back(stage, [["row"]])
+    left_prepared(stage, until=30)
+    verify(stage, "pass")
+    command(stage, "run faults", 40, PASSED, copier="sound")
     grant(stage, 35)
     assert violations(stage) == []
 
