@@ -12,7 +12,7 @@ from console.config import CONFIG_NAME
 from console.demo import rules
 from console.lab.candidates.freeze import freeze, packaged_files, write_files
 from console.lab.context import Lab
-from console.lab.init import init
+from console.lab.init import init, settings_for
 from console.lab.layout import POOL_NAME
 from console.lab.leases.settling import drain
 from console.lab.leases.store import read_lease
@@ -22,7 +22,7 @@ from console.lab.slots.swap import checkpoints_folder
 from console.rules.queries import stop_ledger
 from console.runs.summary import run_ids
 from console.runs.worker import marked_with
-from console.system.programs import ServerEngine, installed_server
+from console.system.programs import ServerEngine, find_server
 from console.system.stopping import end_process, end_processes
 
 EXAMPLE = Path(__file__).with_name("example")
@@ -57,12 +57,20 @@ def lab_in(folder: Path, caller: Lab) -> Lab:
     return Lab(folder / CONFIG_NAME, owner=OWNER, on_progress=caller.on_progress)
 
 
+async def preferred_engine(caller: Lab, folder: Path) -> ServerEngine | None:
+    """For a new lab, MySQL wherever it can be had, since the capture suite needs it."""
+    if (config := folder / CONFIG_NAME).exists():
+        return None
+    try:
+        await find_server(await settings_for(caller, config, "mysql"), "mysql")
+    except LabError as error:
+        caller.progress(f"Going on without MySQL: {error}")
+        return None
+    return "mysql"
+
+
 async def make_lab(caller: Lab, folder: Path) -> ServerEngine | None:
-    # MySQL where it is at hand, since the capture suite needs it.
-    is_new = not (folder / CONFIG_NAME).exists()
-    engine: ServerEngine | None = None
-    if is_new and await installed_server(caller, "mysql"):
-        engine = "mysql"
+    engine = await preferred_engine(caller, folder)
     made = await init(caller, folder=folder, slots=2, engine=engine)
     await asyncio.to_thread(rules.write_example, folder)
     if "[watch]" not in (text := made.config.read_text()):

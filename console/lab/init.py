@@ -9,7 +9,7 @@ from console.base.errors import BadInput
 from console.base.files import private_folder
 from console.base.locks import taking_turns
 from console.base.waiting import all_ended
-from console.config import CONFIG_NAME, default_lab, offer_as_default
+from console.config import CONFIG_NAME, offer_as_default
 from console.lab.actions.registry import action
 from console.lab.candidates.candidate import check_runnable_folder
 from console.lab.context import Lab
@@ -56,7 +56,7 @@ async def init(
     """
     folder = checked_folder(folder)
     config, pool_file = folder / CONFIG_NAME, folder / POOL_NAME
-    settings = await _settings_for(lab, config, engine)
+    settings = await settings_for(lab, config, engine)
     if config.exists():
         pool_file = settings.config.pool or pool_file
     ports: list[int] = []
@@ -125,15 +125,15 @@ def checked_folder(folder: Path) -> Path:
     return folder
 
 
-async def _settings_for(lab: Lab, config: Path, engine: ServerEngine | None) -> Lab:
+async def settings_for(lab: Lab, config: Path, engine: ServerEngine | None) -> Lab:
     """The new lab's own config, else the caller's, for its programs and protected ports."""
     settings = Lab(on_progress=lab.on_progress)
     # LABDECK_CONFIG may already name the file that is about to be written.
     settings.config_path = next(
         (it for it in (config, lab.config_path) if it and it.exists()), None
     )
-    if engine and settings.config_path != config and settings.config_path == default_lab():
-        # That lab is only the default, so its kind of server does not bind this one.
+    if engine and settings.config_path != config and settings.has_pool:
+        # That config records another lab's kind of server, which does not bind this one.
         programs = settings.config.programs
         if programs.mysqld and await engine_of(programs.mysqld) != engine:
             others = replace(programs, mysqld=None, mysql=None)
