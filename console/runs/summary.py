@@ -24,6 +24,8 @@ from probes.records import ProcessId, Record
 LIVE_LOG_NAME = "run.log"
 RECORD_NAME, CHANGES_NAME = "record.json", "changes.jsonl"
 LAST_WORDS_NAME = "last-words"
+LENT_NAME = "lent-slots"
+"""Holds the data of each slot that the run has changed, until it is put back."""
 UNKNOWN = "unknown"
 _STAMP = "%Y%m%d-%H%M%S"
 _GONE = "its supervisor is gone"

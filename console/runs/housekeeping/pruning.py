@@ -25,7 +25,7 @@ from console.lab.leases.queue import waiters
 from console.runs.housekeeping.disk import size_of
 from console.runs.journal import read_record
 from console.runs.records import RunRecord
-from console.runs.summary import RECORD_NAME, open_marker, run_folder, run_ids
+from console.runs.summary import LENT_NAME, RECORD_NAME, open_marker, run_folder, run_ids
 from probes.records import Record
 
 # A run freezes its candidate before it has a record that names it.
@@ -162,6 +162,9 @@ class _Planner:
     def _of_ended_run(self, record: RunRecord) -> Item | None:
         run, bundle = record.status.id, Path(record.status.bundle)
         folder = run_folder(self._lab.pool, run)
+        if lent := sorted((folder / LENT_NAME).glob("*")):
+            self.kept += (f"{it}: that slot's data, which the run did not put back" for it in lent)
+            return None
         if not bundle.exists() and self._is_in_output(bundle) and bundle.parent.is_dir():
             return Item("record", folder, size_of(folder).bytes, run)
         if self._bundles:

@@ -22,6 +22,7 @@ from console.lab.servers.cold_copies import (
 from console.runs.case import CaseRun
 from console.runs.jobs.launcher import Launcher
 from console.runs.run import Run
+from console.runs.summary import LENT_NAME
 from console.suites.faults.plan import Step
 from console.suites.faults.trials.servers import Facts, expect_restart, facts_of
 from console.suites.faults.trials.steps import Steps
@@ -113,7 +114,7 @@ async def _copying(
 
 
 def _folder(run: Run, slot: str) -> Path:
-    return run.private / "faults" / slot
+    return run.private / LENT_NAME / slot
 
 
 def _copy_over(source: Path, target: Path) -> None:

@@ -7,7 +7,7 @@ import pytest
 from console.lab.candidates.automatic import automatic_folder
 from console.lab.leases import queue
 from console.runs.housekeeping.pruning import plan_pruning, prune
-from console.runs.summary import record_path, run_folder, run_ids
+from console.runs.summary import LENT_NAME, record_path, run_folder, run_ids
 from tests.support.operating import small_candidate
 from tests.support.waiting import finish
 
@@ -92,3 +92,18 @@ def test_a_candidate_stays_while_a_run_that_has_no_readable_record_may_need_it(l
     assert not would_go(), "a run that has just frozen it has no record yet"
     with queue.waiting(lab.pool, "ann", None, "", 600):
         assert not would_go(older_than=0)
+
+
+def test_a_slots_data_stays_where_a_run_could_not_put_it_back(lab):
+    run, bundle, _ = run_edit(lab, "true")
+    (saved := run_folder(lab.pool, run) / LENT_NAME / "a" / "before").mkdir(parents=True)
+
+    for choice in ({}, {"older_than": 0, "bundles": True}):
+        assert any(str(saved.parent) in it for it in finish(prune(lab.lab(), **choice)).kept)
+    shutil.rmtree(bundle)
+    finish(prune(lab.lab()))
+    assert saved.exists()
+
+    shutil.rmtree(saved.parent)
+    finish(prune(lab.lab()))
+    assert run not in run_ids(lab.pool)

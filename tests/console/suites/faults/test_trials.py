@@ -179,6 +179,6 @@ def test_however_a_sweep_ends_the_slot_is_as_it_was(own_lab, tmp_path, killed):
     assert (lab.sql("SELECT * FROM mine"), lab.sql(settings)) == (((7,),), before)
     assert ("shop",) not in lab.sql("SHOW DATABASES")
     assert lab.cli("checkpoint", "list", "a").stdout == checkpoints
-    assert not list(lab.pool.state_folder.glob("runs/*/faults/*"))
+    assert not list(lab.pool.state_folder.glob("runs/*/lent-slots/*"))
     assert lab.cli("verify", Path(begun["bundle"])).returncode == 3
     assert lab.cli("--owner", "bob", "acquire", "a").returncode == 0
