@@ -65,9 +65,10 @@ class Redactor:
     def spare(self, names: Iterable[object]) -> None:
         """These ids and paths are shown as they are, so words in them are common ones."""
         self._names += "\n".join(map(str, names)) + "\n"
-        secrets, self._known = self._known, {}
-        self._short, self._long, self._weak = (), (), {}
-        self.add(*secrets)
+        anew = Redactor()  # Aside, so that another thread never finds this one empty.
+        anew._names = self._names
+        anew.add(*self._known)
+        vars(self).update(vars(anew))
 
     def _learn(self, secret: str) -> None:
         strength = strength_of(secret)

@@ -57,14 +57,15 @@ async def output_of(argv: Argv, *, seconds: float = 120) -> str:
 
 
 def last_lines(lines: Sequence[str]) -> str:
-    kept = deque((line.rstrip()[:400] for line in lines if line.strip()), _TAIL_LINES)
-    return SECRETS.text("\n".join(f"  {line}" for line in kept))
+    kept = deque((line.rstrip() for line in lines if line.strip()), _TAIL_LINES)
+    return "\n".join(f"  {line[:400]}" for line in SECRETS.text("\n".join(kept)).splitlines())
 
 
 def end_of_log(path: Path, start: int = 0, *, only: str = "") -> str:
     """A log's last lines after the offset `start`; or, if some match `only`, the first of those."""
     with path.open("rb") as log:
-        log.seek(max(start, path.stat().st_size - _TAIL_BYTES))
+        if log.seek(max(start, path.stat().st_size - _TAIL_BYTES)) > start:
+            log.readline()  # It may begin inside a secret.
         lines = log.read().decode(errors="replace").splitlines()
     telling = [line for line in lines if only and re.search(only, line)]
     return last_lines(telling[:_TAIL_LINES] or lines)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
+from console.base.redaction import SECRETS
 from console.base.text import counted, format_bytes
 from console.evidence.causes.logs import Thrown, crash_in, exceptions_in, telling_line
 from console.evidence.causes.records import Cause, JvmThreads, SourceLines, ThreadGroup
@@ -86,7 +87,7 @@ def _ending(code: int | None) -> str:
 
 
 def _short(text: str) -> str:
-    text = " ".join(text.split())
+    text = " ".join(SECRETS.text(text).split())
     return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 1]}…"
 
 

@@ -153,5 +153,5 @@ def _whole(kind: str, facts: tuple[str, ...] | None) -> str | None:
 
 
 def _joined(facts: Sequence[str]) -> str:
-    text = ", ".join(it or "''" for it in facts) or "nothing"
+    text = SECRETS.text(", ".join(it or "''" for it in facts)) or "nothing"
     return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 1] + "…"

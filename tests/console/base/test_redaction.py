@@ -129,3 +129,15 @@ def test_a_secret_in_utf_16_is_found_and_redacted():
     redactor.add("s3cr3t-value")
     assert redactor.found_in([data])
     assert "s3cr3t-value".encode("utf-16-le") not in redactor.data(data)
+
+
+def test_a_secret_stays_known_to_other_threads_while_names_are_spared(monkeypatch):
+    secrets, seen, learn = redactor(STRONG, LONG), [], Redactor._learn
+
+    def look_then_learn(learner, secret):
+        seen.append(secrets.text(LONG))
+        learn(learner, secret)
+
+    monkeypatch.setattr(Redactor, "_learn", look_then_learn)
+    secrets.spare(["a-case"])
+    assert seen == [MARK, MARK]

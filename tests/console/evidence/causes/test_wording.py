@@ -178,3 +178,11 @@ def test_any_log_gives_one_short_line(lines, code, killed):
     said = cause_of(Clues("case", 0, code, killed, lines=lines), NO_SOURCE).sentence
     assert 0 < len(said) < 800
     assert len(said.splitlines()) == 1
+
+
+def test_a_quoted_statement_is_never_cut_inside_a_secret():
+    SECRETS.add(secret := "d41d8cd98f00b204e9800998ecf8427e")
+    sessions = (session(1, f"SELECT {'1' * 130}, '{secret}', {'2' * 50}"),)
+    reading = ServerReading(server().identity, 1, sessions, (), (), {}, (), {}, {})
+    said = sentence(killed="Timed out", servers=[reading])
+    assert "for SELECT 111" in said and secret[:8] not in said
