@@ -41,7 +41,7 @@ def verify(cli: Invocation, bundle: Path) -> int:
 @click.option(
     "--platform-status",
     type=click.Choice(list(EXIT_CODES)),
-    help="Your verdict on the lab's whole platform, for the summary.",
+    help="Your verdict on the whole platform under test, for the summary.",
 )
 def archive(cli: Invocation, **options: Any) -> None:
     """Write the published form of bundles, unless it would hold a secret."""

@@ -143,7 +143,7 @@ def _own_end(slot: str, use: LeaseUse, pool: Pool | None) -> _SlotEnd:
 def summary_of(
     sources: Sequence[Source], candidate: Candidate | None, cleanup: dict[str, Any], judges: Judges
 ) -> dict[str, Any]:
-    """The lab's keys in the lab's order, null where labdeck cannot know; then its own."""
+    """The batch tools' keys in their order, null where labdeck cannot know; then its own."""
     cases = [entry for source in sources for entry in _entries(source, judges)]
     witnesses = [case for case in cases if case.get("end_to_end")]
     verdict = worst(source.verification.verdict for source in sources)

@@ -1,4 +1,4 @@
-"""The verdict on a folder of the lab's test runner: its receipt, and its looks at the slot."""
+"""The verdict on a folder of the batch test runner: its receipt, and its looks at the slot."""
 
 from pathlib import Path
 

@@ -52,7 +52,7 @@ class Case(Record):
     fault: Fault | None = None
 
     def quiet_seconds(self, keepalive: float) -> int:
-        """The lab's 10 and 60 s, or less where a short keepalive brings the server's heartbeat."""
+        """The usual 10 and 60 s, or less where a short keepalive brings the server's heartbeat."""
         if self.fault == "kill":
             return _LONGEST_QUIET_SECONDS  # The kill ends it, and must not come too late.
         outlasting = math.ceil(max(keepalive, heartbeat_period(keepalive) + _DELIVERY_SECONDS))

@@ -1,4 +1,4 @@
-"""All that can be said against a case: the lab's failure names, and what its verifier lets by."""
+"""All that can be said against a case: the batch verifier's failures, and what it lets by."""
 
 from collections.abc import Iterable, Iterator
 
@@ -64,7 +64,7 @@ def _beyond_the_expected(attempt: Attempt, found: list[Finding]) -> list[Finding
 
 
 def further_findings(attempt: Attempt) -> Iterator[Finding]:
-    """What the lab's verifier wrongly passes."""
+    """What the batch verifier wrongly passes."""
     events = attempt.events
     if not first(events, "BEFORE_START"):
         yield _gap("start_not_observed", "the worker never said who it is")

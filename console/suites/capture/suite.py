@@ -43,7 +43,7 @@ _PATIENCE_SECONDS = 3.0
 class CaptureOptions(msgspec.Struct, frozen=True):
     cases: Annotated[
         tuple[str, ...],
-        Meta(description=f"Cases, or the groups {', '.join(GROUPS)}. Default: the lab's seven."),
+        Meta(description=f"Cases, or the groups {', '.join(GROUPS)}. Default: all."),
     ] = ()
     keepalive: Annotated[
         float,

@@ -1,4 +1,4 @@
-"""The lab's verifier: its fields and its failure names, as pure functions of what a case saved."""
+"""The batch verifier: its fields and failure names, as pure functions of what a case saved."""
 
 import json
 import re

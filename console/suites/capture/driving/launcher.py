@@ -24,7 +24,7 @@ class Launcher(Record):
     keepalive_seconds: float
 
     def quiet_seconds(self, spec: Case) -> int:
-        """The lab's worker accepts no window below its own shortest."""
+        """The batch tools' worker accepts no window below its own shortest."""
         shortest = 0 if self.main_class == OWN_MAIN_CLASS else LAB_QUIET_SECONDS
         return max(shortest, spec.quiet_seconds(self.keepalive_seconds))
 

@@ -30,7 +30,7 @@ async def sample_of(
 ) -> SavedSnapshot:
     """What could not be read is null, with its reason under `unknown`.
 
-    But for `identity`, which is left out: the lab's verifier cannot take a null there.
+    But for `identity`, which is left out: the batch verifier cannot take a null there.
     """
     sample: SavedSnapshot = {
         "observed_ns": check.observed_ns,
