@@ -292,6 +292,7 @@ def _verdict(run):
 
 def bad_evidence(story):
     known = {run["bundle"] for run in story.runs.values()}
+    known.add(story.stage.lab / "output" / "candidates")
     for folder in story.stage.lab.glob("output/*"):
         if folder not in known and any(folder.iterdir()):
             yield f"{folder.name} belongs to no run, so nothing can close it"
