@@ -27,6 +27,11 @@ def json_bytes(value: object, *, sort_keys: bool = True) -> bytes:
     return f"{text}\n".encode()
 
 
+def expanded(typed: str | Path) -> Path:
+    """As a shell reads it: `~name` stays as it is where nobody has that name."""
+    return Path(os.path.expanduser(typed))  # noqa: PTH111 (pathlib's raises RuntimeError)
+
+
 def sibling_of(path: Path) -> Path:
     """A fresh hidden name beside `path`, for content that is still being written."""
     return path.with_name(f".{path.name[:48]}-{os.urandom(12).hex()}")

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from console.base.errors import BadInput
-from console.base.files import private_folder
+from console.base.files import expanded, private_folder
 from console.base.locks import taking_turns
 from console.base.waiting import all_ended
 from console.config import CONFIG_NAME, offer_as_default
@@ -116,7 +116,7 @@ async def _save_baseline(lab: Lab, slot: Slot, room: asyncio.Semaphore) -> None:
 
 
 def checked_folder(folder: Path) -> Path:
-    folder = folder.expanduser().resolve()
+    folder = expanded(folder).resolve()
     check_runnable_folder(folder)
     if not str(folder).isprintable() or max(map(ord, str(folder))) > 0xFFFF:
         raise BadInput(f"{folder}: MySQL cannot name a path with control characters or emoji")

@@ -3,8 +3,8 @@
 import os
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 
+from console.base.files import expanded
 from console.lab.actions.registry import query
 from console.lab.context import Lab
 
@@ -20,7 +20,7 @@ def completed(typed: str) -> str:
     """The first name that begins as typed, a folder's with its slash. Else what was typed."""
     start = typed.rpartition("/")[2]
     folder = typed.removesuffix(start)
-    with suppress(OSError, ValueError, RuntimeError), os.scandir(Path(folder).expanduser()) as all_:
+    with suppress(OSError, ValueError), os.scandir(expanded(folder)) as all_:
         names = [
             it.name + "/" * it.is_dir()
             for it in islice(all_, _MOST_ENTRIES)

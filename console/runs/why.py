@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from console.base.errors import BadInput
-from console.base.files import is_regular
+from console.base.files import expanded, is_regular
 from console.batch.bundles import bundle_mark
 from console.evidence.diagnoses import episodes, saved_diagnoses
 from console.lab.actions.registry import query
@@ -26,7 +26,7 @@ async def explain_saved(lab: Lab, *, target: str) -> Explanation | None:
     """`target` is a run, or the path of a bundle or recording. None if it is a slot."""
     if lab.has_pool and any(slot.id == target for slot in lab.pool.slots):
         return None
-    path = Path(target).expanduser()
+    path = expanded(target)
     if path.is_file():
         return Explanation(episodes(Recording(path)), ())
     if path.is_dir():

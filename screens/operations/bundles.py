@@ -4,6 +4,7 @@ from pathlib import Path
 
 from console import wiring
 from console.base.errors import Refused
+from console.base.files import expanded
 from console.base.text import counted, format_bytes
 from console.runs.queries import read_run
 from screens.shell.forms import Field, Form
@@ -71,7 +72,7 @@ async def fetch(op: Operator) -> None:
     answers = await op.ask(
         Form("Copy a bundle home", "copy", fields=[await _bundle_field(op), home])
     )
-    bundle, output = Path(answers["bundle"]), Path(answers["output"]).expanduser()
+    bundle, output = Path(answers["bundle"]), expanded(answers["output"])
     with op.activity(f"Copying {bundle.name}") as on_progress:
         fetched = await fetch_bundle(op.origin, bundle, output, on_progress)
     size = f"{counted(fetched.files, 'file')}, {format_bytes(fetched.bytes)}"

@@ -1,10 +1,9 @@
 """Write the selection to a file, for terminals that cannot copy."""
 
 import time
-from pathlib import Path
 
 from console.base.errors import Refused
-from console.base.files import PRIVATE, publish
+from console.base.files import PRIVATE, expanded, publish
 from screens.shell.forms import Field, Form
 from screens.shell.operator import Operator
 
@@ -17,6 +16,6 @@ async def save(op: Operator) -> None:
         "path", "File", name, "A new file, where this console runs.", required=True, path="here"
     )
     answers = await op.ask(Form("Save the selection", "save", fields=[field]))
-    path = Path(answers["path"]).expanduser().absolute()
+    path = expanded(answers["path"]).absolute()
     publish(path, f"{text}\n".encode(), PRIVATE)
     op.tell(f"Saved to {path}")

@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 
 from console.base.documents import convert
 from console.base.errors import BadInput
+from console.base.files import expanded
 from console.base.text import counted
 from console.cli.common import DURATION, PATH, Invocation, command, table
 from console.evidence.verdict import EXIT_CODES
@@ -90,7 +91,7 @@ def _files(bindings: tuple[str, ...]) -> dict[str, Path]:
             raise BadInput(f"--data {binding}: write it as NAME=FILE")
         if name in files:
             raise BadInput(f"--data names {name!r} twice")
-        files[name] = Path(file).expanduser() if file.startswith("~/") else Path(file)
+        files[name] = expanded(file)
     return files
 
 

@@ -11,7 +11,6 @@ import signal
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import Any, TypeVar
 
@@ -26,7 +25,7 @@ from console.base.errors import (
     Unknown,
     as_lab_error,
 )
-from console.base.files import CHUNK_BYTES
+from console.base.files import CHUNK_BYTES, expanded
 from console.base.log import logged_fault
 from console.base.redaction import SECRETS
 from console.lab.actions.registry import Request, request_named
@@ -180,6 +179,6 @@ def _carry_out(line: bytes, on_progress: Callable[[Progress], None]) -> Any:
         raise BadInput(f"not a call that labdeck {VERSION} can read: {error}") from error
     if call.version != VERSION:
         raise BadInput(f"the lab's host has labdeck {VERSION}; install {call.version} there")
-    config = Path(call.config).expanduser() if call.config else None
+    config = expanded(call.config) if call.config else None
     lab = Lab(config, owner=call.owner, readonly=call.readonly, on_progress=on_progress)
     return asyncio.run(request_named(call.action, call.arguments).run(lab))

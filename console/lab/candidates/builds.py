@@ -89,7 +89,7 @@ def describe_project(repo: Path, settings: Freeze, *, whole: bool = False) -> Pr
         if settings.classpath_file
         else usual.classpath_files,
         () if settings.classpath_file else usual.class_folders,
-        _inside_repo("include", settings.include),
+        tuple(map(_checked_pattern, _inside_repo("include", settings.include))),
         settings.exclude,
         settings.max_mib,
     )
@@ -101,6 +101,14 @@ def _inside_repo(setting: str, roots: Iterable[str]) -> tuple[str, ...]:
         if path.is_absolute() or ".." in path.parts:
             raise BadInput(f"freeze.{setting}: {path} must be a path inside the repo")
     return tuple(map(str, paths))
+
+
+def _checked_pattern(pattern: str) -> str:
+    if pattern == ".":
+        raise BadInput("freeze.include: name files or folders in the repo, and not all of it")
+    if any("**" in part and part != "**" for part in pattern.split("/")):
+        raise BadInput(f"freeze.include: in {pattern}, ** must stand alone, as in src/**/*.py")
+    return pattern
 
 
 def _usual_project(repo: Path) -> Project:

@@ -2,26 +2,13 @@
 
 import os
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 
-from console.base.errors import BadInput
 from console.base.files import READ_ONLY, chunks_of
 from console.base.hashing import sha256_chunks, sha256_file
 from console.base.zips import new_member
-from console.lab.candidates.selection import checked_name
+from console.lab.candidates.selection import checked_name, files_through_links
 from console.lab.candidates.stock import Stock
-
-
-def _files_under(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Links are followed, as a class loader follows them."""
-    if path.is_file():
-        yield path
-    elif path.is_dir():
-        if (real := path.resolve()) in above:
-            raise BadInput(f"{path}: a link to a folder that holds it")
-        for entry in sorted(path.iterdir()):
-            yield from _files_under(entry, (*above, real))
 
 
 def write_zip(target: Path, files: dict[str, Path]) -> dict[str, str]:
@@ -37,7 +24,7 @@ def write_zip(target: Path, files: dict[str, Path]) -> dict[str, str]:
 def write_jar(entry: Path, target: Path, stock: Stock) -> str:
     """Copy a jar, or zip a folder of classes, unless it is in stock. Returns its digest."""
     if entry.is_dir():
-        files = _files_under(entry)
+        files = files_through_links(entry)
         write_zip(target, {checked_name(it.relative_to(entry).as_posix(), it): it for it in files})
         if stock.jar(digest := sha256_file(target)):
             target.unlink()

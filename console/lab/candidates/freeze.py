@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from console.base.drafts import draft_folder, put_in_place
 from console.base.errors import BadInput, LabError
-from console.base.files import READ_ONLY, entries_under, json_bytes, publish
+from console.base.files import READ_ONLY, entries_under, expanded, json_bytes, publish
 from console.base.hashing import own_code_sha256, sha256_bytes, sha256_file
 from console.base.text import counted
 from console.config import Freeze
@@ -42,8 +42,8 @@ async def freeze(
 ) -> CandidateRow:
     """Copy `repo` into the new folder `output`, with its `classpath`, or with what it builds."""
     project = _project(lab, repo)
-    output = (output.expanduser() if output else _dated_folder(lab)).resolve()
-    path = await _freeze(lab, project, output, [it.expanduser().resolve() for it in classpath])
+    output = (expanded(output) if output else _dated_folder(lab)).resolve()
+    path = await _freeze(lab, project, output, [expanded(it).resolve() for it in classpath])
     remember_candidate(lab, path)
     return describe_candidate(path)
 
@@ -75,7 +75,7 @@ def summary_of(row: CandidateRow) -> str:
 
 
 def _project(lab: Lab, repo: Path, *, whole: bool = False) -> Project:
-    repo = repo.expanduser().resolve()
+    repo = expanded(repo).resolve()
     project = describe_project(repo, lab.config.freeze, whole=whole)
     advice = "go to the project's own folder, or name it with --repo"
     if Path.home().resolve().is_relative_to(repo):

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from console.base.errors import BadInput
@@ -60,6 +60,20 @@ def checked_name(name: str, path: Path) -> str:
     return name
 
 
+def files_through_links(
+    path: Path, but: Collection[str] = (), above: tuple[Path, ...] = ()
+) -> Iterator[Path]:
+    """For what is taken as it is: a folder of classes, or what `include` names."""
+    if path.is_file():
+        yield path
+    elif path.is_dir():
+        if (real := path.resolve()) in above:
+            raise BadInput(f"{path}: a link to a folder that holds it")
+        for entry in sorted(path.iterdir()):
+            if entry.name not in but:
+                yield from files_through_links(entry, but, (*above, real))
+
+
 class _Walk:
     def __init__(self, project: Project, checkout: Checkout | None) -> None:
         self._project = project
@@ -93,7 +107,8 @@ class _Walk:
             if base in VERSION_CONTROL or not self._is_wanted(name):
                 continue
             if name in self._included:
-                self._take_all(name, path, ())
+                for file in files_through_links(path, VERSION_CONTROL):
+                    self._take(file.relative_to(self._project.repo).as_posix(), file)
                 continue
             is_folder = entry.is_dir(follow_symlinks=False)
             shown = f"{name}/" if is_folder else name
@@ -155,17 +170,6 @@ class _Walk:
             if (verdict := patterns.ignore(name.removeprefix(prefix))) is not None:
                 return verdict
         return False
-
-    def _take_all(self, name: str, path: Path, above: tuple[Path, ...]) -> None:
-        """What `include` names is taken as it is, through any link."""
-        if path.is_file():
-            self._take(name, path)
-        elif path.is_dir():
-            if (real := path.resolve()) in above:
-                raise BadInput(f"{path}: a link to a folder that holds it")
-            for entry in sorted(path.iterdir()):
-                if entry.name not in VERSION_CONTROL:
-                    self._take_all(f"{name}/{entry.name}", entry, (*above, real))
 
     def follow_links(self) -> None:
         """A link is frozen as a copy of what it names, if that is frozen too."""

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta
 
 from console.base.errors import BadInput
+from console.base.files import expanded
 from console.lab.candidates.candidate import Candidate
 from console.lab.candidates.freeze import freeze_for_run
 from console.lab.candidates.kinds import is_python_environment
@@ -47,7 +48,7 @@ async def freeze_for(
     lab: Lab, repo: Path, programs: Mapping[str, Program], parent: Path | None = None
 ) -> Candidate:
     """An automatic candidate. The project is built only for a program that uses its classpath."""
-    refuse_live_files(lab, repo.expanduser().resolve(), programs)
+    refuse_live_files(lab, expanded(repo).resolve(), programs)
     needs_classpath = any(it.uses(CLASSPATH) for it in programs.values())
     return await freeze_for_run(lab, repo, needs_classpath=needs_classpath, parent=parent)
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import example, given, settings
@@ -131,6 +132,19 @@ def test_a_project_carries_its_own_settings(folder, tmp_path):
     project(folder, {".labdeck.toml": "[freeze]\ninclued = []"})
     with pytest.raises(BadInput, match=r"\.labdeck\.toml: .*`inclued`"):
         frozen(folder)
+
+
+@pytest.mark.parametrize("pattern", ["src/**.py", "./"])
+def test_an_include_that_is_no_pattern_is_refused_by_name(folder, pattern):
+    project(folder, {".labdeck.toml": f"freeze.include = ['{pattern}']"})
+    with pytest.raises(BadInput, match=r"freeze\.include: "):
+        frozen(folder)
+
+
+def test_a_name_that_starts_with_a_tilde_need_not_be_a_home(tmp_path, monkeypatch):
+    monkeypatch.chdir(project(tmp_path / "here", {"~$nobody/job.sh": ""}))
+    made = finish(freeze(Lab(), repo=Path("~$nobody"), output=Path("~$frozen")))
+    assert (made.files, made.path.parent) == (1, Path("~$frozen").resolve())
 
 
 def test_a_home_a_lab_and_a_huge_folder_are_refused(folder, own_lab, monkeypatch):
