@@ -107,7 +107,8 @@ def test_racing_inits_make_one_lab_and_a_later_one_changes_nothing(folder):
 def test_a_lab_without_slots_needs_no_server(folder):
     config = folder / "labdeck.toml"
     done = run_labdeck("init", folder, "--slots=0", "--json", env={"LABDECK_CONFIG": str(config)})
-    assert done.json == {"config": str(config), "slots": [], "engine": None, "servers": []}
+    made = {"config": str(config), "slots": [], "engine": None, "servers": [], "is_default": True}
+    assert done.json == made
     assert Lab(config).pool.slots == ()
 
 
