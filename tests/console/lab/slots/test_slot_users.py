@@ -119,7 +119,9 @@ def test_top_on_a_slots_server_is_not_a_user(mariadb_lab):
         assert in_the_way(lab) == ""
 
 
-async def test_observers_that_come_and_go_never_count_each_other(lab):
+async def test_observers_that_come_and_go_never_count_each_other(lab, monkeypatch):
+    monkeypatch.setattr("console.lab.slots.idle._LONGEST_WAIT_FOR_A_TURN_SECONDS", 60)
+
     async def look_often():
         states = set()
         for _ in range(10):
