@@ -1,4 +1,7 @@
-"""`python -m tests.benchmarks [NAME ...]` prints a Markdown table, each row as it is measured."""
+"""Measures labdeck beside its peers, and prints the rows of docs/performance.md.
+
+Each single figure goes to standard error as it is measured.
+"""
 
 import argparse
 import compileall
@@ -11,36 +14,35 @@ import time
 import traceback
 from pathlib import Path
 
-from tests.benchmarks import report
+from tests.benchmarks.harness import report
 
-NAMES = ("top", "postgres", "lab", "growth", "jobs", "observer", "stuck", "jvms", "drawing")
-NAMES += (
-    "rules",
-    "flights",
-    "candidates",
-    "reset",
-    "archive",
-    "remote",
-    "replay",
-    "faults",
-    "sweep",
-    "alone",
-    "soak",
-    "healthy",
-)
 ROOT = Path(__file__).parents[2]
+PAGE = ROOT / "docs/performance.md"
+MODULES = {
+    it.stem: f"tests.benchmarks.{group}.{it.stem}"
+    for group in ("looking", "diagnosing", "running")
+    for it in sorted(Path(__file__).with_name(group).glob("*.py"))
+}
 
 
 def main():
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}")
-    names = parser.parse_args().names or NAMES
-    if unknown := set(names) - set(NAMES):
-        parser.error(f"no benchmark {', '.join(sorted(unknown))}; there are {', '.join(NAMES)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MODULES)}")
+    parser.add_argument("--write", action="store_true", help="also replace the rows on that page")
+    options = parser.parse_args()
+    names = options.names or MODULES
+    if unknown := set(names) - set(MODULES):
+        parser.error(f"no benchmark {', '.join(sorted(unknown))}; there are {', '.join(MODULES)}")
     _compile_as_an_installer_would()
     sys.setswitchinterval(0.0005)  # Bounds the error of the terminal's time stamps.
-    print(report.setting(), report.HEADER, sep="\n\n", flush=True)
-    broken = [name for name in names if not _run(name)]
+    _show(report.setting(), options.write)
+    print(f"\n{report.HEADER}", flush=True)
+    broken = []
+    for name in names:
+        if figures := _figures(name):
+            _show(report.rows(figures), options.write)
+        else:
+            broken.append(name)
     sys.exit(f"could not be measured: {', '.join(broken)}" if broken else 0)
 
 
@@ -51,17 +53,25 @@ def _compile_as_an_installer_would():
         compileall.compile_dir(folder, quiet=2)
 
 
-def _run(name):
-    began = time.monotonic()
+def _figures(name):
+    """None unless it ran to its end, since a range with cases missing would mislead."""
+    began, figures = time.monotonic(), []
     try:
         with tempfile.TemporaryDirectory(prefix=f"labdeck-{name}-") as work:
-            for figure in importlib.import_module(f"tests.benchmarks.{name}").run(Path(work)):
-                print(report.row(figure), flush=True)
+            for figure in importlib.import_module(MODULES[name]).run(Path(work)):
+                print(" ", figure.case, *report.rows([figure]), file=sys.stderr)
+                figures.append(figure)
     except Exception:
         traceback.print_exc()
-        return False
+        return None
     print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
-    return True
+    return figures
+
+
+def _show(lines, write):
+    print(*lines, sep="\n", flush=True)
+    for line in report.write_into(PAGE, lines) if write else ():
+        print(f"{PAGE.name} has no place for: {line}", file=sys.stderr)
 
 
 if __name__ == "__main__":

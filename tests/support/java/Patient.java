@@ -18,6 +18,7 @@ public class Patient {
       case "sockets" -> sockets(Integer.parseInt(words[1]));
       case "throw" -> throw new IllegalStateException("no stock", new IOException("disk on fire"));
       case "work" -> work();
+      case "client" -> client();
       default -> heap(words[0], Integer.parseInt(words[1]));
     }
     System.out.println("ready");
@@ -80,6 +81,18 @@ public class Patient {
   static void meet(CountDownLatch held, int locks) {
     if (locks > 0) held.countDown();
     try { held.await(); } catch (InterruptedException error) { throw new IllegalStateException(error); }
+  }
+
+  /** Its input and output are a MySQL session, on which it sleeps a second at a time. */
+  static void client() throws IOException {
+    System.err.println("ready");
+    for (int turn = 0; ; turn++) {
+      String query = "\3DO SLEEP(1), " + turn;
+      System.out.write(((char) query.length() + "\0\0\0" + query).getBytes());
+      System.out.flush();
+      System.in.readNBytes(System.in.readNBytes(4)[0]);
+      for (int i = 0; i < 50; i++) garbage = new byte[100_000];
+    }
   }
 
   static void sockets(int port) throws Exception {

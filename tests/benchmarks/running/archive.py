@@ -12,7 +12,7 @@ import psutil
 from console.lab.layout import POOL_NAME, write_pool
 from console.lab.leases import store
 from console.lab.pool import load_pool
-from tests.benchmarks.figures import Figure
+from tests.benchmarks.harness.figures import Figure
 from tests.support.bundles import make_bundle, read
 from tests.support.labs import LABDECK
 from tests.support.ports import free_ports

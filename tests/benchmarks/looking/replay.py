@@ -12,7 +12,7 @@ import psutil
 from console.config import Watch
 from console.watch.origins.replay import ReplayOrigin
 from console.watch.recording.writer import Recorder
-from tests.benchmarks.figures import Figure
+from tests.benchmarks.harness.figures import Figure
 from tests.support.bundles import snapshot
 
 SESSIONS = 100
@@ -51,7 +51,7 @@ def _record(path, seconds):
 
 def _in_a_fresh_process(path):
     command = [sys.executable, "-m", __spec__.name, path]
-    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
+    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[3]))
 
 
 def _timed(function, *arguments):

@@ -4,8 +4,10 @@ import operator
 import random
 import re
 import statistics
+import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import psutil
@@ -14,21 +16,19 @@ from tests.support.labs import execute
 from tests.support.terminal import percentile
 
 STARTS, PATIENCE_SECONDS = 3, 180
-WARM_UP_SECONDS, WINDOW_SECONDS = 2, 10
+WARM_UP_SECONDS, WINDOW_SECONDS = 1.5, 8
 PRESSES, PRESSING_SECONDS, KEY_TIMEOUT_SECONDS = 40, 20, 15
 ID_CELLS = (0, 12, 10, 24)
-# Both programs ask for the server's status once a refresh. Asking this way does not count.
-_REFRESHES, _LOGINS = "COM_SHOW_STATUS", "CONNECTIONS"
-_COUNTER = "SELECT variable_value FROM information_schema.global_status WHERE variable_name = %s"
+DRIVER_IMPORTS = (sys.executable, "-c", "import asyncmy, psutil")
 
 
 @dataclass(frozen=True)
 class Cost:
     cpu_ms_per_second: float
+    server_cpu_ms_per_second: float
     rss_mib: float
     bytes_per_refresh: float
     refresh_seconds: float
-    logins_per_second: float
 
 
 def cpu_seconds(terminal):
@@ -52,6 +52,12 @@ def cpu_ms_per_second(*terminals):
     return [1000 * cpu / WINDOW_SECONDS for cpu in used]
 
 
+def wall_ms(command):
+    began = time.perf_counter()
+    subprocess.run(command, capture_output=True, check=True)
+    return 1000 * (time.perf_counter() - began)
+
+
 def shows_a_session(screen):
     return re.search(r"(?i)SELECT (pg_)?SLEEP", screen)
 
@@ -66,9 +72,13 @@ def seconds_to(wanted, start):
         return terminal.wait_for(wanted) - terminal.started
 
 
-def first_row_seconds(program):
-    """The median of a few starts."""
-    return statistics.median(seconds_to(shows_a_session, program.start) for _ in range(STARTS))
+@contextmanager
+def started_and_timed(program):
+    """The last of a few starts, and their median time to a first row."""
+    seconds = [seconds_to(shows_a_session, program.start) for _ in range(STARTS - 1)]
+    with program.start() as terminal:
+        seconds.append(terminal.wait_for(shows_a_session) - terminal.started)
+        yield terminal, statistics.median(seconds)
 
 
 def list_every_session(program, terminal, sessions):
@@ -82,36 +92,31 @@ def list_every_session(program, terminal, sessions):
     terminal.pump(WARM_UP_SECONDS)
 
 
-def steady_cost(terminal, server):
-    """Over a whole number of refreshes, while nobody types. `server` is a connection."""
+def steady_cost(terminal, server, server_cpu_seconds=lambda: 0):
+    """Over one window, while nobody types. `server` is a connection."""
 
-    def count(name):
-        return int(execute(server, _COUNTER, [name])[0][0])
+    def refreshes():
+        """Both programs ask for the server's status once a refresh."""
+        return int(execute(server, "SHOW GLOBAL STATUS LIKE 'Com_show_status'")[0][1])
 
-    def next_refresh():
-        before, deadline = count(_REFRESHES), time.monotonic() + PATIENCE_SECONDS
-        while (now := count(_REFRESHES)) == before:
-            assert time.monotonic() < deadline, f"it has stopped refreshing:\n{terminal.text()}"
-            terminal.pump(0.03)
-        return now, time.monotonic(), cpu_seconds(terminal), len(terminal.output), count(_LOGINS)
+    def totals():
+        return time.monotonic(), cpu_seconds(terminal), server_cpu_seconds(), len(terminal.output)
 
-    first = next_refresh()
-    terminal.pump(WINDOW_SECONDS - 0.5)
-    refreshes, seconds, cpu, written, logins = map(operator.sub, next_refresh(), first)
+    asked, before = refreshes(), totals()
+    terminal.pump(WINDOW_SECONDS)
+    seconds, own, servers, written = map(operator.sub, totals(), before)
+    count = max(1, refreshes() - asked - 1)  # This question counts too.
     rss = terminal.usage()[1] / 2**20
-    return Cost(
-        1000 * cpu / seconds, rss, written / refreshes, seconds / refreshes, logins / seconds
-    )
+    rates = (1000 * it / seconds for it in (own, servers))
+    return Cost(*rates, rss, written / count, seconds / count)
 
 
-def key_p95_ms(program, terminal, refresh_seconds):
+def key_p95_ms(program, terminal):
     """A one-line scroll among the idle sessions, until the column of ids moves."""
     for key in program.to_the_end:
         terminal.send(key)
         terminal.pump(0.3)
-    # One that is nearly always stalled takes minutes to get there. Its keys wait out a stall.
-    if refresh_seconds < WINDOW_SECONDS:
-        terminal.wait_for(_shows_only_idle_sessions, PATIENCE_SECONDS)
+    terminal.wait_for(_shows_only_idle_sessions, PATIENCE_SECONDS)
     terminal.pump(1)
     gaps, samples, deadline = random.Random(0), [], time.monotonic() + PRESSING_SECONDS
     while len(samples) < PRESSES and time.monotonic() < deadline:
@@ -120,3 +125,15 @@ def key_p95_ms(program, terminal, refresh_seconds):
         samples.append(terminal.press(key, ID_CELLS, timeout=KEY_TIMEOUT_SECONDS))
     # A key that got no answer counts as answered at the timeout, which flatters it.
     return min(percentile(samples, 0.95), 1000 * KEY_TIMEOUT_SECONDS)
+
+
+def in_use(program, server, sessions):
+    """Figures by their names and units."""
+    with program.start() as terminal:
+        list_every_session(program, terminal, sessions)
+        cost, key = steady_cost(terminal, server), key_p95_ms(program, terminal)
+    return {
+        ("CPU", "ms/s"): cost.cpu_ms_per_second,
+        ("key to screen, p95", "ms"): key,
+        ("output a refresh", "kB"): cost.bytes_per_refresh / 1000,
+    }

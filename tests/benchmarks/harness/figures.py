@@ -1,4 +1,4 @@
-"""What a benchmark returns. Each module here has `run(work)`, which gives Figures."""
+"""What a benchmark returns. Each benchmark is a module with `run(work)`, which gives Figures."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,8 @@ class Figure:
     baseline: float
     at_most: float | None = None
     """The target for the ratio; None where the figure is only reported."""
+    case: str = ""
+    """Figures that differ only in this share a row, which gives their range."""
 
     @property
     def ratio(self):

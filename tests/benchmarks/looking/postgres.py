@@ -4,9 +4,9 @@ from contextlib import ExitStack, contextmanager
 from itertools import product
 
 from console.rules.ledger.private_server import PrivateServer
-from tests.benchmarks import meter, peers
-from tests.benchmarks.figures import Figure
-from tests.benchmarks.loads import CHURN, described, sessions_held
+from tests.benchmarks.harness import meter, peers
+from tests.benchmarks.harness.figures import Figure
+from tests.benchmarks.harness.loads import CHURN, sessions_held
 from tests.support.rules import Database, program
 
 SESSIONS = (100, 1000)
@@ -18,8 +18,10 @@ def run(work):
         for sessions, churn in product(SESSIONS, (0, CHURN)):
             with sessions_held(address, sessions, churn=churn, postgres=True):
                 ours, theirs = _cpu_ms_per_second(programs)
-            measure = f"`top` on PostgreSQL, {described(sessions, churn)}: CPU"
-            yield Figure(measure, "ms/s", ours, "pg_activity", theirs, 1.0)
+            measure = f"`top` on PostgreSQL{', with churn' if churn else ''}: CPU"
+            yield Figure(
+                measure, "ms/s", ours, "pg_activity", theirs, 1.0, f"{sessions:,} sessions"
+            )
 
 
 @contextmanager

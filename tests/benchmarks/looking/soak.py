@@ -20,8 +20,8 @@ SESSIONS, CHURN = 100, 2.0
 
 def run(work):
     # Imported here, since the console that is measured runs this module too.
-    from tests.benchmarks import loads, peers
-    from tests.benchmarks.figures import Figure
+    from tests.benchmarks.harness import loads, peers
+    from tests.benchmarks.harness.figures import Figure
     from tests.support.terminal import Terminal
 
     with loads.roomy_server(work / "lab") as (_, address):
@@ -29,7 +29,7 @@ def run(work):
         command = [sys.executable, "-m", __name__, top.command[-1], result]
         with (
             loads.sessions_held(address, SESSIONS, churn=CHURN),
-            Terminal(command, env=top.environment, cwd=Path(__file__).parents[2]) as terminal,
+            Terminal(command, env=top.environment, cwd=Path(__file__).parents[3]) as terminal,
         ):
             assert terminal.process.wait(1800) == 0, terminal.output[-2000:].decode()
     warm, last = json.loads(result.read_text())

@@ -3,7 +3,7 @@
 The clients ramp up while they are watched. They move stock between a few rows in a fixed order,
 so that they often wait briefly and never deadlock; they also read, and now and then reconnect.
 Only a few are in a transaction at once, or a stall of this process would make a real pile-up. Each
-row gives the longest transaction: past 1.5 s, the machine was too busy for the work to be healthy.
+case gives the longest transaction: past 1.5 s, the machine was too busy for the work to be healthy.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, aclosing
 
-from tests.benchmarks.figures import Figure
+from tests.benchmarks.harness.figures import Figure
 from tests.support.incidents import bump
 from tests.support.stages import ENGINES, staged
 
@@ -39,8 +39,8 @@ def run(work, seconds=SECONDS):
         for message in raised[:5]:
             print(f"{stage.engine}: {message}", file=sys.stderr)
         how = f"{waiting} looks met a wait; longest transaction {most:.1f} s"
-        measure = f"{stage.engine}, {SESSIONS} healthy sessions ({how})"
-        yield Figure(f"{measure}: diagnoses", "", len(raised), "looks", looks, 0)
+        case = f"{stage.engine} ({how})"
+        yield Figure("Diagnoses of healthy work", "", len(raised), "looks", looks, 0, case)
 
 
 def _work(stage, number, over, turns):

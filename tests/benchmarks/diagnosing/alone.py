@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from console.lab.pool import ROLES
-from tests.benchmarks.figures import Figure
+from tests.benchmarks.harness.figures import Figure
 from tests.support.labs import LABDECK, LabUnderTest
 from tests.support.operating import batch_tool, run_arguments, running
 from tests.support.terminal import Terminal
@@ -39,8 +39,7 @@ def run(work):
             failed = failures(lab)
             assert all(it.process.poll() is None for it in consoles), "a console has ended"
             print(f"load {os.getloadavg()[0]:.0f}; failed: {failed}", file=sys.stderr)
-            measure = f"The wrapper's check under {where}: failed"
-            yield Figure(measure, "checks", len(failed), "checks made", CHECKS, 0)
+            yield Figure("Failed checks of being alone", "", len(failed), "made", CHECKS, 0, where)
 
 
 def _under_a_run(lab):

@@ -7,7 +7,7 @@ expects. The figure is a trial's median time beside that of the trial with no fa
 from statistics import median
 
 from console.suites.capture.driving.launcher import WORKER_PROJECT
-from tests.benchmarks.figures import Figure
+from tests.benchmarks.harness.figures import Figure
 from tests.support.labs import LabUnderTest
 from tests.support.sweeps import sweep, worker_candidate
 

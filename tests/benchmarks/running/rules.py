@@ -19,7 +19,8 @@ from console.rules.engine.order import WorkOrder
 from console.rules.engine.writing import ROW_GROUP_ROWS, ZSTD_LEVEL
 from console.rules.limits import MIB, Limits
 from console.rules.sources.datasets import LocalFile
-from tests.benchmarks.figures import Figure
+from tests.benchmarks.harness import peers
+from tests.benchmarks.harness.figures import Figure
 from tests.support import rule_peers
 from tests.support.rule_plans import col, compiled, lookup, plan_of, rule
 
@@ -71,13 +72,6 @@ def with_peer(name, folder, environment=None):
     return json.loads(printed or "null")
 
 
-def install_peers(folder):
-    if not folder.exists():
-        install = [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder]
-        subprocess.run([*install, *PEERS], check=True)
-    return folder
-
-
 def generated(folder, rows):
     folder.mkdir(parents=True, exist_ok=True)
     with_peer(rows, folder)
@@ -97,7 +91,7 @@ def run(work: Path, rows: int = 10_000_000, turns: int = 2) -> list[Figure]:
         os.environ
         | codec
         | {
-            "PYTHONPATH": str(install_peers(work / "peers")),
+            "PYTHONPATH": str(next(peers.installed(PEERS).glob("lib/*/site-packages"))),
             "POLARS_MAX_THREADS": str(LIMITS.threads),
         }
     )
@@ -110,26 +104,21 @@ def run(work: Path, rows: int = 10_000_000, turns: int = 2) -> list[Figure]:
     rounds = [{name: measure() for name, measure in contenders.items()} for _ in range(turns)]
     assert len({tuple(it["rows"]) for turn in rounds for it in turn.values()}) == 1, rounds
     others = {name: best([turn[name] for turn in rounds]) for name in contenders}
-    ours, order, figures = others.pop("labdeck"), f"Rules on {rows:,} rows", []
+    ours, order, figures = others.pop("labdeck"), "Rules", []
     for name, theirs in others.items():
         time_target, memory_target = (1.1, None) if name == "hand-written Polars" else (1.0, 0.4)
-        memory = ours["peak_rss"] / MIB, name, theirs["peak_rss"] / MIB
-        figures += [
-            Figure(f"{order}: time", "s", ours["seconds"], name, theirs["seconds"], time_target),
-            Figure(
-                f"{order}: CPU time",
-                "s",
-                ours["cpu_seconds"],
-                name,
-                theirs["cpu_seconds"],
-                time_target,
-            ),
-            Figure(f"{order}: peak memory", "MiB", *memory, memory_target),
-        ]
+        kind = name if memory_target is None else "pandera, dataframely"
+        for measure, unit, key, scale, target in (
+            ("time", "s", "seconds", 1, time_target),
+            ("CPU", "s", "cpu_seconds", 1, time_target),
+            ("peak memory", "MiB", "peak_rss", MIB, memory_target),
+        ):
+            pair = ours[key] / scale, kind, theirs[key] / scale
+            figures.append(Figure(f"{order}: {measure}", unit, *pair, target, name))
     rare = {"op": "filter", "where": {"lt": [col("customer"), rule_peers.KEY_SPAN // 1000]}}
     for variant, first in (("without uniqueness", ()), ("keeping one row in 1,000", (rare,))):
         runs = (with_labdeck(folder, unique=False, first=first) for folder in (large, small))
         whole, tenth = (it["peak_rss"] / MIB for it in runs)
-        measure = f"{order}, {variant}: peak memory"
-        figures.append(Figure(measure, "MiB", whole, "a tenth of the rows", tenth, 2.0))
+        measure = f"{order} that stream: peak memory"
+        figures.append(Figure(measure, "MiB", whole, "a tenth of the rows", tenth, 2.0, variant))
     return figures

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from console.lab.candidates.freeze import write_files
-from tests.benchmarks.figures import Figure
+from tests.benchmarks.harness.figures import Figure
 from tests.support.labs import LABDECK
 
 JARS, TOTAL_BYTES, SOURCE_FILES, ROUNDS = 228, 200_000_000, 300, 5

@@ -8,8 +8,8 @@ The relay carries autocommitted one-row INSERTs from PyMySQL in another process,
 listener. Rounds through it and rounds without it alternate. The second figure has the server's
 syncs switched off, where the relay's share is as large as it can be.
 
-`compare` is the command, on two tables of four columns with 1,000 wrong rows, and its figure is the
-process's peak RSS.
+`compare` is the command, on two tables of 5 million rows and four columns, with 1,000 wrong rows.
+Its figure is the process's peak RSS.
 """
 
 import asyncio
@@ -24,8 +24,8 @@ from console.lab.servers.checkpoint_actions import reset, save_checkpoint
 from console.suites.faults.records import Aim, Trial
 from console.suites.faults.relay.relay import relay_to
 from console.suites.faults.trials.tap import Tap, Taps
-from tests.benchmarks.figures import Figure
-from tests.benchmarks.loads import mariadb_lab
+from tests.benchmarks.harness.figures import Figure
+from tests.benchmarks.harness.loads import running_lab
 from tests.support.labs import LABDECK
 from tests.support.sweeps import sweep, write_plan
 from tests.support.waiting import finish
@@ -50,7 +50,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024, file=sys.st
 
 
 def run(work):
-    with mariadb_lab(work / "lab") as lab:
+    with running_lab(work / "lab") as lab:
         yield _trial(lab, work)
         yield from _relay(lab)
         yield _compare(lab)
@@ -78,9 +78,7 @@ def _relay(lab):
     for syncs, name, target in ((1, "", 2), (0, ", with no syncs", None)):
         lab.sql(f"SET GLOBAL innodb_flush_log_at_trx_commit = {syncs}")
         direct, relayed = finish(_microseconds_an_insert(lab))
-        yield Figure(
-            f"A one-row transaction, relayed{name}", "µs", relayed, "direct", direct, target
-        )
+        yield Figure(f"A relayed transaction{name}", "µs", relayed, "direct", direct, target)
 
 
 async def _microseconds_an_insert(lab):
@@ -114,4 +112,4 @@ def _compare(lab):
     found = json.loads(done.stdout)
     assert (found["state_rows"], found["differing"]) == (ROWS, ROWS // 5000), found
     peak = float(done.stderr.split()[-1])
-    return Figure(f"`compare`, {ROWS:,} rows a side: peak RSS", "MiB", peak, "1 GiB", 1024, 1)
+    return Figure("`compare`: peak RSS", "MiB", peak, "allowed", 1024, 1)

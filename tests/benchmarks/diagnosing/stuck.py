@@ -8,7 +8,6 @@ engines' incidents run side by side.
 """
 
 import asyncio
-import resource
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +17,8 @@ from itertools import pairwise
 from console.watch.recording.reader import Recording
 from probes.mysql.observer import Observer
 from probes.postgres_observer import Observer as PostgresObserver
-from tests.benchmarks.figures import Figure
+from tests.benchmarks.harness.figures import Figure
+from tests.benchmarks.harness.loads import allow_open_files, hot_row
 from tests.support import incidents
 from tests.support.incidents import bump
 from tests.support.labs import LABDECK
@@ -37,8 +37,7 @@ _TIMED_FROM_THEIR_END = (incidents.restart, incidents.full_server)
 
 
 def run(work):
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
+    allow_open_files(4096)
     with ExitStack() as stack, ThreadPoolExecutor() as threads:
 
         def start(engine):
@@ -54,11 +53,7 @@ def run(work):
 
 
 def _hot_row(stage):
-    stage.client("BEGIN", bump(0))
-    queue = [stage.client() for _ in range(CROWD)]
-    for client in queue:
-        client.start(bump(0))
-    stage.await_waiting(*queue)
+    hot_row(stage, CROWD)
     return f"{CROWD} waiters on one row"
 
 
@@ -72,7 +67,7 @@ def _open_transactions(stage):
 def _cost(stage, scene, recording):
     name, reader = f"{stage.engine}, {scene}", stage.client()
     ours, plain = asyncio.run(_in_turns(stage, reader))
-    yield Figure(f"{name}: server CPU for a look", "ms", ours, "a plain read", plain, 3)
+    yield Figure("A look at a stuck server: its CPU", "ms", ours, "a plain read", plain, 3, name)
     before = _sessions(stage, reader)
     with Terminal([LABDECK, "top", stage.url, f"--record={recording}"], 80, 24) as terminal:
         terminal.wait_for("blocks")
@@ -84,8 +79,8 @@ def _cost(stage, scene, recording):
     seen = (server for it in Recording(recording) for server in it.servers)
     looks = sorted({it.observed_ns for it in seen if it.state == "watched"})
     refresh = statistics.mean(later - earlier for earlier, later in pairwise(looks[1:])) / 1e9
-    yield Figure(f"{name}: refresh", "s", refresh, "asked", 1, 1.1)
-    yield Figure(f"{name}: sessions left after quitting", "", left, "it had", 1, 0)
+    yield Figure("Refresh on a stuck server", "s", refresh, "asked", 1, 1.1, name)
+    yield Figure("Sessions left on it after quitting", "", left, "it had", 1, 0, name)
 
 
 async def _in_turns(stage, reader):
@@ -116,12 +111,12 @@ def _incidents(stage):
     for engine, incident in incidents.INCIDENTS:
         if engine == stage.engine and incident not in _LEFT_OUT:
             seconds = _seconds_to_show(stage, incident)
-            measure = f"{engine}, {incident.__name__.replace('_', ' ')}: on screen after"
+            case = f"{engine}, {incident.__name__.replace('_', ' ')}"
             if incident is incidents.connection_leak:
                 full = stage.limit * incidents.LEAK_SECONDS
-                yield Figure(measure, "s", seconds, "full after", full, 1)
+                yield Figure("A leak on screen", "s", seconds, "server full", full, 1, case)
             else:
-                yield Figure(measure, "s", seconds, "the target", 3, 1)
+                yield Figure("Any other cause on screen", "s", seconds, "allowed", 3, 1, case)
             stage.reset()
 
 

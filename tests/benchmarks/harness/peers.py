@@ -38,16 +38,16 @@ def labdeck_top(address, scheme="mysql"):
 
 
 @contextmanager
-def dolphie(address, home):
+def dolphie(address, home, panels="processlist"):
     """Its update check goes to a loopback port that is held closed, and it looks up no name."""
     (home / "hosts").write_text("127.0.0.1=localhost\n")
     (home / "dolphie.cnf").write_text("[dolphie]\n")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         command = [
-            _installed() / "dolphie",
+            installed() / "bin/dolphie",
             *("--host", address.host, "--port", address.port, "--user", address.user),
-            *("--refresh-interval", 1, "--panels", "processlist"),
+            *("--refresh-interval", 1, "--panels", panels),
             *("--config-file", home / "dolphie.cnf", "--host-cache-file", home / "hosts"),
             *("--pypi-repo", f"http://127.0.0.1:{closed.getsockname()[1]}/"),
         ]
@@ -58,19 +58,19 @@ def dolphie(address, home):
 
 def pg_activity(address, home):
     login = ["-h", address.host, "-p", address.port, "-U", address.user, "-d", address.database]
-    command = [_installed() / "pg_activity", *login, "--refresh", 1]
+    command = [installed() / "bin/pg_activity", *login, "--refresh", 1]
     return Program(command, {"PGPASSWORD": address.password, "HOME": str(home)})
 
 
 @cache
-def _installed():
-    """In an environment of their own, on the same Python as labdeck."""
-    release = sha256_bytes(repr((sys.version, REQUIREMENTS)).encode())[:16]
+def installed(requirements=REQUIREMENTS):
+    """An environment of their own, on the same Python as labdeck."""
+    release = sha256_bytes(repr((sys.version, requirements)).encode())[:16]
     folder = cache_folder() / "benchmark-peers" / release
 
     async def install():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        pip = [folder / "bin/pip", "install", "--quiet", *REQUIREMENTS]
+        pip = [folder / "bin/pip", "install", "--quiet", *requirements]
         subprocess.run(pip, stdout=sys.stderr, check=True)
 
-    return finish(made_once(folder, install)) / "bin"
+    return finish(made_once(folder, install))

@@ -5,7 +5,6 @@ below it, from start-up to the closed bundle, divided by the jobs: the superviso
 output count, and so does `true`. The servers do not. The baseline is 4 launches of the `mysql`
 client that each send one statement, as a script that checks two servers before and after would.
 `stop` is timed while the first job still runs, so that it has every case to publish.
-A whole run of `true`, from its freeze to its release, is the best of 5 by the clock.
 """
 
 import json
@@ -14,11 +13,10 @@ import subprocess
 import sys
 import time
 
-from tests.benchmarks.figures import Figure
-from tests.benchmarks.loads import mariadb_lab
+from tests.benchmarks.harness.figures import Figure
+from tests.benchmarks.harness.loads import running_lab
 from tests.support.labs import LABDECK
 from tests.support.operating import small_candidate, wait_for_log
-from tests.support.projects import project
 
 FEW, MANY, LAUNCHES = 100, 1000, 100
 # As a subreaper, it also waits for the processes that their parents left, and gets their CPU.
@@ -35,30 +33,15 @@ print(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]))
 
 
 def run(work):
-    with mariadb_lab(work / "lab") as lab:
+    with running_lab(work / "lab") as lab:
         options = lab.pool.slot("a").source.datadir.with_name("client.cnf")
         client = [shutil.which("mysql"), f"--defaults-file={options}", "-e", "SELECT 1"]
         baseline = "4 launches of `mysql`", 4 * _cpu_ms(client, LAUNCHES) / LAUNCHES
         for count in (FEW, MANY):
             each = _cpu_ms([LABDECK, *_arguments(lab, count, ["true"])]) / count
-            yield Figure(f"An empty job, of {count:,}: CPU", "ms", each, *baseline, 1)
-        yield _start_up(lab)
+            yield Figure("An empty job: CPU", "ms", each, *baseline, 1, f"{count:,} jobs")
         few, many = (_seconds_to_stop(lab, count) for count in (FEW, MANY))
         yield Figure(f"`stop`, {MANY:,} jobs", "s", many, f"{FEW} jobs", few, MANY / FEW)
-
-
-def _start_up(lab):
-    folder = project(lab.folder.with_name("empty"), {"a.txt": ""})
-    whole = [LABDECK, "run", "command", "--config", lab.config, "--repo", folder, "--", "true"]
-    imports = [sys.executable, "-c", "import asyncmy, psutil"]
-    ours, theirs = (min(_wall_ms(it) for _ in range(5)) for it in (whole, imports))
-    return Figure("`run command -- true`", "ms", ours, "importing the drivers", theirs, 4)
-
-
-def _wall_ms(argv):
-    began = time.monotonic()
-    subprocess.run(argv, check=True, capture_output=True)
-    return 1000 * (time.monotonic() - began)
 
 
 def _arguments(lab, count, argv):

@@ -5,7 +5,7 @@ import random
 import time
 from contextlib import ExitStack
 
-from tests.benchmarks.figures import Figure
+from tests.benchmarks.harness.figures import Figure
 from tests.support.labs import LABDECK, LabUnderTest
 from tests.support.relay import Relay
 from tests.support.session_load import session_load

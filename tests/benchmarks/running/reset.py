@@ -17,8 +17,8 @@ from console.lab.slots.fingerprint import take_fingerprint
 from console.lab.slots.idle import SlotObserver
 from console.lab.slots.server_lookup import server_process
 from console.system.stopping import end_process
-from tests.benchmarks.figures import Figure
-from tests.support.labs import LabUnderTest
+from tests.benchmarks.harness.figures import Figure
+from tests.benchmarks.harness.loads import ENGINES, running_lab
 
 ROUNDS = 3
 _DIGITS = "(SELECT 0 AS n" + "".join(f" UNION SELECT {it}" for it in range(1, 10)) + ")"
@@ -30,12 +30,9 @@ _FILL = (
 
 
 def run(work):
-    for engine, name in (("mysql", "MySQL"), ("mariadb", "MariaDB")):
-        lab = LabUnderTest.create(work / engine, engine)
-        try:
+    for engine, name in ENGINES.items():
+        with running_lab(work / engine, engine=engine) as lab:
             yield from _figures(lab, name)
-        finally:
-            lab.destroy()
 
 
 def _figures(lab, engine):
@@ -57,15 +54,14 @@ def _figures(lab, engine):
             seconds[name].append(_timed(way))
             assert all(lab.sql("SELECT * FROM small", role=it) == () for it in ROLES)
     ours, in_turn, side_by_side = map(statistics.median, seconds.values())
-    what = f"Reset a slot, {engine}"
-    yield Figure(what, "s", ours, "stop, `cp -a` and start by hand", in_turn, 1.3)
-    yield Figure(what, "s", ours, "the same, both servers side by side", side_by_side)
+    yield Figure("`reset`", "s", ours, "by hand", in_turn, 1.3, engine)
+    yield Figure("`reset`", "s", ours, "by hand, side by side", side_by_side, case=engine)
     slot = lab.pool.slot("a")
     fingerprint, check = (
         1000 * statistics.median(_timed(lambda it=it: asyncio.run(it(slot))) for _ in range(9))
         for it in (take_fingerprint, _check)
     )
-    yield Figure(f"A slot's fingerprint, {engine}", "ms", fingerprint, "an idle check", check)
+    yield Figure("A fingerprint", "ms", fingerprint, "an idle check", check, case=engine)
 
 
 async def _check(slot):

@@ -3,9 +3,9 @@
 import dataclasses
 import sys
 
-from tests.benchmarks import meter, peers
-from tests.benchmarks.figures import Figure
-from tests.benchmarks.loads import CHURN, roomy_server, sessions_held
+from tests.benchmarks.harness import meter, peers
+from tests.benchmarks.harness.figures import Figure
+from tests.benchmarks.harness.loads import CHURN, roomy_server, sessions_held
 
 SESSIONS = 100
 COMPOSITED = """
@@ -23,14 +23,6 @@ def run(work):
         command = [sys.executable, "-c", COMPOSITED, *direct.command[1:]]
         programs = (direct, dataclasses.replace(direct, command=command))
         with sessions_held(address, SESSIONS, churn=CHURN):
-            ours, theirs = (_measured(program, server) for program in programs)
+            ours, theirs = (meter.in_use(program, server, SESSIONS) for program in programs)
     for (name, unit), direct in ours.items():
         yield Figure(f"Direct drawing: {name}", unit, direct, "composited", theirs[name, unit], 1)
-
-
-def _measured(program, server):
-    with program.start() as terminal:
-        meter.list_every_session(program, terminal, SESSIONS)
-        cost = meter.steady_cost(terminal, server)
-        key = meter.key_p95_ms(program, terminal, cost.refresh_seconds)
-    return {("CPU", "ms/s"): cost.cpu_ms_per_second, ("key to screen, p95", "ms"): key}

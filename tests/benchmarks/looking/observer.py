@@ -3,8 +3,8 @@
 import statistics
 import time
 
-from tests.benchmarks.figures import Figure
-from tests.benchmarks.loads import mariadb_lab
+from tests.benchmarks.harness.figures import Figure
+from tests.benchmarks.harness.loads import running_lab
 from tests.support.labs import LABDECK, execute
 from tests.support.terminal import Terminal
 
@@ -13,7 +13,7 @@ ROWS = 1000
 
 
 def run(work):
-    with mariadb_lab(work / "lab") as lab:
+    with running_lab(work / "lab") as lab:
         assert lab.cli("acquire", "a").returncode == 0
         client = lab.connect()
         execute(client, "SET GLOBAL innodb_flush_log_at_trx_commit = 2")  # Not the disk's speed.

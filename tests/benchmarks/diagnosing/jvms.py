@@ -16,7 +16,7 @@ from contextlib import ExitStack
 from console.watch.attribution.heaps import HeapMeter
 from console.watch.snapshot import Jvm
 from probes.host.processes import identify
-from tests.benchmarks.figures import Figure
+from tests.benchmarks.harness.figures import Figure
 from tests.support.jvms import compile_patient, jdk, patient
 
 JVMS, PASSES, JSTAT_CALLS = 32, 500, 7

@@ -11,9 +11,9 @@ from console.runs.summary import RunSummary, record_path
 from console.watch.snapshot import RunStatus
 from console.wiring import lab_sampler
 from probes.host.processes import own_id
-from tests.benchmarks import meter
-from tests.benchmarks.figures import Figure
-from tests.benchmarks.loads import mariadb_lab, roomy_server, sessions_held
+from tests.benchmarks.harness import meter
+from tests.benchmarks.harness.figures import Figure
+from tests.benchmarks.harness.loads import roomy_server, running_lab, sessions_held
 from tests.support.labs import LABDECK
 from tests.support.terminal import Terminal
 
@@ -23,7 +23,7 @@ NOISE = 1.1
 
 
 def run(work):
-    with roomy_server(work / "young") as (young, address), mariadb_lab(work / "old") as old:
+    with roomy_server(work / "young") as (young, address), running_lab(work / "old") as old:
         _give_a_past(young, RUNS, LINES)
         _give_a_past(old, 10 * RUNS, 10 * LINES)
         past, tenth = f"{10 * RUNS:,} past runs, {10 * LINES:,} history lines", "a tenth of each"
