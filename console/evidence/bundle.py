@@ -128,13 +128,15 @@ def redacted_json(value: object) -> bytes:
     return json_bytes(SECRETS.value(msgspec.to_builtins(value, enc_hook=os.fspath)))
 
 
-def publish_file(source: Path, target: Path, *, in_draft: bool = False) -> str:
+def publish_file(
+    source: Path, target: Path, *, in_draft: bool = False, is_log: bool = False
+) -> str:
     """Copy a file with its secrets redacted, and give its digest. Raises Withheld."""
     if not source.is_symlink() and not os.access(source, os.R_OK):
         raise Withheld("cannot be read")
     if not is_regular(source):
         raise Withheld("is not a regular file")
-    binary = is_binary(source)
+    binary = is_binary(source, is_log=is_log)
     if binary and (objection := SecretScan().objection_to(source)):
         raise Withheld(objection)
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -175,7 +177,9 @@ def publish_case(
                 size = source.lstat().st_size if os.path.lexists(source) else 0
                 if not rehearse or not (target / name).exists():
                     _take_room(room, target.name, name, size)
-                digests[name] = publish_file(source, draft / name, in_draft="/" not in name)
+                digests[name] = publish_file(
+                    source, draft / name, in_draft="/" not in name, is_log=name in logs
+                )
             except Withheld as reason:
                 findings.append(f"{target.name}/{name} was withheld: it {reason}")
             except OSError as error:

@@ -44,13 +44,14 @@ class _Objection(Exception):
     pass
 
 
-def is_binary(path: Path) -> bool:
+def is_binary(path: Path, *, is_log: bool = False) -> bool:
     """Whether replacing bytes in the file could break it or miss a compressed secret."""
     with path.open("rb") as stream:
         head = stream.read(HEAD_BYTES)
         if head.startswith(_LAUNCHERS) and zipfile.is_zipfile(stream):
             return True
-    return b"\0" in head or head.startswith((_ZIP, *_DECOMPRESSORS))
+    is_data = _is_tar(head) if is_log else b"\0" in head  # Programs print a stray NUL.
+    return is_data or head.startswith((_ZIP, *_DECOMPRESSORS))
 
 
 def _may_hold_files(head: bytes) -> bool:

@@ -57,6 +57,16 @@ def test_what_cannot_be_redacted_is_withheld_with_a_finding(staging, secret):
     ]
 
 
+def test_a_stray_nul_does_not_cost_a_log(staging, secret):
+    logs = {name: staging.with_name(name) for name in ("printed.log", "packed.log")}
+    logs["printed.log"].write_bytes(b"a\0b " + secret)
+    logs["packed.log"].write_bytes(gzip.compress(secret * 9))
+    case = staging.with_name("case")
+    findings = publish_case(case, staging, logs, lambda _: {})
+    assert findings == ["case/packed.log was withheld: it holds a secret"]
+    assert (case / "printed.log").read_bytes() == b"a\0b [REDACTED]"
+
+
 def test_a_workers_own_result_is_kept_beside_the_suites(staging):
     (staging / "result.json").write_text("first")
     (staging / "worker-result.json").write_text("second")
