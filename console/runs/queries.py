@@ -1,6 +1,7 @@
 """What consoles read of runs and their logs, a page at a time."""
 
 import os
+import time
 from pathlib import Path
 
 from console.base.files import is_regular
@@ -23,6 +24,7 @@ from probes.records import Record
 
 LOG_PAGE_BYTES = 64 << 10
 _LOOK_SECONDS = 0.2
+_SHORT_RUN_SECONDS = 3
 
 
 class LogPage(Record):
@@ -89,7 +91,9 @@ async def follow_run(lab: Lab, *, run: str, with_log: bool = False) -> RunResult
                 lab.progress(line)
         if has_ended:
             return result_of(find_run(lab.pool, run))
+        # A short run's end is worth seeing at once.
+        pause = 0.02 if time.time_ns() - status.started_ns < _SHORT_RUN_SECONDS * 1e9 else 0.1
         # A look reads every case, so a long run is looked at less often.
-        async for _ in Tries(_LOOK_SECONDS * (1 + len(status.cases) / 50), every=0.1):
+        async for _ in Tries(_LOOK_SECONDS * (1 + len(status.cases) / 50), every=pause):
             if not processes.is_alive(summary.supervisor):
                 break

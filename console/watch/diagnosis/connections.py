@@ -25,9 +25,9 @@ _Point = tuple[float, int]
 
 
 def full_servers(recent: Recent) -> Iterator[Diagnosis]:
-    now = recent.now
+    now, past = recent.now, recent.by_server(_REFUSAL_SECONDS)
     for server in now.servers:
-        counts = [it.missed.get("refused", 0) for it in recent.of(server.name, _REFUSAL_SECONDS)]
+        counts = [it.missed.get("refused", 0) for it in past[server.name]]
         refused = counts[-1] - counts[0] if counts else 0
         is_read = server.state == "watched"
         if not (server.refuses or (is_read and (server.room == 0 or refused > 0))):
@@ -54,14 +54,17 @@ def full_servers(recent: Recent) -> Iterator[Diagnosis]:
 
 
 def leaks(recent: Recent) -> Iterator[Diagnosis]:
+    past = recent.by_server(_WINDOWS_SECONDS[-1])
     for server in recent.now.servers:
         if server.state != "watched" or not server.room:
             continue
         points = [
             (it.observed_ns / 1e9, it.connected)
-            for it in recent.of(server.name, _WINDOWS_SECONDS[-1])
+            for it in past[server.name]
             if it.observed_ns and it.connected is not None and it.state == "watched"
         ]
+        if not points or points[-1][1] - min(count for _, count in points) < _LEAST_GROWTH:
+            continue
         windows = [(_last(points, seconds, _STEPS), _STEPS) for seconds in _WINDOWS_SECONDS]
         latest = _last(points, _HURRIED_SECONDS, _HURRIED_STEPS)
         if latest and server.room <= 0.75 * (latest[-1][1] - latest[0][1]):

@@ -1,6 +1,7 @@
 """What a rule may look at: this snapshot, and a bounded outline of those before it."""
 
 import heapq
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -25,6 +26,14 @@ class Recent(NamedTuple):
 
     def of(self, server: str, seconds: float) -> list[ServerStatus]:
         return [it for each in self.within(seconds) for it in each.servers if it.name == server]
+
+    def by_server(self, seconds: float) -> dict[str, list[ServerStatus]]:
+        """`of` for every server, in one pass."""
+        found: dict[str, list[ServerStatus]] = defaultdict(list)
+        for snapshot in self.within(seconds):
+            for server in snapshot.servers:
+                found[server.name].append(server)
+        return found
 
     def told(self, kind: str, server: str) -> list[Diagnosis]:
         """What the last snapshot said."""
