@@ -1,6 +1,7 @@
 """Whether a slot can be handed on and, if not, everything that is in the way, by name."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +16,7 @@ from console.lab.slots.idle import PairCheck, ServerCheck, SlotObserver
 from console.lab.slots.registry import Registry
 from console.lab.slots.strays import strays_of, unreadable_since
 from probes.host import processes, sockets
-from probes.records import Engine, ProbeError, Record, Replica, ServerReading
+from probes.records import ProbeError, Record, Replica, ServerIdentity, ServerReading
 
 _PATIENCE_SECONDS = 1.5
 MAX_NAMED_OBSTACLES = 50
@@ -135,7 +136,7 @@ def _users_of(
         yield Obstacle(f"enabled event {event} on {name}", f"ALTER EVENT {event} DISABLE stops it")
     for replica in reading.replicas or ():
         if replica.running:
-            statement = _stop_statement(replica, reading.identity.engine)
+            statement = _stop_statement(replica, reading.identity)
             yield Obstacle(
                 f"running replica of {replica.source} on {name}", f"{statement} stops it"
             )
@@ -144,11 +145,13 @@ def _users_of(
         yield Obstacle(f"transaction {transaction.id} on {name}", f"open for {age}, no session")
 
 
-def _stop_statement(replica: Replica, engine: Engine) -> str:
+def _stop_statement(replica: Replica, server: ServerIdentity) -> str:
     channel = "'{}'".format(replica.channel.replace("\\", "\\\\").replace("'", "''"))
-    if engine == "mariadb":
+    if server.engine == "mariadb":
         return f"STOP SLAVE {channel}" if replica.channel else "STOP SLAVE"
-    return f"STOP REPLICA FOR CHANNEL {channel}" if replica.channel else "STOP REPLICA"
+    release = [int(it) for it in re.findall(r"\d+", server.version)]
+    stop = "STOP SLAVE" if release < [8, 0, 22] else "STOP REPLICA"
+    return f"{stop} FOR CHANNEL {channel}" if replica.channel else stop
 
 
 def _clients(server: ServerCheck) -> dict[int, int]:

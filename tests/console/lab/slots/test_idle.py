@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from console.lab.pool import Instance
-from console.lab.slots import idle
-from probes.records import ServerIdentity, ServerReading, Transaction
+from console.lab.slots import idle, vacancy
+from probes.records import Replica, ServerIdentity, ServerReading, Transaction
 from tests.support.operating import running
 
 INSTANCE = Instance(2000, "its-uuid", Path("/lab/a/source/data"))
@@ -43,3 +43,9 @@ def test_a_starting_server_is_not_down(tmp_path):
     with running("sh", "-c", "read line", "mysqld", options, stdin=-1):
         assert idle.without_listener("source", instance).state == "unknown"
     assert idle.without_listener("source", instance).state == "down"
+
+
+@pytest.mark.parametrize(("version", "word"), [("8.0.19-log", "SLAVE"), ("8.0.22", "REPLICA")])
+def test_a_replica_is_stopped_in_words_that_its_server_knows(version, word):
+    replica, server = Replica("", "db:3306", True, True, True), replace(IDENTITY, version=version)
+    assert vacancy._stop_statement(replica, server) == f"STOP {word}"

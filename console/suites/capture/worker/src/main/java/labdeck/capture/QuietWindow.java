@@ -1,6 +1,7 @@
 package labdeck.capture;
 
 import java.sql.SQLException;
+import java.sql.SQLSyntaxErrorException;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
@@ -12,7 +13,6 @@ import java.util.Map;
 final class QuietWindow {
     private static final Duration START_LIMIT = Duration.ofSeconds(120);
     private static final long PAUSE_MILLIS = 250;
-    private static final String BINLOG_STATUS = "SHOW BINARY LOG STATUS";
 
     private final Settings settings;
     private final Events events;
@@ -31,7 +31,7 @@ final class QuietWindow {
     }
 
     static QuietWindow open(Settings settings, Events events, Database source, Database state) throws SQLException {
-        events.emit("QUIET_SOURCE_START", "status", source.rows(BINLOG_STATUS), "rows", Fixture.rows(source));
+        events.emit("QUIET_SOURCE_START", "status", binlogStatus(source), "rows", Fixture.rows(source));
         return new QuietWindow(settings, events, source, state);
     }
 
@@ -54,7 +54,7 @@ final class QuietWindow {
                 "metrics", metrics.beans(),
                 "completionOutcome", engine.outcome(),
                 "captureFailure", engine.captureFailure(),
-                "sourceStatus", source.rows(BINLOG_STATUS),
+                "sourceStatus", binlogStatus(source),
                 "sourceRows", Fixture.rows(source));
     }
 
@@ -68,6 +68,14 @@ final class QuietWindow {
         metrics = metricsNow;
         offsets = offsetsNow;
         pipeline.observe(metrics, offsets.stream().map(StoredOffset::of).toList());
+    }
+
+    private static List<Map<String, String>> binlogStatus(Database source) throws SQLException {
+        try {
+            return source.rows("SHOW BINARY LOG STATUS");
+        } catch (SQLSyntaxErrorException olderServer) {
+            return source.rows("SHOW MASTER STATUS"); // Its name before MySQL 8.2.
+        }
     }
 
     /** The server's own count: the one sign, without performance_schema, that TLS was used. */
