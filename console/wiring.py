@@ -4,7 +4,6 @@ Every start-up imports this module, so each function imports what it alone needs
 """
 
 import pkgutil
-import platform
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from console.base.documents import convert
-from console.base.errors import BadInput, Refused
+from console.base.errors import BadInput
 from console.evidence.causes.records import ThreadsSeen
 from console.evidence.judges import Verification
 from console.evidence.results import Archived, Difference, Reported
@@ -157,17 +156,6 @@ async def plan_rerun(lab: Lab, *, run: str, failed: bool = False, refreeze: bool
 def freezes_here(suite: str, options: dict[str, Any]) -> bool:
     """Whether a run on another host takes its project from this machine."""
     return suite in _OWN_SUITES and suite_class(suite).travels and not options.get("candidate")
-
-
-def refreezes_here(again: Rerun, is_remote: bool) -> bool:
-    """A project that was uploaded is frozen again where it is."""
-    if not again.frozen_on or again.options.get("candidate"):
-        return False
-    if again.frozen_on != platform.node():
-        raise Refused(
-            f"the project of run {again.of} is on {again.frozen_on}; refreeze it from there"
-        )
-    return is_remote
 
 
 async def send_ahead(

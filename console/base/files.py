@@ -51,7 +51,7 @@ def remove_drafts(folder: Path, name: str = "*") -> None:
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def _naming(path: Path) -> Iterator[None]:
     """A failed write names no file by itself."""
     try:
         yield
@@ -137,6 +137,19 @@ def private_folder(path: Path, *, durable: bool = True) -> Path:
 def open_private(path: Path) -> BinaryIO:
     """Open a file for appending, creating it for this account alone."""
     return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, PRIVATE), "ab")
+
+
+def append(
+    path: Path, data: bytes, *, durable: bool = False, most_bytes: int | None = None
+) -> None:
+    """Add to a private file that processes may share. Past `most_bytes`, it becomes NAME.1."""
+    with _naming(path), open_private(path) as stream:
+        stream.write(data)
+        stream.flush()
+        if durable:
+            os.fsync(stream.fileno())
+        if most_bytes and stream.tell() > most_bytes:
+            path.replace(f"{path}.1")
 
 
 def chunks_of(path: Path) -> Iterator[bytes]:

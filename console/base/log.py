@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-from console.base.files import open_private, private_folder
+from console.base.files import append, private_folder
 from console.base.redaction import SECRETS
 
 MAX_LOG_BYTES = 1 << 20
@@ -22,14 +22,11 @@ def log_path() -> Path:
 
 
 class _PrivateLog(logging.Handler):
-    """Opens the file for each entry, since many processes share it. A full one becomes `.1`."""
-
     def emit(self, record: logging.LogRecord) -> None:
         entry, path = SECRETS.text(self.format(record))[-MAX_ENTRY_LENGTH:], log_path()
-        with suppress(OSError), open_private(private_folder(path.parent) / path.name) as stream:
-            stream.write(f"{entry}\n".encode(errors="backslashreplace"))
-            if stream.tell() > MAX_LOG_BYTES:
-                path.replace(f"{path}.1")
+        with suppress(OSError):
+            private_folder(path.parent)
+            append(path, f"{entry}\n".encode(errors="backslashreplace"), most_bytes=MAX_LOG_BYTES)
 
 
 def start_logging() -> None:

@@ -20,7 +20,6 @@ from console.runs.queries import follow_run, list_runs, read_log
 from console.runs.summary import RunResult
 
 _FOLLOW_SECONDS = 0.5
-_LATER_OPTIONS = {"fresh", "name", "wait"}
 
 
 def _run_options() -> list[click.Parameter]:
@@ -60,8 +59,8 @@ class _SuiteGroup(click.Group):
             is_from_here = bool(cli.host) and wiring.freezes_here(cmd_name, options)
             return _run(cli, cmd_name, options, sends=is_from_here, fetches=is_from_here, **given)
 
-        own = {field.name for field in form.fields}  # A plugin's own comes first.
-        run_suite.params[:0] = [it for it in _run_options() if it.name not in own & _LATER_OPTIONS]
+        own = {it.name for it in form.fields if not it.positional}  # A plugin's flag comes first.
+        run_suite.params[:0] = [it for it in _run_options() if it.name not in own]
         run_suite.params[:0] = map(_parameter, form.fields)
         return run_suite
 
@@ -100,7 +99,7 @@ def rerun(cli: Invocation, run_id: str, failed: bool, refreeze: bool, **given: A
     """Run a run again, on the same frozen code unless with --refreeze."""
     again = cli.call(wiring.plan_rerun.request(run=run_id, failed=failed, refreeze=refreeze))
     given |= {"name": given["name"] or again.name, "fresh": given["fresh"] or again.fresh}
-    sends = wiring.refreezes_here(again, bool(cli.host))
+    sends = again.refreezes_here(bool(cli.host))
     fetches = bool(cli.host and again.frozen_on)
     return _run(cli, again.suite, again.options, sends=sends, fetches=fetches, **given)
 
@@ -113,15 +112,15 @@ def _run(
     suite: str,
     options: dict[str, Any],
     *,
-    slots: tuple[str, ...],
-    detach: bool,
-    junit: Path | None,
     sends: bool,
     fetches: bool,
+    slots: tuple[str, ...] = (),
+    detach: bool = False,
+    junit: Path | None = None,
     **where: Any,
 ) -> int:
     """`sends`: the project is here, and the lab on --host. `fetches`: its bundle comes home."""
-    home: Path | None = where.pop("output") if fetches else None
+    home: Path | None = where.pop("output", None) if fetches else None
     if home and (detach or os.path.lexists(home)):
         raise BadInput(f"{home}: --output takes a new folder here, which --detach cannot fill")
     if junit and detach:

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from console.base import files
-from console.base.documents import convert, parse_json, read_text
+from console.base.documents import read_json, write_state
 from console.base.hashing import sha256_bytes
 from console.base.log import state_folder
 from console.databases.urls import ServerUrl
@@ -21,14 +20,11 @@ class Accepted(Record):
 
 
 def accepted(url: ServerUrl) -> str | None:
-    if not (path := _path(url)).exists():
-        return None
-    return convert(parse_json(read_text(path), str(path)), Accepted, str(path)).fingerprint
+    return read_json(path, Accepted).fingerprint if (path := _path(url)).exists() else None
 
 
 def accept(url: ServerUrl, fingerprint: str) -> None:
-    files.private_folder(_path(url).parent)
-    files.replace(_path(url), files.json_bytes(Accepted(1, url.name, fingerprint)))
+    write_state(_path(url), Accepted(1, url.name, fingerprint))
 
 
 def forget(url: ServerUrl) -> bool:

@@ -1,6 +1,7 @@
 """What happened in the lab: one JSON line an event, read from the newest back."""
 
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,7 +10,7 @@ from typing import Literal, Protocol
 
 import msgspec
 
-from console.base.files import PRIVATE, open_private, private_folder, publish
+from console.base.files import PRIVATE, append, private_folder, publish
 from console.base.redaction import SECRETS
 from console.lab.actions.registry import query
 from console.lab.context import Lab
@@ -104,10 +105,7 @@ def record(
 
 
 def _append(path: Path, line: bytes) -> None:
-    with open_private(private_folder(path.parent) / path.name) as stream:
-        stream.write(line)
-        stream.flush()
-        os.fsync(stream.fileno())
+    append(private_folder(path.parent) / path.name, line, durable=True)
 
 
 @query
@@ -132,6 +130,12 @@ async def read_history(
         if len(events) >= limit:
             return HistoryPage(tuple(events), offset if offset > 1 else None)
     return HistoryPage(tuple(events), None)
+
+
+async def events_since(lab: Lab, since_ns: int, slot: str | None = None) -> list[Event]:
+    """All of them, oldest first."""
+    page = await read_history(lab, limit=sys.maxsize, slot=slot, since_ns=since_ns)
+    return list(reversed(page.events))
 
 
 def _path(lab: Lab) -> Path:

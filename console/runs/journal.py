@@ -120,12 +120,7 @@ class Journal:
             record.notes[self._saved_notes :],
         )
         line = _ENCODER.encode(change) + b"\n"
-        path = self._folder / CHANGES_NAME
-        with files.naming(path), files.open_private(path) as stream:
-            stream.write(line)
-            stream.flush()
-            if durable:
-                os.fsync(stream.fileno())
+        files.append(self._folder / CHANGES_NAME, line, durable=durable)
         return len(line)
 
     def _write_whole(self) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from console.base.files import open_private
+from console.base.files import append
 from console.base.redaction import CONTEXT_BYTES, SECRETS
 
 MAX_ECHO_BYTES = 8 << 20
@@ -70,8 +70,8 @@ class LiveLog:
         if text:
             stamp = time.strftime("%H:%M:%S")
             lines = "".join(f"{stamp} {label}: {line}\n" for line in text.splitlines())
-            with self._noting_loss(), open_private(self.path) as stream:
-                stream.write(lines.encode(errors="backslashreplace"))
+            with self._noting_loss():
+                append(self.path, lines.encode(errors="backslashreplace"))
 
     @contextmanager
     def _noting_loss(self) -> Iterator[None]:

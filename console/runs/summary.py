@@ -2,6 +2,7 @@
 
 import calendar
 import os
+import platform
 import re
 import time
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from console.base.documents import read_state
-from console.base.errors import BadInput
+from console.base.errors import BadInput, Refused
 from console.evidence.verdict import Verdict
 from console.lab.context import Lab
 from console.lab.pool import Pool
@@ -58,6 +59,16 @@ class Rerun(Record):
     fresh: bool
     frozen_on: str | None
     """The machine that has its project, if that is not the lab's host."""
+
+    def refreezes_here(self, is_remote: bool) -> bool:
+        """A project that was uploaded is frozen again where it is."""
+        if not self.frozen_on or self.options.get("candidate"):
+            return False
+        if self.frozen_on != platform.node():
+            raise Refused(
+                f"the project of run {self.of} is on {self.frozen_on}; refreeze it from there"
+            )
+        return is_remote
 
 
 class RunSummary(Record):
@@ -212,7 +223,10 @@ def bundle_named(lab: Lab, typed: Path) -> Path:
     """A path as it is; or, where there is no such file, the bundle of the run with that id."""
     if os.path.lexists(typed) or not re.fullmatch(r"[0-9a-f-]+", str(typed)) or not lab.has_pool:
         return typed
-    status = find_run(lab.pool, str(typed)).status
+    return bundle_of(find_run(lab.pool, str(typed)).status)
+
+
+def bundle_of(status: RunStatus) -> Path:
     if not Path(status.bundle).is_dir():
         raise BadInput(f"the bundle of run {status.id} is no longer at {status.bundle}")
     return Path(status.bundle)

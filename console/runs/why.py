@@ -1,14 +1,12 @@
 """What was diagnosed in a run, a bundle or a recording."""
 
-from pathlib import Path
-
 from console.base.errors import BadInput
 from console.base.files import expanded, is_regular
 from console.batch.bundles import bundle_mark
 from console.evidence.diagnoses import episodes, saved_diagnoses
 from console.lab.actions.registry import query
 from console.lab.context import Lab
-from console.runs.summary import find_run, run_folder
+from console.runs.summary import bundle_of, find_run, run_folder
 from console.watch.recording.reader import Recording
 from console.watch.recording.writer import RECORDING_NAME
 from console.watch.snapshot import Diagnosis, Gap
@@ -36,8 +34,6 @@ async def explain_saved(lab: Lab, *, target: str) -> Explanation | None:
     if "/" in target or not lab.has_pool:
         raise BadInput(f"{target}: no such bundle or recording")
     status = find_run(lab.pool, target).status
-    folder, is_open = Path(status.bundle), status.state != "ended"
-    if not folder.is_dir():
-        raise BadInput(f"the bundle of run {status.id} is no longer at {folder}")
+    folder, is_open = bundle_of(status), status.state != "ended"
     recording = run_folder(lab.pool, status.id) / RECORDING_NAME if is_open else None
     return Explanation(saved_diagnoses(folder, recording), ())

@@ -25,5 +25,5 @@ async def rerun(op: Operator) -> None:
         run=run.id, failed=answers.get("cases") == _FAILED, refreeze=answers["refreeze"] == YES
     )
     again = await op.origin.call(request)
-    here = wiring.refreezes_here(again, op.origin.is_remote)
+    here = again.refreezes_here(op.origin.is_remote)
     await start(op, again.suite, again.options, here, name=again.name, fresh=again.fresh)

@@ -16,8 +16,6 @@ from console.lab.slots.registry import Registry
 from probes.host.processes import identify
 from probes.records import Record
 
-_ALL_EVENTS = 10**6
-
 
 class Job(Record):
     slot: Slot
@@ -66,9 +64,3 @@ def record(lab: Lab, kind: history.EventKind, detail: str, lease: Lease) -> None
         history.record(lab, kind, detail, lease=lease, run=job.run, job=job.case)
     else:
         history.record(lab, kind, detail, lease=lease)
-
-
-async def requests_of(lab: Lab, run: str, since_ns: int) -> list[history.Event]:
-    """Oldest first."""
-    page = await history.read_history(lab, limit=_ALL_EVENTS, since_ns=since_ns)
-    return [it for it in reversed(page.events) if it.run == run and it.job]

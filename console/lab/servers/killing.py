@@ -103,9 +103,3 @@ def _checked(now: Seen | None, seen: Seen, session: int, *, query: bool) -> Seen
 
 def _start_of(statement: str | None) -> str:
     return SECRETS.text(statement or "")[:_COMPARED_LENGTH]
-
-
-async def kills_in(lab: Lab, run: str, since_ns: int) -> list[history.Event]:
-    """Oldest first."""
-    page = await history.read_history(lab, limit=10**6, since_ns=since_ns)
-    return [it for it in reversed(page.events) if (it.run, it.kind) == (run, "session killed")]

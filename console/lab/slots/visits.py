@@ -6,8 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from console.base.drafts import put_in_place
-from console.base.files import open_private
+from console.base.files import append
 from probes.records import Record
 
 VISITS_NAME = "visits.jsonl"
@@ -22,10 +21,5 @@ class Visit(Record):
 
 
 def note_visit(path: Path, visit: Visit, most_bytes: int | None = None) -> None:
-    """Past `most_bytes`, the file becomes NAME.1."""
     with suppress(OSError):
-        with open_private(path) as stream:
-            stream.write(msgspec.json.encode(visit) + b"\n")
-            size = stream.tell()
-        if most_bytes and size > most_bytes:
-            put_in_place(path, path.with_name(f"{path.name}.1"))
+        append(path, msgspec.json.encode(visit) + b"\n", most_bytes=most_bytes)

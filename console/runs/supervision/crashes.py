@@ -6,14 +6,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from console.base.text import format_moment
-from console.lab.history import read_history
+from console.lab.history import events_since
 from console.lab.pool import ROLES, Role, Slot
 from console.lab.slots.server_lookup import server_process
 from console.runs.run import Run
 from probes.host.processes import is_alive
 
 _LOOK_SECONDS = 0.5
-_MAX_EVENTS = 10_000
 _MAX_FINDINGS = 20
 
 
@@ -57,9 +56,7 @@ def _end_of(run: Run, slot: Slot, role: Role) -> _End:
 
 async def _unasked(run: Run, slot: Slot, ends: list[_End]) -> list[_End]:
     """Each stop in the history accounts for the end that is nearest to it."""
-    since_ns = run.record.status.started_ns
-    page = await read_history(run.lab, limit=_MAX_EVENTS, slot=slot.id, since_ns=since_ns)
-    for event in page.events:
+    for event in reversed(await events_since(run.lab, run.record.status.started_ns, slot.id)):
         if ends and event.kind in ("server stopped", "server killed"):
             ends.remove(min((abs(end.at_ns - event.at_ns), end) for end in ends)[1])
     return ends

@@ -9,10 +9,9 @@ from console.base.text import format_moment
 from console.base.waiting import all_ended
 from console.evidence.fingerprints import Moment, SavedFingerprint, file_name, read_saved
 from console.lab.context import Lab
+from console.lab.history import events_since
 from console.lab.leases.drift import note_now
 from console.lab.leases.store import Lease, read_lease
-from console.lab.servers.job_requests import requests_of
-from console.lab.servers.killing import kills_in
 from console.lab.servers.resetting import Reset, note_end_of_run, reset_to
 from console.lab.slots.checkpoints import BASELINE, Checkpoints
 from console.lab.slots.fingerprint import SETTINGS, changes_between
@@ -68,10 +67,12 @@ async def read_at_end(run: Run) -> None:
 
 
 async def record_requests(run: Run) -> None:
-    """What the run's jobs had done to their own servers."""
-    for kill in await kills_in(run.lab, run.id, run.record.status.started_ns):
+    """The sessions that its holder killed, and what its jobs had done to their own servers."""
+    since_ns = run.record.status.started_ns
+    events = [it for it in await events_since(run.lab, since_ns) if it.run == run.id]
+    for kill in (it for it in events if it.kind == "session killed"):
         run.note(f"at {format_moment(kill.at_ns)}, {kill.by} killed {kill.detail}")
-    if requests := await requests_of(run.lab, run.id, run.record.status.started_ns):
+    if requests := [it for it in events if it.job]:
         run.publish(REQUESTS_NAME, {"version": 1, "requests": requests})
     for it in requests[:_NAMED]:
         moment = format_moment(it.at_ns)

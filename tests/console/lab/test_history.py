@@ -34,7 +34,7 @@ async def test_a_torn_line_spoils_only_itself(lab):
 
 
 async def test_a_full_disk_takes_the_room_kept_for_it_and_after_that_says_so(lab, monkeypatch):
-    told, opening = [], history.open_private
+    told, opening = [], files.open_private
     reserve = lab.pool.state_folder / "history.reserve"
 
     def full_unless(has_room):
@@ -48,9 +48,9 @@ async def test_a_full_disk_takes_the_room_kept_for_it_and_after_that_says_so(lab
     lab.on_progress = told.append
     history.record(lab, "renewed", "first")
     assert reserve.stat().st_size
-    monkeypatch.setattr(history, "open_private", full_unless(lambda: not reserve.exists()))
+    monkeypatch.setattr(files, "open_private", full_unless(lambda: not reserve.exists()))
     history.record(lab, "renewed", "second")
-    monkeypatch.setattr(history, "open_private", full_unless(lambda: False))
+    monkeypatch.setattr(files, "open_private", full_unless(lambda: False))
     history.record(lab, "renewed", "third")
     assert [it.detail for it in (await history.read_history(lab)).events] == ["second", "first"]
     assert [it.text.rpartition(": ")[2] for it in told] == ["renewed third"]
