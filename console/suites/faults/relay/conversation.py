@@ -27,7 +27,8 @@ _OTHER_REPLIES = {
     _CHANGE_USER: Reply.of_login,
 }
 _LAST_PREPARED = 0xFFFFFFFF  # MariaDB's clients send it without waiting for the id.
-_DEADLOCK, _SYNTAX_ERROR = 1213, 1064
+_DEADLOCK = 1213
+_UNPARSED = (1046, 1059, 1064, 1102, 1103)  # Bad syntax, or a name that cannot be one.
 
 
 class Ends(Protocol):
@@ -86,8 +87,8 @@ class Conversation:
         self._sequence = 0
 
     def from_client(self, data: bytes) -> None:
-        self._commands.feed(data)
-        self._guarded(self._take_commands)
+        if not self._is_over:
+            self._guarded(self._commands, data, self._take_commands)
 
     def from_server(self, data: bytes) -> None:
         if self._is_over:
@@ -97,16 +98,16 @@ class Conversation:
         elif self._offered is not None:
             self.ends.to_client(data)
         if not self._is_streaming:
-            self._answers.feed(data)
-            self._guarded(self._take_answers)
+            self._guarded(self._answers, data, self._take_answers)
 
     def release(self) -> None:
         if held := self._held:
             self._held = None
             self._run(*held)
 
-    def _guarded(self, take: Callable[[], None]) -> None:
+    def _guarded(self, packets: Packets, data: bytes, take: Callable[[], None]) -> None:
         try:
+            packets.feed(data)
             take()
         except Unfollowable as what:
             self._is_over = True
@@ -152,7 +153,9 @@ class Conversation:
         payload, self._offered = packet.payload, 0
         if payload[0] != wire.ERROR:
             payload, self._offered = greeting.narrowed(payload, tls=self._has_tls)
-        self.ends.to_client(framed(packet.sequence, payload))
+        behind = self._answers.rest()
+        self._answers.feed(behind)
+        self.ends.to_client(framed(packet.sequence, payload) + behind)
 
     def _meet(self, packet: Packet) -> None:
         self._agreed = greeting.agreed(packet.payload, self._offered or 0)
@@ -245,28 +248,35 @@ class Conversation:
             self._withheld = bytearray()
             if len(steps) < len(sent):
                 payload = payload[: start + steps[-1].sent.statement.end]
-        self._expect(Reply.of_statements, lambda: self._ran(steps, target))
+        tail = payload[start + steps[-1].sent.statement.end :] if steps else b""
+        ends_in_comment = payload[0] == _QUERY and bool(tail.replace(b";", b"").strip())
+        self._expect(Reply.of_statements, lambda: self._ran(steps, target, ends_in_comment))
         self.ends.to_server(framed(packet.sequence, payload))
 
-    def _ran(self, steps: list[_Step], target: Commit | None) -> None:
+    def _ran(self, steps: list[_Step], target: Commit | None, ends_in_comment: bool) -> None:
         error = self._reply.error
+        self._check_split(steps, ends_in_comment)
         done = len(steps) if error is None else self._done_before_error(steps)
+        self._session = steps[done - 1].session if done else self._session
+        failed = steps[done].sent.statement if done < len(steps) else None
+        lasting = done + bool(failed and self._commits_despite(error, failed))
         for at, step in enumerate(steps):
             if step.commit and step.commit is not target:
-                (self._listener.committed if at < done else self._listener.withdrawn)(step.commit)
-        if target and error is None:
+                (self._listener.committed if at < lasting else self._listener.withdrawn)(
+                    step.commit
+                )
+        if target and (error is None or any(it.commit is target for it in steps[:lasting])):
             self._catch(target)
             return
         if target:
             self._listener.withdrawn(target)
             withheld, self._withheld = self._withheld, None
             self.ends.to_client(bytes(withheld or b""))
-        self._session = steps[done - 1].session if done else self._session
         if error is None:
             self._check_foresight(steps)
             self._believe_server()
         else:
-            self._after_error(error, steps[done].sent.statement if steps else None)
+            self._after_error(error, failed)
 
     def _catch(self, commit: Commit) -> None:
         self._is_over = True
@@ -275,27 +285,34 @@ class Conversation:
     def _done_before_error(self, steps: list[_Step]) -> int:
         done = 0
         for has_rows in self._reply.results:
-            if done < len(steps) - 1:
+            if done < len(steps):
                 done += not (has_rows and steps[done].sent.statement.effect == "opaque")
         return done
+
+    def _commits_despite(self, error: int | None, failed: Statement) -> bool:
+        """A procedure may have, before it failed. DDL commits the open transaction as it begins."""
+        if failed.effect == "opaque":
+            return error not in (_DEADLOCK, *_UNPARSED)
+        return _commits_first(failed, error) and bool(self._session.forms)
 
     def _after_error(self, error: int, failed: Statement | None) -> None:
         """An error carries no status, and some end the transaction."""
         self._believe_server()
         self._status &= ~wire.IN_TRANSACTION
-        commits_first = failed and failed.effect == "implicit" and error != _SYNTAX_ERROR
-        if error == _DEADLOCK or commits_first:
+        if error == _DEADLOCK or (failed and _commits_first(failed, error)):
             self._session = self._session.emptied()
 
-    def _check_foresight(self, steps: list[_Step]) -> None:
-        if not steps or any(it.sent.statement.effect == "opaque" for it in steps):
-            return
-        form = steps[-1].sent.statement.form[:80]
-        if len(self._reply.results) < len(steps) or (
-            len(self._reply.results) > len(steps) + 1  # A comment at the end gets an answer too.
-        ):
+    def _check_split(self, steps: list[_Step], ends_in_comment: bool) -> None:
+        """Each statement gets one answer, and so may a comment after the last."""
+        has_failed = self._reply.error is not None
+        extra = len(self._reply.results) + has_failed - len(steps)
+        if (extra > ends_in_comment or (extra < 0 and not has_failed)) and _are_plain(steps):
+            form = steps[-1].sent.statement.form[:80]
             self._listener.unfollowed(f"the server split a query otherwise than the relay: {form}")
-        elif self._has_left_transaction() and self._session.forms:
+
+    def _check_foresight(self, steps: list[_Step]) -> None:
+        if self._has_left_transaction() and self._session.forms and _are_plain(steps):
+            form = steps[-1].sent.statement.form[:80]
             self._listener.unfollowed(f"a transaction ended unforeseen, at: {form}")
 
     def _has_left_transaction(self) -> bool:
@@ -310,3 +327,11 @@ class Conversation:
         if (autocommit, began) != session[:2]:
             session = session._replace(autocommit=autocommit, began=began)
         self._session, self._status = session, status
+
+
+def _commits_first(failed: Statement, error: int | None) -> bool:
+    return failed.effect in ("implicit", "lock") and error not in _UNPARSED
+
+
+def _are_plain(steps: list[_Step]) -> bool:
+    return bool(steps) and all(it.sent.statement.effect != "opaque" for it in steps)

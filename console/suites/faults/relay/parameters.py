@@ -28,7 +28,8 @@ class Prepared:
         """The values, for people to read. They are decoded only if someone does."""
         streamed, self.streamed = self.streamed, set()
         fields = Fields(packet, 10)
-        count = fields.length() if named and (self.count or packet[5] & _HAS_COUNT) else self.count
+        has_count = named and (self.count or Fields(packet, 5).number(1) & _HAS_COUNT)
+        count = fields.length() if has_count else self.count
         if not count:
             return iter(())
         nulls, types = _header(fields, count, named=named)
@@ -47,8 +48,8 @@ def after_attributes(query: bytes) -> int:
     return fields.at
 
 
-def _header(fields: Fields, count: int, *, named: bool) -> tuple[int, list[int]]:
-    nulls, types = fields.number((count + 7) // 8), []
+def _header(fields: Fields, count: int, *, named: bool) -> tuple[bytes, list[int]]:
+    nulls, types = fields.take((count + 7) // 8), []
     for _ in range(count if fields.number(1) else 0):
         types.append(fields.number(2))
         if named:
@@ -62,13 +63,13 @@ def _as_far_as_kept(values: Iterator[str]) -> Iterator[str]:
 
 
 def _values(
-    fields: Fields, nulls: int, types: Sequence[int], streamed: Collection[int]
+    fields: Fields, nulls: bytes, types: Sequence[int], streamed: Collection[int]
 ) -> Iterator[str]:
     for at, flagged in enumerate(types):
         kind = flagged & 0xFF
         if at in streamed:
             yield "(streamed)"
-        elif nulls >> at & 1 or kind == _NULL:
+        elif Fields(nulls, at // 8).number(1) >> at % 8 & 1 or kind == _NULL:
             yield "NULL"
         elif code := _NUMBERS.get(kind):
             code = "<" + (code.upper() if flagged & _UNSIGNED and code not in "fd" else code)

@@ -24,11 +24,12 @@ Effect = Literal[
 """`opaque` runs code on the server, which may commit whenever it likes."""
 
 KEPT_BYTES = 4096
-_COMMENT = rb"/\*(?!M?!).*?\*/|/\*M?!\d*|\*/|(?:--(?=\s)|\#)[^\n]*"
-_NUMBER = rb"(?<![\w$\x80-\xff])(?:0x[0-9a-fA-F]+|\d+\.?\d*(?:[eE][-+]?\d+)?)(?![\w$\x80-\xff])"
+# What is left open runs to the query's end. Code for release 99999, as dumps hold, is never run.
+_COMMENT = rb"/\*(?!M?!(?!9{5})).*?(?:\*/|\Z)|/\*M?!\d*|\*/(?!\*)|(?:--(?=[\0- \x7f]|\Z)|\#)[^\n]*"
+_NUMBER = rb"(?<![\w$\x80-\xff])(?:0x[0-9a-fA-F]+|\d++\.?\d*(?:[eE][-+]?\d+)?)(?![\w$\x80-\xff])"
 _STRINGS = {
-    True: rb"""'(?:[^'\\]++|\\.|'')*+'|"(?:[^"\\]++|\\.|"")*+\"""",
-    False: rb"""'(?:[^']++|'')*+'|"(?:[^"]++|"")*+\"""",
+    True: rb"""'(?:[^'\\]++|\\.|'')*+'?|"(?:[^"\\]++|\\.|"")*+"?""",
+    False: rb"""'(?:[^']++|'')*+'?|"(?:[^"]++|"")*+"?""",
 }
 _TOKENS = {
     escapes: re.compile(
@@ -47,10 +48,11 @@ _COMPOUND = re.compile(
 )
 _NEW_FUNCTION = re.compile(r"create [^(]*?\bfunction (?:if not exists )?(?:[^ (]+\.)?([^ (]+)")
 _BARE_BLOCK = re.compile(r"(if|case|loop|while|repeat|for|declare)\b|\w+ ?:")
-_BLOCK_WORDS = re.compile(r"\b(?:end (?:if|loop|while|repeat|for)|(end)(?: case)?|(begin|case))\b")
+_BLOCK_WORDS = re.compile(
+    r"(?<![.@])\b(?:end (?:if|loop|while|repeat|for)|(end)(?: case)?|(begin|case))\b"
+)
 _AUTOCOMMIT = re.compile(r"(?<!global[ .])(?<![\w@])(?:@@)?autocommit ?:?= ?(\S)")
 _SWITCHED_OFF = re.compile(rb"autocommit`?\s*:?=\s*['\"]?(0|off|false)\b", re.IGNORECASE)
-_CALLED = re.compile(r"([\w$]+) ?\(")
 _PREFIX = re.compile(r"set statement .*? for |analyze (format ?= ?\w+ )?(?=update|delete|insert)")
 _EFFECTS: dict[Effect, str] = {
     "none": r"(create|drop) (or replace )?temporary|drop prepare|rollback (work )?to|xa (end|rec)",
@@ -157,9 +159,14 @@ def _understood(bare: str, functions: frozenset[str]) -> tuple[str, Effect]:
     if core.startswith("set ") and (setting := _AUTOCOMMIT.search(core)):
         return form, "opaque" if setting[1] == "@" else "autocommit on"
     effect: Effect = next((it for it, pattern in _PATTERNS if pattern.match(core)), "none")
-    if effect == "none" and not functions.isdisjoint(_CALLED.findall(core)):
+    if effect == "none" and functions and _call_of(functions).search(core):
         effect = "write"
     return form[:KEPT_BYTES], effect
+
+
+@lru_cache(maxsize=8)
+def _call_of(functions: frozenset[str]) -> re.Pattern[str]:
+    return re.compile(rf"(?<![\w$])(?:{'|'.join(map(re.escape, functions))}) ?\(")
 
 
 _remembered = lru_cache(maxsize=1024)(_understood)

@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 FULL_FRAME = 0xFFFFFF
+MAX_WAITING_BYTES = 1025 << 20
+"""A little over the largest packet that a server can be set to take."""
 OK, LOCAL_FILE, EOF, ERROR = 0x00, 0xFB, 0xFE, 0xFF
 
 # Capabilities. MariaDB's own are above bit 31.
@@ -42,6 +44,8 @@ class Packets:
         self._bytes = bytearray()
 
     def feed(self, data: bytes) -> None:
+        if len(self._bytes) + len(data) > MAX_WAITING_BYTES:
+            raise Unfollowable("more than 1 GiB at once")
         self._bytes += data
 
     @property

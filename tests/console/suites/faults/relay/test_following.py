@@ -119,6 +119,23 @@ SCRIPTS = [
         ],
         ["CREATE FUNCTION bump", "SELECT BUMP()"],
     ),
+    (["BEGIN", put(23), "CREATE TABLE t (id INT)", "ROLLBACK"], ["INSERT t, CREATE TABLE t"]),
+    (["BEGIN", put(24), "LOCK TABLES absent WRITE", "ROLLBACK"], ["INSERT t"]),
+    (["BEGIN", put(25), "CREATE TABLE `` (id INT)", "CREATE WHAT", "COMMIT"], ["INSERT t"]),
+    (["CREATE TABLE t (id INT)"], []),
+    (
+        [f"CREATE PROCEDURE q() BEGIN {put(26)}; SIGNAL SQLSTATE '45000'; END", "CALL q()"],
+        ["CREATE PROCEDURE q", "CALL q"],
+    ),
+    (
+        [
+            "CREATE TABLE z (`begin` INT)",
+            f"CREATE TRIGGER g BEFORE INSERT ON z FOR EACH ROW SET NEW.begin = 1; {put(27)}",
+        ],
+        ["CREATE TABLE z", "CREATE TRIGGER g", "INSERT t"],
+    ),
+    ([f"SELECT 1 --\x01'\n; {put(28)}", f"SELECT */*'*/ FROM u; {put(29)};;"], ["INSERT t"] * 2),
+    ([f"{put(30)}; /* a */; /* b */", f"/*M!999999\\- no */ {put(31)}; --"], ["INSERT t"] * 2),
 ]
 
 

@@ -180,6 +180,47 @@ def test_a_transaction_that_ends_unforeseen_is_reported():
     assert rig.troubles == ["a transaction ended unforeseen, at: a new kind of statement"]
 
 
+@pytest.mark.parametrize("last", [ok(wire.AUTOCOMMIT), b"\xff\x26\x04#23000duplicate"])
+def test_one_answer_too_many_is_reported(last):
+    rig = Rig(0)
+    rig.talk.from_client(framed(0, b"\x03DO '\xbf\\'; DELETE FROM t; "))  # One letter, in GBK.
+    rig.talk.from_server(framed(1, ok(wire.AUTOCOMMIT | wire.MORE_RESULTS)) + framed(2, last))
+    assert rig.troubles == ["the server split a query otherwise than the relay: do ?"]
+
+
+def test_what_comes_with_the_greeting_is_passed_on():
+    rig, data = Rig(0), framed(0, b"\xff\x10\x04busy") + framed(1, b"\xff\x87\x04goodbye")
+    Conversation(rig, rig, tls=False).from_server(data)
+    assert rig.client == data
+
+
+def test_a_client_that_never_waits_for_its_answers_is_refused(monkeypatch):
+    monkeypatch.setattr(wire, "MAX_WAITING_BYTES", 1000)
+    rig = Rig(0)
+    for _ in range(200):
+        rig.talk.from_client(framed(0, b"\x03SELECT 1"))
+    assert rig.troubles == ["the relay refused more than 1 GiB at once"]
+
+
+@given(st.binary(max_size=12))
+def test_any_execution_of_a_known_statement_is_followed_or_refused_aloud(rest):
+    rig = Rig(wire.ATTRIBUTES)
+    rig.talk.from_client(framed(0, b"\x16COMMIT"))
+    rig.talk.from_server(framed(1, b"\0\x07" + bytes(10)))
+    rig.talk.from_client(packet := framed(0, b"\x17\x07\0\0\0" + rest))
+    assert rig.server.endswith(packet) != bool(rig.troubles)
+
+
+@pytest.mark.parametrize("left_open", [b"'", b'"', b"/*"])
+def test_what_is_left_open_runs_to_the_end_of_the_query(left_open):
+    assert len(statements_of(b"SELECT %s; COMMIT" % left_open)) == 1
+
+
+def test_a_function_is_known_by_its_whole_name():
+    called = statements_of(b"DO `a-b`(); DO b(); DO aa-b()", functions=frozenset({"a-b"}))
+    assert [it.effect for it in called] == ["write", "none", "none"]
+
+
 def test_a_prepared_statement_is_shown_with_its_values_whose_types_come_once():
     rig = Rig(wire.NO_EOF)
     rig.talk.from_client(framed(0, b"\x16INSERT INTO t VALUES (?, ?, ?)"))
