@@ -15,7 +15,7 @@ CONTEXT_BYTES = 16 << 10
 
 # Passwords that labdeck was never told, known by the text before them.
 _INTRODUCED = re.compile(
-    r"""(\bIDENTIFIED\s+(?:WITH\s+\S+\s+)?BY\s+|(?:\b|_)PASSWORD\s*[=(]?\s*)"""
+    r"""(\bIDENTIFIED\s+(?:WITH\s+\S+\s+)?BY\s+|(?:\b|_)PASSWORD\s*+[=(]?\s*)"""
     r"""(?:'(?:[^'\\]|\\.|'')*+'?|"(?:[^"\\]|\\.|"")*+"?)"""
     r"""|(://[^\s/:@]*:)[^\s/]+(?=@)""",
     re.IGNORECASE | re.DOTALL,

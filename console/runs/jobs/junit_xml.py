@@ -5,48 +5,83 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError, iterparse
+from xml.etree.ElementTree import Element, ParseError, XMLParser
 
 from console.base.errors import BadInput
 from console.base.redaction import SECRETS
 from console.evidence.verdict import Test
 
-MAX_REPORT_BYTES = 1 << 30
+MAX_REPORT_BYTES, MAX_DEPTH = 1 << 30, 200
 MAX_NAME, MAX_MESSAGE, MAX_TRACE = 500, 2000, 8000
+_CHUNK_BYTES = 64 << 10
+_OUTCOMES = ("failure", "error", "skipped")
 _ROOT = re.compile(
-    rb"\A[^<]{0,64}(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^>[]*(?:\[.*?\]\s*)?>\s*)*+<testsuites?\b",
+    rb"\A[^<]{0,64}(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^>[]*(?:\[.*?\]\s*)?>\s*)*+"
+    rb"<(?:\w+:)?testsuites?\b",
     re.S,
 )
 
 
 def is_report(path: Path) -> bool:
     with path.open("rb") as stream:
-        return bool(_ROOT.match(stream.read(4096).replace(b"\0", b"")))
+        return bool(_ROOT.match(stream.read(_CHUNK_BYTES).replace(b"\0", b"")))
 
 
 def read_report(path: Path) -> Iterator[Test]:
     """Raises BadInput where it stops being XML, after the tests before that."""
-    if path.stat().st_size > MAX_REPORT_BYTES:
+    if (size := path.stat().st_size) > MAX_REPORT_BYTES:
         raise BadInput(f"it is larger than the limit of {MAX_REPORT_BYTES >> 30} GiB")
+    reader = _Reader()
+    parser = XMLParser(target=reader)
     try:
-        for _, element in iterparse(path):
-            if element.tag == "testcase":
-                name = (element.get("classname"), element.get("name"))
-                yield _test(".".join(filter(None, name)), element)
-                element.clear()
-            elif element.tag == "testsuite":
-                if _has_failed_as_a_whole(element):
-                    yield _test(element.get("name", ""), element, failed=True)
-                element.clear()
+        with path.open("rb") as stream:
+            # With each chunk, expat reads an unfinished tag anew, and a message can be huge.
+            while chunk := stream.read(max(_CHUNK_BYTES, size // 32)):
+                parser.feed(chunk)
+        parser.close()
     except (ParseError, LookupError, ValueError) as error:
+        yield from reader.tests
         raise BadInput(str(error)) from error
+    yield from reader.tests
+
+
+class _Reader:
+    """Keeps of a report only what tells an outcome, and none of the tests' output."""
+
+    def __init__(self) -> None:
+        self.tests: list[Test] = []
+        self._open: list[tuple[Element, list[str]]] = [(Element(""), [])]
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        if len(self._open) > MAX_DEPTH:
+            raise ValueError(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
+        self._open.append((Element(tag.rpartition("}")[2], attributes), []))
+
+    def data(self, text: str) -> None:
+        element, texts = self._open[-1]
+        if element.tag in _OUTCOMES:
+            texts.append(text)
+
+    def end(self, _tag: str) -> None:
+        element, texts = self._open.pop()
+        parent = self._open[-1][0]
+        if element.tag in _OUTCOMES:
+            element.text = "".join(texts)
+            parent.append(element)
+        elif element.tag == "testcase":
+            name = (element.get("classname"), element.get("name"))
+            self.tests.append(_test(".".join(filter(None, name)), element))
+        elif element.tag == "testsuite" and _has_failed_as_a_whole(element):
+            self.tests.append(_test(element.get("name", ""), element, failed=True))
+        if element.tag in ("testcase", "testsuite"):
+            parent.attrib |= {"failures": "0", "errors": "0"}  # Its children speak for it.
 
 
 def _has_failed_as_a_whole(suite: Element) -> bool:
     """As when its set-up throws, or ScalaTest aborts it."""
     tags = {child.tag for child in suite}
     claims = any(suite.get(key, "0") not in ("0", "") for key in ("failures", "errors"))
-    return bool(tags & {"failure", "error"}) or (claims and not tags & {"testcase", "testsuite"})
+    return claims or bool(tags & {"failure", "error"})
 
 
 def _test(name: str, element: Element, *, failed: bool = False) -> Test:

@@ -83,14 +83,14 @@ def _is_report(path: Path) -> bool:
 
 def _with_cancellations(tests: list[Test], output: Output) -> list[Test]:
     """Each name that the output gives takes one test, and first one that is skipped already."""
-    tests = list(tests)
-    free = sorted(range(len(tests)), key=lambda it: tests[it].outcome != "skipped")
-    free = [number for number in free if tests[number].outcome != "failed"]
-    for ending in output.canceled:
-        ends = (f".{ending}", f" {ending}")
-        if (found := next((it for it in free if tests[it].name.endswith(ends)), None)) is not None:
-            free.remove(found)
-            tests[found] = replace(tests[found], outcome="skipped", message="canceled")
+    if not output.canceled:
+        return tests
+    tests, wanted = list(tests), Counter(output.canceled)
+    for number, test in sorted(enumerate(tests), key=lambda it: it[1].outcome != "skipped"):
+        endings = (test.name[it.end() :] for it in re.finditer("[. ]", test.name))
+        if test.outcome != "failed" and (ending := next(filter(wanted.get, endings), None)):
+            wanted[ending] -= 1
+            tests[number] = replace(test, outcome="skipped", message="canceled")
     return tests
 
 

@@ -25,7 +25,9 @@ _REPORT_OPTIONS = {
     "org.junit.platform.console.ConsoleLauncher": "--reports-dir",
 }
 _SUREFIRE_RAN_NONE = re.compile(rb"Tests run: 0, Failures: 0, Errors: 0, Skipped: 0\s")
-_SCALATEST_TOTALS = re.compile(rb"Tests: succeeded (\d+), failed (\d+), canceled (\d+),")
+_SCALATEST_TOTALS = re.compile(
+    rb"Tests: succeeded (\d{1,9}), failed (\d{1,9}), canceled (\d{1,9}),"
+)
 _SCALATEST_CANCELED = re.compile(rb"(?:- |Scenario: )([^\n]{1,500}) !!! CANCELED !!!")
 
 

@@ -110,6 +110,8 @@ class CountersFile:
         for key, offsets in self._offsets.items():
             for at in offsets:
                 total[key] += unpack(data, at)[0]
+        if not all(0 <= it < 1 << 62 for it in total.values()):
+            raise ProbeError("its counters file is damaged")
         # Elsewhere either generation may take the whole heap. JDK 17's G1 pads each by a few bytes.
         is_split = self._collector in ("Serial", "Parallel")
         limit = (total["old_max"] + is_split * total["young_max"]) & ~0xFF

@@ -1,26 +1,25 @@
 """A thread dump, as HotSpot prints it, made into records."""
 
 import re
+from collections import defaultdict
 
 from probes.records import Record
 
-# A name may hold quotes and line breaks, but is never followed by an empty line.
+MAX_NAME = 2000
+# A name may hold anything, so each pattern is of what follows one.
 _HEADER = re.compile(
-    r'^"((?:[^\n]|\n(?!\n)){0,2000}?)" #\d+ (?:\[\d+\] )?(daemon )?prio=\d+ os_prio=[^\n"]*?'
-    r'(?: nid=(0x[0-9a-f]{1,16}|\d{1,18})\b[^\n"]*)?$',
+    r'" #\d+ (?:\[\d+\] )?(daemon )?prio=\d+ os_prio=(?=[^\n"]*+$)'
+    r"(?:.*? nid=(0x[0-9a-f]{1,16}|\d{1,18})\b)?.*",
     re.MULTILINE,
 )
-_FRAME = re.compile(r"\tat ([^(]+)\((?:[^/]*/)*([^:]*)(?::(\d{1,9}))?\)")
+_FRAME = re.compile(r"\tat ([^(]+)\((?:[^/)]*+/)*+([^:]*)(?::(\d{1,9}))?\)")
 _AWAITED = re.compile(
     r"\t- (?:waiting to lock|parking to wait for|waiting to re-lock in wait\(\)) +<(0x[0-9a-f]+)>"
 )
-_STATE = re.compile(r" +java\.lang\.Thread\.State: (\w+)")
+_STATE = re.compile(r" java\.lang\.Thread\.State: (\w+)")
 _DEADLOCK = "\nFound one Java-level deadlock:\n"
-_DEADLOCK_STEP = re.compile(
-    r'^"(.*?)":\n  waiting [^\n]*?(?:object|synchronizer) (0x[0-9a-f]+)[^\n]*\n'
-    r' *(?:in JNI, )?which is held by "(.*?)"$',
-    re.MULTILINE | re.DOTALL,
-)
+_DEADLOCK_STEP = re.compile(r'":\n  waiting (.*)\n *(?:in JNI, )?which is held by "')
+_LOCK = re.compile(r"(?:object|synchronizer) (0x[0-9a-f]+)")
 _DRIVERS = ("com.mysql.", "org.mariadb.", "org.postgresql.", "com.github.shyiko.mysql.")
 _NOT_THE_APPLICATION = (
     *_DRIVERS,
@@ -88,39 +87,48 @@ def parse_dump(text: str) -> tuple[JavaThread, ...]:
     """Its Java threads, without the JVM's own. What cannot be understood is passed over."""
     listing, *deadlocks = text.split(_DEADLOCK)
     circles = [_circle(part.partition("\nJava stack information")[0]) for part in deadlocks]
-    headers = list(_HEADER.finditer(listing))
-    ends = [*(header.start() for header in headers), len(listing)][1:]
+    texts = _HEADER.split(f"\n\n{listing}")
     threads = [
-        _thread(header, listing[header.end() : end].partition("\n\n")[0])
-        for header, end in zip(headers, ends, strict=True)
+        _thread(before.rpartition('\n\n"')[2], bool(daemon), task, after.partition("\n\n")[0])
+        for before, daemon, task, after in zip(*(texts[at::3] for at in range(4)), strict=False)
     ]
-    numbers: dict[int, int] = {}
-    for number, circle in enumerate(circles, 1):
-        for name, lock in circle:
-            # A collection between the two parts of a dump moves the locks, so names come first.
-            named = [at for at, it in enumerate(threads) if it.name == name and it.awaits]
-            exact = [at for at in named if threads[at].awaits == lock]
-            numbers |= dict.fromkeys(exact or named, number)
+    waiting: defaultdict[tuple[str, str | None], list[int]] = defaultdict(list)
+    for at, it in enumerate(threads):
+        if it.awaits:
+            waiting[it.name, it.awaits].append(at)
+            waiting[it.name, None].append(at)
+    # A collection between the two parts of a dump moves the locks, and then a name must do.
+    caught = {
+        (name, lock if (name, lock) in waiting else None): number
+        for number, circle in enumerate(circles, 1)
+        for name, lock in circle
+    }
+    numbers = {at: number for key, number in caught.items() for at in waiting[key]}
     return tuple(
         JavaThread(it.name, it.task, it.state, it.frames, it.daemon, it.awaits, numbers.get(at))
         for at, it in enumerate(threads)
     )
 
 
-def _thread(header: re.Match[str], body: str) -> JavaThread:
-    state, awaited, task = _STATE.search(body), _AWAITED.search(body), header[3]
+def _thread(name: str, daemon: bool, task: str | None, body: str) -> JavaThread:
+    state, awaited = _STATE.search(body), _AWAITED.search(body)
     return JavaThread(
-        name=header[1],
+        name=name[:MAX_NAME],
         task=int(task, 16 if task.startswith("0x") else 10) if task else None,
         state=state[1] if state else "RUNNABLE",
         frames=tuple(filter(None, map(parse_frame, body.split("\n")))),
-        daemon=bool(header[2]),
+        daemon=daemon,
         awaits=awaited[1] if awaited else None,
     )
 
 
-def _circle(report: str) -> list[tuple[str, str]]:
+def _circle(report: str) -> list[tuple[str, str | None]]:
     """The JVM also lists the threads through which it came upon the circle; they only wait."""
-    steps = _DEADLOCK_STEP.findall(report)
-    first = next((at for at, step in enumerate(steps) if step[0] == steps[-1][2]), 0)
-    return [(name, lock) for name, lock, _ in steps[first:]]
+    texts = _DEADLOCK_STEP.split(report)
+    *named, last = texts[::2]
+    # Between two steps stand the holder of one lock, and the thread that waits for the next.
+    names = [re.split(r'^=*\n"|"\n+"', it, maxsplit=1)[-1] for it in named]
+    locks = [found[1] if (found := _LOCK.search(it)) else None for it in texts[1::2]]
+    holder = last.rpartition('"')[0]
+    first = names.index(holder) if holder in names else 0
+    return [(name[:MAX_NAME], lock) for name, lock in zip(names, locks, strict=True)][first:]

@@ -95,6 +95,8 @@ def test_a_bundle_whose_runner_read_no_reports_keeps_its_verdict(tmp_path):
         GREEN,
         f'\ufeff<?xml version="1.0"?>\r\n<!-- a <b> -->\r\n<testsuites>{GREEN}</testsuites>',
         f'<?xml version="1.0" encoding="UTF-16"?>{GREEN}'.encode("utf-16"),
+        GREEN.replace("<testsuite", '<testsuite xmlns="urn:junit"'),
+        pytest.param(f"<!-- {'licence ' * 999} -->{GREEN}", id="licensed"),
         GREEN.replace("/>", '><flakyFailure message="first try"/></testcase>'),
     ],
 )
@@ -119,6 +121,19 @@ def test_entities_that_multiply_are_refused(tmp_path):
     entities = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(10))
     bomb = f'<!DOCTYPE t [<!ENTITY e0 "xxxx">{entities}]><testsuite>&e10;</testsuite>'
     assert "cannot be read" in recorded(tmp_path, bomb)[0].gap
+
+
+def test_a_report_that_nests_without_end_is_refused(tmp_path):
+    counts, _ = recorded(tmp_path, GREEN.replace("/>", "/>" + "<a>" * 999))
+    assert counts.passed == 1 and "deeper than the limit of 200" in counts.gap
+
+
+def test_each_cancellation_takes_one_test_that_did_not_fail(tmp_path):
+    cases = ["<failure/>", "", "<skipped/>", ""]
+    report = "".join(f'<testcase name="A b c">{it}</testcase>' for it in cases)
+    said = "- b c !!! CANCELED !!!\n" * 2 + "Tests: succeeded 1, failed 1, canceled 2,"
+    counts, _ = recorded(tmp_path, f"<testsuite>{report}</testsuite>", output=said)
+    assert (counts.failed, counts.skipped, counts.passed) == (1, 2, 1)
 
 
 TEXT = st.text(st.characters(categories=("L", "N", "P", "S")), min_size=1, max_size=20)

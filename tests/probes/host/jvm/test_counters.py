@@ -116,6 +116,15 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, changes, length):
         assert CountersFile(path).read().heap_max > 0
 
 
+@pytest.mark.parametrize("used", [-1, 2**63 - 1])
+def test_a_figure_that_no_jvm_can_have_is_refused(tmp_path, used):
+    (path := tmp_path / "1").write_bytes(
+        counters_file(HEAP | {"sun.gc.generation.1.space.0.used": used})
+    )
+    with pytest.raises(ProbeError, match="damaged"):
+        CountersFile(path).read()
+
+
 def test_a_file_that_is_cut_short_later_is_refused(tmp_path):
     (path := tmp_path / "1").write_bytes(counters_file(HEAP))
     counters = CountersFile(path)

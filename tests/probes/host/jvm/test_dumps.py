@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from console.system.attaching import thread_dump
-from probes.host.jvm.dumps import Frame, JavaThread, parse_dump, parse_frame
+from probes.host.jvm.dumps import MAX_NAME, Frame, JavaThread, parse_dump, parse_frame
 from probes.host.jvm.socket_waits import tasks_by_port
 from probes.host.processes import identify, read_process
 from probes.records import ProbeError, ProcessId
@@ -109,7 +109,7 @@ _frames = st.builds(
 )
 _threads = st.builds(
     JavaThread,
-    st.text(max_size=20).filter(lambda name: "\n\n" not in name),
+    st.text(max_size=20).filter(lambda name: '\n\n"' not in name),
     st.integers(1, 2**22),
     st.sampled_from(["RUNNABLE", "BLOCKED", "WAITING"]),
     st.lists(_frames, max_size=4).map(tuple),
@@ -143,6 +143,18 @@ def test_a_dump_that_breaks_off_gives_the_threads_before_the_break(threads, cut,
     text = printed(threads, False)[:cut] + junk + "\nFound one Java-level deadlock:\n" + junk
     whole = parse_dump(text)[:-1]
     assert whole == tuple(threads[: len(whole)])
+
+
+@pytest.mark.parametrize("name", ["SELECT 1\n\nFROM t", 'a\n"b"c', "long " * 999], ids=len)
+def test_a_thread_named_after_its_query_is_seen_in_its_deadlock(name):
+    listing = report = ""
+    for own, other, lock in (("idle", name, 1), (name, "b", 2), ("b", name, 1)):
+        listing += f'"{own}" #7 prio=5 os_prio=0 nid=9 \n\t- waiting to lock <0x{lock}>\n\n'
+        report += f'"{own}":\n  waiting to lock monitor 0x7 (object 0x{lock}, a A),\n'
+        report += f'  which is held by "{other}"\n\n'
+    threads = parse_dump(f"{listing}\nFound one Java-level deadlock:\n=====\n{report}")
+    expected = [("idle", None), (name[:MAX_NAME], 1), ("b", 1)]
+    assert [(it.name, it.deadlock) for it in threads] == expected
 
 
 def test_the_application_begins_where_the_jdk_and_the_driver_end():
