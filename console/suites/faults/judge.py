@@ -24,6 +24,12 @@ def judge(bundle: Path) -> Judgement:
     elif len(cases) == 1:
         why = "" if cases[0].verdict == "pass" else ", since the trial with none did not converge"
         gaps.append(f"no fault was tried{why}")
+    elif cases[0].verdict == "pass" and any(it.point for it in sweep.aims):
+        gaps += (
+            f"no fault could be tried inside {it}, which may commit more than once; "
+            "make it one transaction, or send its statements from the worker"
+            for it in dict.fromkeys(_read(bundle, sweep.aims[0]).uncut)
+        )
     if left := sum(it.verdict != "pass" and not it.findings for it in cases):
         gaps.append(f"{counted(left, 'trial')} of the sweep never ran")
     return Judgement(cases, gaps=tuple(gaps))

@@ -117,6 +117,8 @@ class Trial(Struct):
     at_rest: bool = False
     """A service's check gave this result, and went on giving it."""
     shapes: list[Shape] = field(default_factory=list)
+    uncut: list[str] = field(default_factory=list)
+    """Statements that may commit more than once inside the server."""
     connections: int = 0
     tls_connections: int = 0
     notes: list[str] = field(default_factory=list)

@@ -59,8 +59,9 @@ class Attempt:
         self._is_timed = bool(when and when.seconds is not None)
         async with AsyncExitStack() as stack:
             for role in ROLES:
-                tap, port = Tap(self._taps, role, facts[role].functions), slot.instance(role).port
-                relay = relay_to(port, tap, certificate=facts[role].certificate, pool=pool)
+                known, port = facts[role], slot.instance(role).port
+                tap = Tap(self._taps, role, known.functions, known.procedures)
+                relay = relay_to(port, tap, certificate=known.certificate, pool=pool)
                 self._relays[role] = await stack.enter_async_context(relay)
             self._injecting = asyncio.create_task(self._injector.inject(when, deeds))
             stack.push_async_callback(stopped, self._injecting)

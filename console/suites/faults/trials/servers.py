@@ -1,7 +1,7 @@
 """What a trial asks of a slot's servers, and does to them."""
 
 import ssl
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from console.lab.pool import ROLES, Role, Slot
 from console.lab.servers.lifecycle import start_checked, stop_process, turn_on
 from console.lab.slots.server_lookup import server_process
 from console.runs.run import Run
+from console.suites.faults.relay.procedures import outline
 from console.suites.faults.relay.relay import Certificate
 
 _PURGE_SECONDS = 20
@@ -23,20 +24,27 @@ class Facts(NamedTuple):
 
     certificate: Certificate | None
     functions: frozenset[str]
+    procedures: Mapping[str, str]
+    """The outline of each, by name."""
 
 
 async def facts_of(slot: Slot, role: Role) -> Facts:
     async with mysql_client(slot.server_name(role), slot.address(role)) as client:
         ((pem, key),) = await client.ask("SELECT @@ssl_cert, @@ssl_key")
-        functions = await client.ask(
-            "SELECT LOWER(routine_name) FROM information_schema.routines"
-            " WHERE routine_type = 'FUNCTION' AND routine_schema <> 'sys' LIMIT 100000"
+        routines = await client.ask(
+            "SELECT LOWER(routine_name), routine_type, routine_definition"
+            " FROM information_schema.routines WHERE routine_schema <> 'sys' LIMIT 100000"
         )
     certificate, datadir = None, slot.instance(role).datadir
     if pem:
         with suppress(OSError, ssl.SSLError):  # Then TLS is not offered.
             certificate = Certificate(datadir / Path(pem), datadir / Path(key or pem))
-    return Facts(certificate, frozenset(name for (name,) in functions))
+    procedures: dict[str, str] = {}
+    for name, kind, body in routines:
+        if kind == "PROCEDURE":  # Two schemas may each have one of this name.
+            procedures[name] = procedures.get(name, "") + outline(body)
+    functions = frozenset(name for name, kind, _ in routines if kind == "FUNCTION")
+    return Facts(certificate, functions, procedures)
 
 
 def expect_restart(run: Run, slot: Slot, roles: Sequence[Role] = ROLES) -> None:

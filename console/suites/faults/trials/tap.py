@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from console.lab.pool import Role
@@ -11,7 +11,8 @@ from console.suites.faults.plan import When
 from console.suites.faults.points import shape_id
 from console.suites.faults.records import Point, Shape, Transaction, Trial
 from console.suites.faults.relay.conversation import Conversation, Listener, Side
-from console.suites.faults.relay.statements import Statement, functions_made
+from console.suites.faults.relay.procedures import hides_commits
+from console.suites.faults.relay.statements import Statement, functions_made, headline
 from console.suites.faults.relay.transactions import Commit
 
 MAX_SHAPES = 500
@@ -56,8 +57,15 @@ class Taps:
 class Tap(Listener):
     """One server's."""
 
-    def __init__(self, taps: Taps, server: Role, functions: frozenset[str]) -> None:
+    def __init__(
+        self,
+        taps: Taps,
+        server: Role,
+        functions: frozenset[str],
+        procedures: Mapping[str, str] | None = None,
+    ) -> None:
         self._taps, self._server, self.functions = taps, server, functions
+        self._procedures = procedures or {}
         self._numbers: dict[int, int] = {}
 
     def holds(self, talk: Conversation, statements: Sequence[Statement]) -> bool:
@@ -91,6 +99,8 @@ class Tap(Listener):
         if key not in taps.labels:
             if len(taps.labels) < MAX_SHAPES:
                 taps.labels[key], taps.newest_shape_ns = commit.label, time.time_ns()
+                if hides_commits(commit, self._procedures):
+                    taps.trial.uncut.append(headline(commit.sent[-1].statement.form))
             else:
                 self.unfollowed(f"the worker commits in more than {MAX_SHAPES} shapes")
         afterwards = taps.trial.afterwards
