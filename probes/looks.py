@@ -70,8 +70,8 @@ class Look:
         return Cost(round(time.monotonic() - self.began, 3), self.statements, self.pace.slowed())
 
 
-def text(value: bytes | str) -> str:
-    return value if isinstance(value, str) else value.decode(errors="backslashreplace")
+def text(value: object) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
 def statement_text(raw: bytes) -> tuple[str, bool]:

@@ -14,7 +14,8 @@ PLACES = {
         "console/base/waiting.py probes/mysql/transactions.py probes/ssh/link.py"
         # These set a pace, and wait for no condition.
         " console/watch/sampler.py console/watch/sources/slot.py console/watch/origins/remote.py"
-        " console/rules/nodes/attempt.py console/rules/service/serving.py",
+        " console/rules/nodes/attempt.py console/rules/service/serving.py"
+        " console/suites/faults/trials/injector.py",
     ),
     "file locks": (r"\bflock\(", "console/base/locks.py"),
     "hashing": (r"hashlib\.(?!md5)", "console/base/hashing.py probes/tls.py"),
@@ -34,6 +35,7 @@ PLACES = {
         "console/databases/ probes/",
     ),
     "making an observer": (r"\bObserver\(", "console/databases/ probes/"),
+    "quoting a MySQL name": (r"replace\(.`., .``.\)", "probes/mysql/queries.py"),
     "wording a timeout": (r'"no answer within', "console/databases/deadlines.py"),
     "option files": (
         r"\[(client|mysqld|auto)\]\\n|!include\(",

@@ -1,5 +1,6 @@
 """What a run will do, as its suite planned it."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -7,6 +8,15 @@ from console.watch.snapshot import Cell
 from probes.records import Engine, Record
 
 Observe = Literal["inside", "outside"]
+MAX_CASE_ID_BYTES = 150
+
+
+def case_id_fault(name: str) -> str | None:
+    """Why a name that a user gave cannot be a case's, and so its folder's."""
+    if not re.fullmatch(r"[\w-]+", name):
+        return "a case id is letters, digits, - and _"
+    is_long = len(name.encode()) > MAX_CASE_ID_BYTES
+    return f"a case id is at most {MAX_CASE_ID_BYTES} bytes" if is_long else None
 
 
 class PlannedCase(Record):

@@ -77,4 +77,4 @@ async def enabled_events(asker: Asker) -> tuple[str, ...] | None:
     if isinstance(answer, StatementFailed):
         asker.look.gap("events", why_unread("events", answer, "EVENT"))
         return None
-    return tuple(".".join(f"`{text(it).replace('`', '``')}`" for it in row) for row in answer)
+    return tuple(sql.quoted_name(*map(text, row)) for row in answer)

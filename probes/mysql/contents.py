@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable
 
-from probes.mysql.fingerprint import PLAIN_SQL, SYSTEM_SCHEMAS, Select, read_part, text_of
+from probes.looks import text
+from probes.mysql.fingerprint import PLAIN_SQL, SYSTEM_SCHEMAS, Select, read_part
+from probes.mysql.queries import quoted_name
 from probes.records import Record
 
 _WRITES = re.compile(
@@ -42,7 +44,7 @@ async def write_counts(select: Select) -> list[str]:
         *await select("SHOW GLOBAL STATUS LIKE 'Com%'"),
         *await select("SHOW GLOBAL VARIABLES LIKE 'gtid%'"),
     ]
-    return [text_of(value) for name, value in rows if _WRITES.fullmatch(text_of(name))]
+    return [text(value) for name, value in rows if _WRITES.fullmatch(text(name))]
 
 
 async def row_digests(select: Select, skip: Callable[[str, str], bool]) -> dict[str, str]:
@@ -50,13 +52,13 @@ async def row_digests(select: Select, skip: Callable[[str, str], bool]) -> dict[
     await select(PLAIN_SQL)
     columns: dict[tuple[str, str], list[str]] = {}
     for row in await select(_COLUMNS.format(schemas=SYSTEM_SCHEMAS)):
-        schema, table, column, kind = map(text_of, row)
+        schema, table, column, kind = map(text, row)
         # A FLOAT's own text has only six digits.
-        value = _quoted(column) + (" + 0e0" if kind == "float" else "")
+        value = quoted_name(column) + (" + 0e0" if kind == "float" else "")
         columns.setdefault((schema, table), []).append(f"QUOTE(CAST({value} AS BINARY))")
     digests = {}
     for row in await select(_TABLES.format(schemas=SYSTEM_SCHEMAS)):
-        schema, table, kind = map(text_of, row)
+        schema, table, kind = map(text, row)
         if skip(schema, table):
             continue
         whole = ", ',', ".join(columns.get((schema, table), ["NULL"]))
@@ -65,14 +67,14 @@ async def row_digests(select: Select, skip: Callable[[str, str], bool]) -> dict[
         # A row too long to join has no digest, and must then equal nothing.
         [totals] = await select(
             f"SELECT COUNT(*), CAST(SUM(IFNULL({digest}, UUID_SHORT())) AS CHAR) "
-            f"FROM {_quoted(schema)}.{_quoted(table)}{history}"
+            f"FROM {quoted_name(schema, table)}{history}"
         )
-        digests[f"{schema}.{table}"] = " ".join(map(text_of, totals))
+        digests[f"{schema}.{table}"] = " ".join(map(text, totals))
     return digests
 
 
 async def read_warm_state(select: Select, engine: str) -> WarmState:
-    names = [text_of(name) for (name,) in await select(_SET_WHILE_RUNNING[engine])]
+    names = [text(name) for (name,) in await select(_SET_WHILE_RUNNING[engine])]
     values = await global_values(select, [it for it in names if not it.startswith("gtid_")])
     channels = (await read_part(select, engine, "replication")).values()
     is_running = any({"receiver running", "applier running"} & {*it} for it in channels)
@@ -82,10 +84,6 @@ async def read_warm_state(select: Select, engine: str) -> WarmState:
 async def global_values(select: Select, names: list[str]) -> dict[str, str | None]:
     if not names:
         return {}
-    [values] = await select("SELECT " + ", ".join(f"@@GLOBAL.{_quoted(it)}" for it in names))
-    texts = (None if it is None else text_of(it) for it in values)
+    [values] = await select("SELECT " + ", ".join(f"@@GLOBAL.{quoted_name(it)}" for it in names))
+    texts = (None if it is None else text(it) for it in values)
     return dict(zip(names, texts, strict=True))
-
-
-def _quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"

@@ -8,6 +8,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
+from probes.looks import text
 from probes.mysql.connection import Rows, StatementFailed
 from probes.records import Record
 
@@ -169,12 +170,8 @@ async def read_part(select: Select, engine: str, kind: str) -> Items:
     return _items(list(_settings(rows)) if "variable" in kind else rows)
 
 
-def text_of(value: object) -> str:
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-
-
 def _mariadb_channel(row: tuple[Any, ...]) -> tuple[str, ...]:
-    name, _, _, host, user, port, *_, receiver, applier = map(text_of, row[:14])
+    name, _, _, host, user, port, *_, receiver, applier = map(text, row[:14])
     return (
         f"channel '{name}'",
         f"from {user}@{host}:{port}",
@@ -184,7 +181,7 @@ def _mariadb_channel(row: tuple[Any, ...]) -> tuple[str, ...]:
 
 
 def _settings(rows: Rows) -> Iterator[tuple[str, str]]:
-    for name, value in ((text_of(name), text_of(value or "")) for name, value in rows):
+    for name, value in ((text(name), text(value or "")) for name, value in rows):
         if not _MOVING.fullmatch(name):
             is_secret = _SECRET.fullmatch(name) and value not in ("", "ON", "OFF")
             yield name, "(set)" if is_secret else value
@@ -193,5 +190,5 @@ def _settings(rows: Rows) -> Iterator[tuple[str, str]]:
 def _items(rows: Rows) -> Items:
     found: dict[str, set[str]] = {}
     for name, *facts in rows:
-        found.setdefault(text_of(name), set()).update(text_of(it) for it in facts if it is not None)
+        found.setdefault(text(name), set()).update(text(it) for it in facts if it is not None)
     return {name: tuple(sorted(facts)) for name, facts in sorted(found.items())}

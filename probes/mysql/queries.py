@@ -24,6 +24,10 @@ def bounded(statement: str, seconds: float) -> str:
     return f"/*M! SET STATEMENT max_statement_time = {seconds:.3f} FOR */ {statement}"
 
 
+def quoted_name(*parts: str | None) -> str:
+    return ".".join("`" + it.replace("`", "``") + "`" for it in parts if it is not None)
+
+
 def on_joining(idle_limit_seconds: int | None) -> dict[str, str]:
     return {
         "observer lock": f"SELECT CASE {_TAKE_A_LOCK} END LIMIT 1",

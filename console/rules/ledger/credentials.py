@@ -1,4 +1,4 @@
-"""Flows' credentials, and the executions that were begun with them."""
+"""Flows' credentials. Only a secret's hash is kept."""
 
 import secrets
 
@@ -7,7 +7,6 @@ from console.base.text import safe_text
 from console.rules.flows import Flow
 from console.rules.ledger.database import Ledger, as_json, nanoseconds
 from console.rules.ledger.registry import Scope
-from console.rules.tasks import Task
 from probes.records import Record
 
 MIGRATION = 4
@@ -16,8 +15,6 @@ _SELECT = f"""
     SELECT id, flow, created_by, {nanoseconds("created_at")} AS created_ns, revoked
     FROM labdeck.credentials WHERE {_IN_SCOPE}
 """
-_EXECUTION = f"{_IN_SCOPE} AND flow = $3 AND correlation = $4"
-_ON_CONFLICT = "ON CONFLICT (deployment, environment, flow, correlation) DO UPDATE SET"
 
 
 class Credential(Record):
@@ -54,35 +51,6 @@ async def revoke(ledger: Ledger, scope: Scope, credential: str) -> bool:
 async def is_valid(ledger: Ledger, credential: str) -> bool:
     select = "SELECT NOT revoked FROM labdeck.credentials WHERE id = $1"
     return any(await ledger.values(select, credential))
-
-
-async def begin_execution(
-    ledger: Ledger, scope: Scope, flow: str, correlation: str, version: str
-) -> str:
-    """The flow's version for this execution: the first that was offered."""
-    (kept,) = await ledger.values(
-        f"""
-        INSERT INTO labdeck.executions AS e VALUES ($1, $2, $3, $4, $5) {_ON_CONFLICT}
-        flow_version = coalesce(e.flow_version, excluded.flow_version) RETURNING flow_version
-        """,
-        *(*scope, flow, correlation, version),
-    )
-    return str(kept)
-
-
-async def cancel_execution(ledger: Ledger, scope: Scope, flow: str, correlation: str) -> list[str]:
-    """Let it start nothing more. Gives its runs that have no final answer."""
-    key = (*scope, flow, correlation)
-    insert = "INSERT INTO labdeck.executions VALUES ($1, $2, $3, $4, NULL, true)"
-    await ledger.values(f"{insert} {_ON_CONFLICT} cancelled = true", *key)
-    select = f"SELECT id FROM labdeck.rule_runs WHERE {_EXECUTION} AND NOT final"
-    return await ledger.values(select, *key)
-
-
-async def is_cancelled(ledger: Ledger, task: Task) -> bool:
-    select = f"SELECT cancelled FROM labdeck.executions WHERE {_EXECUTION}"
-    key = (task.deployment, task.environment, task.flow, task.correlation)
-    return any(await ledger.values(select, *key))
 
 
 def _hashed(secret: str) -> str:

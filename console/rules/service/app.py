@@ -10,7 +10,7 @@ from aiohttp import web
 
 from console.base.errors import LabError, Refused, Unknown
 from console.base.waiting import came_true, stopped
-from console.rules.ledger import credentials, runs
+from console.rules.ledger import credentials, executions, runs
 from console.rules.ledger.records import RuleRun
 from console.rules.nodes import recovery
 from console.rules.nodes.execution import Answer, Caller, execute_node
@@ -40,9 +40,9 @@ class Service:
         app = web.Application(
             client_max_size=answers.MAX_BODY_BYTES, middlewares=[answers.errors_as_json]
         )
-        executions = Executions(self._storage, self._signer)
-        app.router.add_post("/v1/tokens", executions.tokens)
-        app.router.add_post("/v1/cancel", executions.cancel)
+        by_credential = Executions(self._storage, self._signer)
+        app.router.add_post("/v1/tokens", by_credential.tokens)
+        app.router.add_post("/v1/cancel", by_credential.cancel)
         app.router.add_post("/v1/runs", self._start)
         app.router.add_get("/v1/runs/{run}", self._read)
         app.router.add_post("/v1/runs/{run}/cancel", self._cancel)
@@ -139,7 +139,7 @@ class Service:
         return claims
 
     async def _is_cancelled(self, claims: Claims) -> bool:
-        return await credentials.is_cancelled(self._storage.ledger, claims.task)
+        return await executions.is_cancelled(self._storage.ledger, claims.task)
 
     async def _own_run(self, request: web.Request, claims: Claims) -> RuleRun:
         run = await runs.find(self._storage.ledger, claims.task)

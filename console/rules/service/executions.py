@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from console.base.errors import Refused
 from console.rules.flows import Flow
-from console.rules.ledger import credentials, registry, runs
+from console.rules.ledger import credentials, executions, registry, runs
 from console.rules.ledger.credentials import Credential
 from console.rules.nodes import recovery
 from console.rules.plans.format import Closed
@@ -51,7 +51,7 @@ class Executions:
                 "after a change to a flow, export it and make its credential again"
             )
         latest = await pin_flow(self._storage, flow)
-        version = await credentials.begin_execution(
+        version = await executions.begin(
             ledger, scope, flow.name, asked.correlation, latest.version
         )
         pinned = await registry.flow_at(ledger, scope, version) or latest
@@ -66,9 +66,7 @@ class Executions:
     async def cancel(self, request: web.Request) -> web.Response:
         credential, asked = await self._asked(request)
         ledger, scope = self._storage.ledger, self._storage.config.scope
-        open_runs = await credentials.cancel_execution(
-            ledger, scope, credential.flow.name, asked.correlation
-        )
+        open_runs = await executions.cancel(ledger, scope, credential.flow.name, asked.correlation)
         for run_id in open_runs:
             if run := await runs.read(ledger, scope, run_id):
                 await recovery.cancel(self._storage, run)

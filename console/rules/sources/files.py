@@ -7,7 +7,7 @@ import stat
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, cast
@@ -18,6 +18,7 @@ import polars as pl
 from console.base.errors import BadInput
 from console.base.hashing import sha256_file
 from console.base.text import counted
+from console.base.zips import files_in, open_member, open_zip
 from console.rules.sources.csv_files import read_csv
 from console.rules.sources.parquet import read_parquet
 from console.rules.sources.parquet_footer import MAGIC
@@ -149,15 +150,15 @@ def _unpacked(path: Path, start: bytes) -> Iterator[IO[bytes]]:
         with gzip.open(path) if start.startswith(_GZIP) else path.open("rb") as data:
             yield cast(IO[bytes], data)
         return
-    with zipfile.ZipFile(path) as archive:
-        names = [it for it in archive.namelist() if not it.startswith("__MACOSX/")]
-        if len(names := [it for it in names if not it.endswith("/")]) != 1:
-            raise BadInput(
-                "this is a workbook, or a zip that has not just one file; save it as CSV"
-            )
+    with ExitStack() as opened:
         try:
-            member = archive.open(names[0])
-        except RuntimeError as error:
+            archive = opened.enter_context(open_zip(path))
+            members = [it for it in files_in(archive) if not it.filename.startswith("__MACOSX/")]
+            if len(members) != 1:
+                raise BadInput(
+                    "this is a workbook, or a zip that has not just one file; save it as CSV"
+                )
+            member = opened.enter_context(open_member(archive, members[0]))
+        except (RuntimeError, ValueError) as error:
             raise BadInput("the zip needs a password or another program; unpack it") from error
-        with member:
-            yield member
+        yield member

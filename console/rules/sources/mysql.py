@@ -16,6 +16,7 @@ from console.rules.sources.datasets import Table
 from console.rules.sources.matching import Stored, check_order, match, tie_notes
 from console.rules.sources.rows import BATCH_BYTES, Rows, Spool, Wanted, raw_name
 from probes.mysql import connection as mysql
+from probes.mysql.queries import quoted_name
 from probes.records import LoginRefused, ProbeError
 
 _FETCH_ROWS = 500
@@ -54,7 +55,7 @@ async def read_mysql(table: Table, wanted: Wanted) -> Rows:
 
 async def column_kinds(table: Table) -> dict[str, Stored]:
     async with _in_a_snapshot(table) as connection:
-        types = await _types(connection, _quoted(table.schema, table.table))
+        types = await _types(connection, quoted_name(table.schema, table.table))
     return {column: _KIND_OF.get(kind, "other") for column, kind in types.items()}
 
 
@@ -63,11 +64,11 @@ async def read_verbatim(table: Table, columns: Sequence[str], wanted: Wanted) ->
 
     A long value comes as its digest: in digits, the server would cut it to NULL.
     """
-    name = _quoted(table.schema, table.table)
+    name = quoted_name(table.schema, table.table)
     async with _in_a_snapshot(table) as connection:
         types = await _types(connection, name)
         spool = Spool(replace(wanted, columns=dict.fromkeys(columns, Column("text"))))
-        listed = ", ".join(_verbatim(_quoted(it), types[it]) for it in columns)
+        listed = ", ".join(_verbatim(quoted_name(it), types[it]) for it in columns)
         await _fill(spool, connection, f"SELECT {listed} FROM {name}")
     return spool
 
@@ -92,10 +93,6 @@ async def _in_a_snapshot(table: Table) -> AsyncIterator[Connection]:
         raise ProbeError(f"reading stopped with error {code}") from error
 
 
-def _quoted(*names: str | None) -> str:
-    return ".".join("`" + name.replace("`", "``") + "`" for name in names if name is not None)
-
-
 async def _types(connection: Connection, name: str) -> dict[str, str]:
     try:
         listed = await mysql.rows(connection, f"SHOW COLUMNS FROM {name}")
@@ -108,19 +105,19 @@ async def _types(connection: Connection, name: str) -> dict[str, str]:
 
 
 async def _stream(connection: Connection, table: Table, wanted: Wanted) -> Rows:
-    name = _quoted(table.schema, table.table)
+    name = quoted_name(table.schema, table.table)
     types = await _types(connection, name)
     stored = {column: (_KIND_OF.get(kind, "other"), kind) for column, kind in types.items()}
     found = match(wanted.columns, stored)
     wanted, read, notes = replace(wanted, columns=found.columns), found.names.values(), found.notes
-    listed = ", ".join(_as_text(_quoted(it), types[it]) for it in read)
+    listed = ", ".join(_as_text(quoted_name(it), types[it]) for it in read)
     statement = f"SELECT {listed} FROM {name}"
     if wanted.ordered:
         check_order(table.order_by, types)
-        order = list(map(_quoted, table.order_by))
+        order = list(map(quoted_name, table.order_by))
         tie = f"SELECT 1 FROM {name} GROUP BY {', '.join(order)} HAVING COUNT(*) > 1 LIMIT 1"
         if not order or await mysql.rows(connection, tie):
-            order += (term for it in read for term in _by_value(_quoted(it), stored[it][0]))
+            order += (term for it in read for term in _by_value(quoted_name(it), stored[it][0]))
             notes += tie_notes(table.order_by)
         statement += f" ORDER BY {', '.join(order)}"
     spool = Spool(wanted)

@@ -21,7 +21,7 @@ from console.runs.run import Run
 from console.runs.summary import run_folder
 from console.watch.snapshot import RunStatus, Snapshot, Worker
 from probes.host import processes
-from probes.host.jvm.finding import is_jvm, variables_of
+from probes.host.jvm.finding import is_jvm
 from probes.records import Process
 
 _FOLDER = "threads"
@@ -63,7 +63,7 @@ def _find(workers: Iterable[Worker], pid: int) -> tuple[Worker | None, list[Proc
 
 def _holders_run(lab: Lab, snapshot: Snapshot, worker: Worker | None, pid: int) -> RunStatus | None:
     """Raises Refused for another's JVM, whose timing a pause could upset."""
-    variables = variables_of(pid).items()
+    variables = (processes.environment(pid) or {}).items()
     marked = next((it.id for it in lab.pool.slots if it.markers().items() <= variables), None)
     slot = worker.slot if worker and worker.slot else marked
     lease = read_lease(lab.pool, slot) if slot else None

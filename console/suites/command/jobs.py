@@ -10,10 +10,9 @@ from msgspec import Meta
 from console.base.documents import convert, read_json
 from console.base.errors import BadInput
 from console.runs.jobs.program import Program
-from console.runs.plan import Observe
+from console.runs.plan import Observe, case_id_fault
 
 MAX_JOBS = 1000
-MAX_CASE_ID_BYTES = 150
 
 
 class Job(Program, frozen=True, kw_only=True, omit_defaults=True):
@@ -32,10 +31,8 @@ def read_jobs(path: Path) -> dict[str, Job]:
         _refuse_unknown_keys(entry, f"{path}: job {number + 1}")
     for number, job in enumerate(convert(document, list[Job], str(path))):
         where = f"at `$[{number}].case_id`"
-        if not job.case_id or not all(it.isalnum() or it in "-_" for it in job.case_id):
-            raise BadInput(f"{path}: a case id is letters, digits, - and _ - {where}")
-        if len(job.case_id.encode()) > MAX_CASE_ID_BYTES:
-            raise BadInput(f"{path}: a case id is at most {MAX_CASE_ID_BYTES} bytes - {where}")
+        if fault := case_id_fault(job.case_id):
+            raise BadInput(f"{path}: {fault} - {where}")
         if job.case_id in jobs:
             raise BadInput(f"{path}: the case id {job.case_id!r} is used twice - {where}")
         jobs[job.case_id] = job

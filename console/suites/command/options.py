@@ -11,7 +11,8 @@ from msgspec import Meta
 
 from console.base.errors import BadInput
 from console.runs.jobs.program import SOURCE, Word
-from console.suites.command.jobs import MAX_CASE_ID_BYTES, Job, chosen_jobs, read_jobs
+from console.runs.plan import MAX_CASE_ID_BYTES
+from console.suites.command.jobs import Job, chosen_jobs, read_jobs
 
 
 class CommandOptions(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -11,6 +11,7 @@ from console.base.documents import convert, read_json
 from console.base.errors import BadInput
 from console.lab.pool import Role
 from console.runs.jobs.program import Argv, Program, Variables, Word
+from console.runs.plan import case_id_fault
 from console.suites.faults.comparing.results import Pair
 
 PointFault = Literal["kill-before", "kill-after", "lose-reply", "crash-server"]
@@ -39,10 +40,7 @@ class Work(Step, frozen=True):
     """How long a service's check must go on holding."""
 
 
-class Check(Closed, frozen=True):
-    """Comparisons, or a step."""
-
-    compare: tuple[Pair, ...] = ()
+class MaybeStep(Closed, frozen=True, kw_only=True):
     argv: Argv | None = None
     env: Variables = field(default_factory=dict)
     cwd: Word | None = "."
@@ -51,6 +49,12 @@ class Check(Closed, frozen=True):
     @property
     def step(self) -> Step | None:
         return Step(self.argv, self.env, self.cwd, self.timeout_seconds) if self.argv else None
+
+
+class Check(MaybeStep, frozen=True):
+    """Comparisons, or a step."""
+
+    compare: tuple[Pair, ...] = ()
 
 
 class Paused(Closed, frozen=True):
@@ -76,21 +80,13 @@ class When(Closed, frozen=True):
         return f"{kind} {self.nth} with {self.log or self.statement!r}"
 
 
-class Deed(Closed, frozen=True):
+class Deed(MaybeStep, frozen=True):
     """A fault, some SQL, or a step."""
 
     fault: PointFault | OtherFault | None = None
     sql: Text | None = None
     server: Role | None = None
     seconds: Seconds | None = None
-    argv: Argv | None = None
-    env: Variables = field(default_factory=dict)
-    cwd: Word | None = "."
-    timeout_seconds: Seconds | None = None
-
-    @property
-    def step(self) -> Step | None:
-        return Step(self.argv, self.env, self.cwd, self.timeout_seconds) if self.argv else None
 
     @property
     def name(self) -> str:
@@ -157,8 +153,8 @@ def _faults(plan: FaultPlan) -> Iterator[tuple[str, str]]:
     taken = {NO_FAULT, "candidate"}
     for number, case in enumerate(plan.cases):
         where, name = f".cases[{number}]", case.case_id
-        if not re.fullmatch(r"[\w-]+", name) or len(name.encode()) > 150:
-            yield f"{where}.case_id", "a case id is letters, digits, - and _"
+        if fault := case_id_fault(name):
+            yield f"{where}.case_id", fault
         if name.casefold() in taken or SWEPT.fullmatch(name):
             yield f"{where}.case_id", f"the case id {name!r} is taken"
         taken.add(name.casefold())

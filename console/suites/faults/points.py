@@ -1,6 +1,5 @@
 """From the commits of the trial with no fault to the trials of a sweep."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -40,12 +39,8 @@ def aim_at(point: Point, fault: PointFault, shapes: Sequence[Shape]) -> Aim:
     shape, label = point.shape, point.shape.label
     if len(label) > _LABEL_CHARACTERS:
         label = f"{label[:_LABEL_CHARACTERS]}…"
-    if (
-        Counter((it.server, it.label[:_LABEL_CHARACTERS]) for it in shapes)[
-            shape.server, shape.label[:_LABEL_CHARACTERS]
-        ]
-        > 1
-    ):
+    starts = [it.label[:_LABEL_CHARACTERS] for it in shapes if it.server == shape.server]
+    if starts.count(shape.label[:_LABEL_CHARACTERS]) > 1:
         label += f" ({shape.id})"
     row = f"{shape.server} {'last' if point.is_last else f'#{point.nth}'}: {label}"
     return Aim(f"{point.name}-{fault}", point=point, fault=fault, row=row)

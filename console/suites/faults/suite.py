@@ -187,10 +187,9 @@ class FaultsSuite(Suite[FaultOptions]):
         if plan.sweep and not names:
             if not shapes:
                 run.gap(_why_no_commit(baseline))
+            points_of = points.every_point if self.options.all else points.usual_points
             for shape in shapes:
-                for point in (points.every_point if self.options.all else points.usual_points)(
-                    shape
-                ):
+                for point in points_of(shape):
                     for fault in dict.fromkeys(plan.sweep.faults):
                         yield points.aim_at(point, fault, shapes)
         yield from (

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from console.lab.pool import Slot
 from probes.host import processes
-from probes.host.jvm.finding import listed_pids, variables_of
+from probes.host.jvm.finding import listed_pids
 from probes.records import ProcessId
 
 
@@ -23,5 +23,5 @@ class BatchJvms:
         return {process.pid: slot for process, slot in self._known.items() if slot}
 
     def _slot_of(self, pid: int) -> str | None:
-        variables = variables_of(pid).items()
+        variables = (processes.environment(pid) or {}).items()
         return next((it.id for it in self._slots if it.markers().items() <= variables), None)

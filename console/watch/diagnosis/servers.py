@@ -49,9 +49,8 @@ def _blocked(opening: str, server: ServerStatus, now: Snapshot) -> Diagnosis | N
             is_applier = waiter and waiter.own_thread and waiter.user in ("system user", "startup")
             if is_applier and wait.seconds >= BRIEF_SECONDS:
                 whom = f"session {chain.root}" if chain.root else f"a {wait.what}"
-                message = f"{opening}: its applier waits for {whom}" + f" on {wait.on}" * bool(
-                    wait.on
-                )
+                message = f"{opening}: its applier waits for {whom}"
+                message += f" on {wait.on}" * bool(wait.on)
                 found = Diagnosis("replica_stuck", f"{message}.", server.name, chain.root or None)
                 return with_culprit(found, now, client_of(holder)) if holder else found
     return None

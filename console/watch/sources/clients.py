@@ -25,7 +25,7 @@ class ServerClients:
     def listens(self) -> bool:
         return any(it.state == "listen" for it in self._machine.sockets_of_server(self._instance))
 
-    def stranger(self) -> int | None:
+    def foreign_listener(self) -> int | None:
         """The pid of another process that has begun to listen on the server's port."""
         for socket in self._machine.sockets_of_server(self._instance):
             if socket.state == "listen":

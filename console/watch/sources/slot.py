@@ -153,7 +153,7 @@ class SlotSource:
             patience = 2 * MIN_PAUSE_SECONDS
             return await observer.glance(role, locks, self._is_unleased, patience=patience)
         clients = self._clients[role]
-        if self._in_supervisor and (pid := clients.stranger()):
+        if self._in_supervisor and (pid := clients.foreign_listener()):
             observer.wrong_identity = (
                 f"{self._slot.server_name(role)} had a wrong identity: "
                 f"{describe_process(pid)} listened on its port"

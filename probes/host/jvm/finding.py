@@ -53,13 +53,6 @@ def _counters_folder() -> Path:
     return _temporary_folder() / f"hsperfdata_{pwd.getpwuid(os.geteuid()).pw_name}"
 
 
-def variables_of(pid: int) -> dict[str, str]:
-    """Empty for a process that is gone or hidden."""
-    with suppress(psutil.Error, OSError, SystemError):
-        return psutil.Process(pid).environ()
-    return {}
-
-
 def is_jvm(pid: int) -> bool:
     """By what it has loaded, whatever it calls itself."""
     with suppress(ProbeError):
@@ -78,7 +71,7 @@ def attach_point(process: ProcessId) -> AttachPoint:
         if psutil.Process(pid).uids().effective != os.geteuid():
             raise ProbeError("it belongs to another account")
         return _point_by_proc(pid) if processes.HAS_PROC else _point_by_counters(pid)
-    except (psutil.Error, OSError) as error:
+    except processes.PSUTIL_FAULTS as error:
         raise ProbeError("it has ended, or is hidden") from error
 
 
@@ -88,7 +81,7 @@ def _point_by_proc(pid: int) -> AttachPoint:
     try:
         allowed = counters_of(pid).read().attachable
     except ProbeError:
-        options = [*processes.command_line(pid), *variables_of(pid).values()]
+        options = [*processes.command_line(pid), *(processes.environment(pid) or {}).values()]
         allowed = not any("-XX:+DisableAttachMechanism" in it for it in options)
     if not allowed:
         raise ProbeError(_NO_ATTACHING)

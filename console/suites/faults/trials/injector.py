@@ -72,7 +72,7 @@ class Injector:
         else:
             await came_true(lambda: self.workers, float("inf"))
             since = (time.time_ns() - self._trial.starts[0].started_ns) / 1e9
-            await _wait((when.seconds or 0) - since)
+            await asyncio.sleep((when.seconds or 0) - since)
 
     async def _logged(self, text: bytes, nth: int) -> None:
         tails: dict[Path, _Lines] = {}
@@ -172,7 +172,7 @@ class Injector:
         for relay in relays:
             relay.cut() if deed.fault == "cut" else relay.stall()
         try:
-            await _wait(seconds)
+            await asyncio.sleep(seconds)
         finally:
             for relay in relays:
                 relay.restore()
@@ -214,7 +214,3 @@ class _Lines:
         *lines, rest = (self._unfinished + data).split(b"\n")
         self._unfinished = rest[-_LONGEST_LINE:]
         return lines
-
-
-async def _wait(seconds: float) -> None:
-    await asyncio.wait([asyncio.Future[None]()], timeout=max(0, seconds))

@@ -12,7 +12,7 @@ import pytest
 import yaml
 from aiohttp.test_utils import TestClient, TestServer
 
-from console.rules.ledger import credentials
+from console.rules.ledger import executions
 from console.rules.service.app import Service
 from console.rules.service.credentials import create_credential
 from console.rules.service.executions import WAIT_SECONDS
@@ -126,7 +126,7 @@ async def test_a_node_that_starts_as_its_execution_is_cancelled_is_cancelled(lab
     async def cancelled_meanwhile(*_):
         return next(answers)
 
-    monkeypatch.setattr(credentials, "is_cancelled", cancelled_meanwhile)
+    monkeypatch.setattr(executions, "is_cancelled", cancelled_meanwhile)
     headers = {"Authorization": f"Bearer {lab.tokens('race')['clean']}"}
     async with (
         open_storage(lab.lab()) as storage,

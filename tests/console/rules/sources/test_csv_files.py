@@ -20,10 +20,10 @@ CLEAN = "id,name\n1,Zoë\n2,\n"
 SWALLOWING = 'id,name\n1,"swordfish\n2,washer\n3,pipe 12"\n'
 
 
-def zipped(members):
+def zipped(members, method=zipfile.ZIP_DEFLATED):
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, text in members.items():
-            archive.writestr(zipfile.ZipInfo(name), text)
+            archive.writestr(zipfile.ZipInfo(name), text, method)
     return buffer.getvalue()
 
 
@@ -69,6 +69,7 @@ def test_spellings_of_one_table(bench, text):
         (CLEAN.encode("utf-16"), "not UTF-8"),
         ("id,name\n".encode("utf-16-le"), "not UTF-8"),
         (zipped({"a.xml": "swordfish", "b.xml": ""}), "a workbook"),
+        (zipped({"a.csv": CLEAN}, zipfile.ZIP_BZIP2), "another program"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
         ("1,swordfish\n", "no column 'id', 'name'"),
         ("id,NAME, Name\n1,swordfish,x\n", "both 'NAME' and ' Name' are like 'name'"),
