@@ -6,7 +6,7 @@ from pathlib import Path
 
 from console.base.errors import BadInput
 from console.batch.job_files import indexed_leases
-from console.batch.tokens import LeaseFile, lease_id, read_token_file
+from console.batch.tokens import LeaseFile, read_token_file
 from probes.host import processes
 
 _START_TIME_ERROR_SECONDS = 2
@@ -24,13 +24,14 @@ def job_runner(lease: LeaseFile) -> int | None:
     return pid if predates or names_folder else None
 
 
-def capture_runner(lease: LeaseFile) -> int | None:
-    """The pid of a live capture runner. It takes no lease, but is given one as `--lease FILE`."""
+def capture_runners() -> dict[str, int]:
+    """Live ones' pids, by lease id. One takes no lease, but is given one as `--lease FILE`."""
+    found: dict[str, int] = {}
     for pid, token_file in _GIVEN_A_LEASE.read().items():
         with suppress(OSError, BadInput):
-            if pid != os.getpid() and read_token_file(token_file) == lease_id(lease.token):
-                return pid
-    return None
+            if pid != os.getpid():
+                found.setdefault(read_token_file(token_file), pid)
+    return found
 
 
 def _lease_argument(pid: int) -> Path | None:

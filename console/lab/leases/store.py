@@ -88,7 +88,7 @@ class Lease(Record):
 
     def live_runner(self) -> int | None:
         """The pid of a batch runner that is at work under it."""
-        return self.job_runner() or runners.capture_runner(self.file)
+        return self.job_runner() or runners.capture_runners().get(self.id)
 
     def belongs_to(self, owner: str) -> bool:
         return self.note.ours and self.owner == owner

@@ -1,13 +1,16 @@
 """Joins each connection to a server that was not looked at to its process."""
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from console.watch.attribution.machine import PoolMachine
 from console.watch.snapshot import Client, ServerStatus
 from probes.host import processes, sockets
 from probes.records import ProcessId
+
+if TYPE_CHECKING:  # `top` has no pool.
+    from console.watch.attribution.machine import PoolMachine
 
 
 class Connections:
@@ -18,7 +21,7 @@ class Connections:
         return set(filter(None, self._owners.values()))
 
     def traced(
-        self, servers: Sequence[ServerStatus], machine: PoolMachine
+        self, servers: Sequence[ServerStatus], machine: "PoolMachine"
     ) -> tuple[ServerStatus, ...]:
         """Each is looked up once. Raises ProbeError."""
         wanted = {

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Collection
 
+from console.batch.runners import capture_runners
+from console.lab.leases.store import Lease
 from console.lab.pool import ROLES, Instance, Pool
 from console.lab.slots.registry import Registration, Registry
 from console.watch.attribution.batch_jvms import BatchJvms
@@ -23,7 +25,8 @@ class PoolMachine:
         self._live: list[Registration] = []
         self._table: list[Socket] = []
         self._unix: dict[str, list[int]] = {}
-        self._live_at = self._table_at = self._unix_at = -_FRESH_SECONDS
+        self._runners: dict[str, int] = {}
+        self._live_at = self._table_at = self._unix_at = self._runners_at = -_FRESH_SECONDS
 
     def registered(self) -> list[Registration]:
         """Also those that have ended, until their case does."""
@@ -47,6 +50,12 @@ class PoolMachine:
         if time.monotonic() - self._unix_at >= _FRESH_SECONDS:
             self._unix, self._unix_at = sockets.unix_clients(), time.monotonic()
         return self._unix.get(str(instance.base / "mysql.sock"), [])
+
+    def runner_under(self, lease: Lease) -> int | None:
+        """`Lease.live_runner`, with one search of the processes for all slots."""
+        if time.monotonic() - self._runners_at >= _FRESH_SECONDS:
+            self._runners, self._runners_at = capture_runners(), time.monotonic()
+        return lease.job_runner() or self._runners.get(lease.id)
 
     def damaged(self) -> list[str]:
         self.live()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -9,7 +10,6 @@ from console.config import Watch
 from console.watch.attribution import dumps, relayed
 from console.watch.attribution.connections import Connections
 from console.watch.attribution.dumps import with_dump_explained
-from console.watch.attribution.machine import PoolMachine
 from console.watch.attribution.workers import WorkerMeter
 from console.watch.snapshot import (
     Diagnosis,
@@ -23,6 +23,9 @@ from console.watch.snapshot import (
 from probes.host import processes, sockets
 from probes.records import ProbeError, ProcessId, Record, Session, Socket, is_loopback
 
+if TYPE_CHECKING:  # `top` has no pool.
+    from console.watch.attribution.machine import PoolMachine
+
 
 class _Client(Record):
     """Who opened a session. A closed socket names no process, so this is remembered."""
@@ -35,7 +38,7 @@ class _Client(Record):
 class Attribution:
     """Reads the socket table only for sessions that it has not traced before."""
 
-    def __init__(self, settings: Watch, machine: PoolMachine | None = None) -> None:
+    def __init__(self, settings: Watch, machine: "PoolMachine | None" = None) -> None:
         self.focus: Collection[SessionKey] | None = None
         """Outside the slots, only these sessions are traced. None traces all."""
         self.diagnoses: Collection[Diagnosis] = ()

@@ -180,7 +180,9 @@ class SlotSource:
     async def _leave_with_the_clients(self, role: Role) -> None:
         """Sooner than the next sample would, since a job may be waiting to be alone."""
         with suppress(ProbeError):
-            async for _ in Tries(every=_COMPANY_CHECK_SECONDS):
+            async for _ in (tries := Tries(every=_COMPANY_CHECK_SECONDS)):
+                # All servers keep one beat, and so share a reading of the socket table.
+                tries.every = _COMPANY_CHECK_SECONDS - time.monotonic() % _COMPANY_CHECK_SECONDS
                 if not self._observer.joined(role) or len(self._clients[role].read()) < _COMPANY:
                     break
         await self._observer.glance(role, (), lambda: False)
@@ -233,7 +235,7 @@ class SlotSource:
         facts = replace(facts, saved=saved, last_idle_ns=self._last_idle_ns or None)
         if lease is None:
             return slot_status(replace(facts, budget_left=budget_left(pool)))
-        runner = None if facts.supervisor else lease.live_runner()
+        runner = None if facts.supervisor else self._machine.runner_under(lease)
         return slot_status(replace(facts, quarantine=lease.quarantine(), batch_runner=runner))
 
 
