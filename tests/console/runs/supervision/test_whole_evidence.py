@@ -4,7 +4,6 @@ import errno
 import json
 import os
 import re
-import signal
 import sys
 from base64 import b64encode
 from pathlib import Path
@@ -111,8 +110,7 @@ while not os.path.exists({str(gate)!r}):
 """
     run = lab.cli(*run_arguments(lab, {"soak": job}), "--detach").json["run"]
     wait_until(begun.exists, "the job to begin")
-    os.kill(pid := lab.server_pid(), signal.SIGKILL)
-    wait_until(lambda: lab.server_pid() != pid, "the server's end")
+    lab.kill_server()
     lab.start_servers()
     gate.touch()
     wait_until(lambda: find_run(lab.pool, run).verdict, "the run's end")
