@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from console.base.errors import BadInput, Refused, Unknown
+from console.base.errors import Refused, Unknown
 from console.base.locks import is_shared
 from console.lab.actions.registry import action, query
 from console.lab.context import Lab
@@ -67,7 +67,7 @@ async def read_rule_run(lab: Lab, *, run: str) -> RuleRun:
     async with reading_ledger(config) as ledger:
         if ledger and (found := await runs.named(ledger, config.scope, run)):
             return found
-    raise BadInput(f"there is no rule run {run!r}; `labdeck rules runs` lists them")
+    raise runs.no_such_run(run)
 
 
 @action

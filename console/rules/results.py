@@ -39,7 +39,7 @@ async def copy_out(lab: Lab, name: str, kind: Kind, target: Path) -> Artifact:
 async def _run_named(storage: Storage, name: str) -> RuleRun:
     run = await runs.named(storage.ledger, storage.config.scope, name)
     if run is None:
-        raise BadInput(f"there is no rule run {name!r}; `labdeck rules runs` lists them")
+        raise runs.no_such_run(name)
     return run
 
 

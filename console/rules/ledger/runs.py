@@ -9,6 +9,7 @@ from typing import Literal
 
 import msgspec
 
+from console.base.errors import BadInput
 from console.base.redaction import SECRETS
 from console.base.text import safe_text
 from console.rules.flows import PinnedNode
@@ -76,6 +77,10 @@ async def named(ledger: Ledger, scope: Scope, name: str) -> RuleRun | None:
     select = f"{_WHOLE} WHERE {_IN_SCOPE} AND flow = $3 AND node = $4 ORDER BY number DESC LIMIT 1"
     names = safe_text(flow), safe_text(node)
     return next(iter(await ledger.records(RuleRun, select, *scope, *names)), None)
+
+
+def no_such_run(name: str) -> BadInput:
+    return BadInput(f"there is no rule run {name!r}; `labdeck rules runs` lists them")
 
 
 async def running(connection: Connection, scope: Scope, limit: int) -> list[RuleRun]:
