@@ -16,8 +16,8 @@ from probes.records import Address, Extra, LoginRefused, ProbeError, ServerReadi
 from probes.tls import Untrusted, certificate_fingerprint, is_of_tls, with_tls_decided
 
 if TYPE_CHECKING:
-    from probes import postgres_observer as pg
     from probes.mysql import observer as mysql
+    from probes.postgres import observer as pg
     from probes.ssh.tunnel import Tunnel
 
 RECHECK_SECONDS = 2.0
@@ -122,9 +122,9 @@ class ServerObserver:
 
     def _new_driver(self, address: Address) -> "mysql.Observer | pg.Observer":
         if self._postgres:
-            from probes import postgres_observer
+            from probes.postgres import observer as pg
 
-            return postgres_observer.Observer(self.name, address)
+            return pg.Observer(self.name, address)
         from probes.mysql import observer
 
         return observer.Observer(self.name, address)

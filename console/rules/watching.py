@@ -115,8 +115,8 @@ class _Ledger:
 
     async def _running(self, observer: ServerObserver) -> tuple[RuleWork, ...]:
         from console.rules.ledger import runs, schema
-        from probes.postgres import translated
-        from probes.postgres_observer import Observer
+        from probes.postgres.connection import translated
+        from probes.postgres.observer import Observer
 
         assert isinstance(observer.driver, Observer)
         connection = observer.driver.connection

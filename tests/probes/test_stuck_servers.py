@@ -17,7 +17,7 @@ from console.watch.sources.tracker import ServerTracker
 from probes import looks
 from probes.mysql import queries
 from probes.mysql.observer import Observer
-from probes.postgres_observer import Observer as PostgresObserver
+from probes.postgres.observer import Observer as PostgresObserver
 from probes.records import ProbeError
 from tests.support.incidents import MYSQLS, bump, connection_leak
 from tests.support.labs import run_labdeck
@@ -198,7 +198,7 @@ async def test_a_late_part_is_a_gap_that_backs_off_and_leaves_nothing_running(st
     is_postgres = stage.engine == "postgresql"
     if is_postgres:
         slow = "SELECT pg_sleep(900), 'slow part', $1::text[]"
-        monkeypatch.setattr("probes.postgres_observer.locks_statement", lambda **_: slow)
+        monkeypatch.setattr("probes.postgres.observer.locks_statement", lambda **_: slow)
     else:
         slow = "SELECT 'slow part' FROM shop.stock WHERE SLEEP(900) = 0"
         monkeypatch.setattr(queries, "row_waits", lambda *_: slow)

@@ -87,7 +87,7 @@ class _PostgresLoad(_MysqlLoad):
     sleep = "pg_sleep"
 
     async def connect(self, address):
-        from probes import postgres
+        from probes.postgres import connection as postgres
 
         return await postgres.connect(address)
 

@@ -9,7 +9,7 @@ import asyncpg
 import msgspec
 
 from console.base.errors import LabError, Unknown
-from probes import postgres
+from probes.postgres import connection as postgres
 from probes.records import Address, ProbeError
 
 if TYPE_CHECKING:

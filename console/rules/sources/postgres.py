@@ -9,7 +9,7 @@ from console.rules.sources.datasets import Table
 from console.rules.sources.matching import match
 from console.rules.sources.postgres_tables import describe, order_of, quoted, without_values
 from console.rules.sources.rows import BATCH_BYTES, Rows, Spool, Wanted
-from probes import postgres
+from probes.postgres.connection import Connection, connect
 from probes.records import ProbeError
 
 _SETTINGS = """
@@ -19,7 +19,7 @@ _WIDENED = {"money": "::numeric", "bpchar": "::text"}  # That drops the padding 
 
 
 async def read_postgres(table: Table, wanted: Wanted) -> Rows:
-    connection = await postgres.connect(table.address)
+    connection = await connect(table.address)
     try:
         await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         rows = await _copy(connection, table, wanted)
@@ -33,7 +33,7 @@ async def read_postgres(table: Table, wanted: Wanted) -> Rows:
     return rows
 
 
-async def _copy(connection: postgres.Connection, table: Table, wanted: Wanted) -> Rows:
+async def _copy(connection: Connection, table: Table, wanted: Wanted) -> Rows:
     await connection.execute(_SETTINGS)
     described = await describe(connection, table)
     found = match(wanted.columns, described.columns)

@@ -7,7 +7,7 @@ import asyncpg
 from console.base.errors import BadInput
 from console.rules.sources.datasets import Table
 from console.rules.sources.matching import Stored, check_order, tie_notes
-from probes.postgres import Connection
+from probes.postgres.connection import Connection
 from probes.records import Record
 
 _KINDS: dict[str, Stored] = {

@@ -23,7 +23,7 @@ from console.rules.sources.matching import match
 from console.rules.sources.postgres_tables import Described, RowsHidden, describe, order_of, quoted
 from console.rules.sql.statements import Statements
 from console.rules.sql.terms import Inexact
-from probes.postgres import Connection
+from probes.postgres.connection import Connection
 from probes.records import Record
 
 __all__ = ["Inexact", "SqlOutcome", "run_in_sql"]

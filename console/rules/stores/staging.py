@@ -12,8 +12,7 @@ from console.rules.plans.compiled import ROW
 from console.rules.sources.datasets import Dataset, Table
 from console.rules.stores.base import Store, StoreTrouble
 from console.rules.tasks import digest_of
-from probes import postgres
-from probes.postgres import Connection
+from probes.postgres.connection import Connection, connect
 from probes.records import Address
 
 # A row's text depends on these.
@@ -135,7 +134,7 @@ class StagingStore(Store):
         self, patience: float | None = PATIENCE_SECONDS
     ) -> AsyncIterator[Connection]:
         with troubles_as(StoreTrouble, "the staging database"):
-            connection = await postgres.connect(
+            connection = await connect(
                 self.address, timeout=PATIENCE_SECONDS, command_timeout=patience
             )
             try:

@@ -16,7 +16,7 @@ from itertools import pairwise
 
 from console.watch.recording.reader import Recording
 from probes.mysql.observer import Observer
-from probes.postgres_observer import Observer as PostgresObserver
+from probes.postgres.observer import Observer as PostgresObserver
 from tests.benchmarks.harness.figures import Figure
 from tests.benchmarks.harness.loads import allow_open_files, hot_row
 from tests.support import incidents

@@ -14,8 +14,8 @@ from console.databases.urls import parse_url
 from console.lab.context import Lab
 from console.rules import watching
 from console.watch.sources.server import configured_servers
-from probes import postgres as pg
 from probes.mysql.connection import connect, disconnect
+from probes.postgres import connection as pg
 from probes.records import ProbeError
 from probes.tls import Untrusted
 from tests.support.labs import LABDECK, execute, run_labdeck

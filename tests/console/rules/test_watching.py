@@ -5,7 +5,7 @@ from console.config import Watch
 from console.rules.queries import list_flows, list_rule_runs
 from console.rules.watching import sources
 from console.watch.sampler import Sampler
-from probes.postgres import OBSERVER_NAME
+from probes.postgres.connection import OBSERVER_NAME
 from tests.support.ports import free_port
 from tests.support.rule_labs import RuleLab, bucket_settings
 from tests.support.waiting import eventually

@@ -3,7 +3,7 @@
 from functools import cache
 
 from probes.looks import MAX_ROWS, MAX_STATEMENTS
-from probes.postgres import OBSERVER_NAME
+from probes.postgres.connection import OBSERVER_NAME
 
 _HAS_COLUMN = "EXISTS (SELECT FROM pg_attribute WHERE attrelid = '{}'::regclass AND attname = '{}')"
 SETTING = f"""

@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from console.rules.ledger.private_server import PrivateServer
-from probes import postgres
-from probes.postgres_observer import Observer
+from probes.postgres import connection as postgres
+from probes.postgres.observer import Observer
 from probes.records import LoginRefused, ProbeError, Unreachable
 from tests.support.ports import free_port
 from tests.support.relay import Relay

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import asyncpg
 from msgspec.structs import replace
 
-from probes import postgres_queries as sql
 from probes.looks import MAX_ROWS, MAX_STATEMENTS, Look, Pace, a_cycle, statement_text, text
-from probes.postgres import OBSERVER_NAME, Connection, connect, translated
-from probes.postgres_locks import lock_waits, locks_statement
+from probes.postgres import queries as sql
+from probes.postgres.connection import OBSERVER_NAME, Connection, connect, translated
+from probes.postgres.locks import lock_waits, locks_statement
 from probes.records import (
     Address,
     Deadlock,
