@@ -5,14 +5,13 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Protocol
 
 import msgspec
 from msgspec import Meta
 
 from console.base.errors import BadInput
 from console.base.files import expanded
-from console.lab.candidates.candidate import Candidate
 from console.lab.candidates.freeze import freeze_for_run
 from console.lab.candidates.kinds import is_python_environment
 from console.lab.context import Lab
@@ -44,13 +43,28 @@ class Program(msgspec.Struct, frozen=True):
         return any(placeholder in text for _, text in self.texts())
 
 
-async def freeze_for(
-    lab: Lab, repo: Path, programs: Mapping[str, Program], parent: Path | None = None
-) -> Candidate:
-    """An automatic candidate. The project is built only for a program that uses its classpath."""
+class CodeOptions(Protocol):
+    @property
+    def candidate(self) -> Path | None: ...
+    @property
+    def repo(self) -> Path | None: ...
+
+
+async def candidate_for(
+    lab: Lab, options: CodeOptions, home: Path, programs: Mapping[str, Program], parent: Path | None
+) -> Path:
+    """The candidate that the options name; or else their repo, by default `home`, frozen now.
+
+    The project is built only for a program that uses its classpath.
+    """
+    if options.candidate and options.repo:
+        raise BadInput("--candidate is frozen already, so it takes no --repo")
+    if options.candidate:
+        return options.candidate
+    repo = options.repo or home
     refuse_live_files(lab, expanded(repo).resolve(), programs)
     needs_classpath = any(it.uses(CLASSPATH) for it in programs.values())
-    return await freeze_for_run(lab, repo, needs_classpath=needs_classpath, parent=parent)
+    return (await freeze_for_run(lab, repo, needs_classpath=needs_classpath, parent=parent)).path
 
 
 def refuse_live_files(

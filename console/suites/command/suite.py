@@ -11,13 +11,12 @@ import msgspec
 from msgspec.structs import replace
 
 from console.base.documents import read_json
-from console.base.errors import BadInput
 from console.base.hashing import own_code_sha256
 from console.batch.bundles import JOB_INDEX_NAME, PLAN_NAME
 from console.lab.candidates.candidate import load_candidate
 from console.lab.context import Lab
 from console.runs.jobs.launcher import Launcher
-from console.runs.jobs.program import freeze_for
+from console.runs.jobs.program import candidate_for
 from console.runs.plan import Plan, PlannedCase
 from console.runs.records import CaseOutcome
 from console.runs.suite import Suite
@@ -45,13 +44,9 @@ class CommandSuite(Suite[CommandOptions]):
         jobs = options.asked_jobs()
         repeated(jobs, options.repeat)
         options = replace(options, as_read=tuple(jobs.values()) if options.jobs else ())
-        if options.candidate and options.repo:
-            raise BadInput("--candidate is frozen already, so it takes no --repo")
-        if options.candidate:
-            return options
         programs = {options.where(job): job for job in jobs.values()}
-        frozen = await freeze_for(lab, options.repo or Path.cwd(), programs, folder)
-        return replace(options, candidate=frozen.path, repo=None)
+        candidate = await candidate_for(lab, options, Path(), programs, folder)
+        return replace(options, candidate=candidate, repo=None)
 
     def only_cases(self, names: Sequence[str]) -> CommandOptions:
         jobs = repeated(self.options.asked_jobs(), self.options.repeat)

@@ -18,7 +18,7 @@ from console.lab.candidates.candidate import load_candidate
 from console.lab.context import Lab
 from console.runs.case import CaseRun
 from console.runs.jobs.launcher import Launcher
-from console.runs.jobs.program import freeze_for
+from console.runs.jobs.program import candidate_for
 from console.runs.plan import Plan, PlannedCase
 from console.runs.run import Run
 from console.runs.suite import Suite
@@ -65,13 +65,9 @@ class FaultsSuite(Suite[FaultOptions]):
     async def freeze_into(self, lab: Lab, folder: Path | None) -> FaultOptions:
         plan = self._read()
         options = replace(self.options, as_read=plan)
-        if options.candidate and options.repo:
-            raise BadInput("--candidate is frozen already, so it takes no --repo")
-        if options.candidate:
-            return options
-        repo = options.repo or options.plan.parent
-        frozen = await freeze_for(lab, repo, plan.programs(options.plan), folder)
-        return replace(options, candidate=frozen.path, repo=None)
+        programs = plan.programs(options.plan)
+        candidate = await candidate_for(lab, options, options.plan.parent, programs, folder)
+        return replace(options, candidate=candidate, repo=None)
 
     def only_cases(self, names: Sequence[str]) -> FaultOptions:
         """If the trial with no fault failed, no other was tried."""
