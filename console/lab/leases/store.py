@@ -6,7 +6,7 @@ Only the transitions here change one, and each takes the pool's lock.
 import math
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
@@ -83,12 +83,12 @@ class Lease(Record):
             return f"run {loan.run} died with it changed; `labdeck stop {loan.run}` puts it back"
         return self.note.quarantine
 
-    def job_runner(self) -> int | None:
-        return None if self.note.ours else runners.job_runner(self.file)
-
-    def live_runner(self) -> int | None:
+    def live_runner(
+        self, search: Callable[[], dict[str, int]] = runners.capture_runners
+    ) -> int | None:
         """The pid of a batch runner that is at work under it."""
-        return self.job_runner() or runners.capture_runners().get(self.id)
+        of_jobs = None if self.note.ours else runners.job_runner(self.file)
+        return of_jobs or search().get(self.id)
 
     def belongs_to(self, owner: str) -> bool:
         return self.note.ours and self.owner == owner

@@ -4,7 +4,6 @@ import time
 from collections.abc import Collection
 
 from console.batch.runners import capture_runners
-from console.lab.leases.store import Lease
 from console.lab.pool import ROLES, Instance, Pool
 from console.lab.slots.registry import Registration, Registry
 from console.watch.attribution.batch_jvms import BatchJvms
@@ -51,11 +50,10 @@ class PoolMachine:
             self._unix, self._unix_at = sockets.unix_clients(), time.monotonic()
         return self._unix.get(str(instance.base / "mysql.sock"), [])
 
-    def runner_under(self, lease: Lease) -> int | None:
-        """`Lease.live_runner`, with one search of the processes for all slots."""
+    def capture_runners(self) -> dict[str, int]:
         if time.monotonic() - self._runners_at >= _FRESH_SECONDS:
             self._runners, self._runners_at = capture_runners(), time.monotonic()
-        return lease.job_runner() or self._runners.get(lease.id)
+        return self._runners
 
     def damaged(self) -> list[str]:
         self.live()

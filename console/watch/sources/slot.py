@@ -235,7 +235,7 @@ class SlotSource:
         facts = replace(facts, saved=saved, last_idle_ns=self._last_idle_ns or None)
         if lease is None:
             return slot_status(replace(facts, budget_left=budget_left(pool)))
-        runner = None if facts.supervisor else self._machine.runner_under(lease)
+        runner = None if facts.supervisor else lease.live_runner(self._machine.capture_runners)
         return slot_status(replace(facts, quarantine=lease.quarantine(), batch_runner=runner))
 
 
