@@ -135,10 +135,6 @@ def run_folder(pool: Pool, run: str) -> Path:
     return runs_folder(pool) / run
 
 
-def record_path(pool: Pool, run: str) -> Path:
-    return run_folder(pool, run) / RECORD_NAME
-
-
 def open_marker(pool: Pool, run: str) -> Path:
     """Exists until the run's bundle is closed, so that watching never lists past runs."""
     return pool.state_folder / "open-runs" / run

@@ -66,10 +66,6 @@ class JavaThread(Record):
     """Threads with the same number wait for each other in a circle."""
 
     @property
-    def application_frame(self) -> Frame | None:
-        return next((frame for frame in self.frames if frame.in_application), None)
-
-    @property
     def in_driver(self) -> bool:
         return any(frame.in_driver for frame in self.frames)
 

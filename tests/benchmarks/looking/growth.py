@@ -7,7 +7,7 @@ import time
 import msgspec
 
 from console.lab import history
-from console.runs.summary import RunSummary, record_path
+from console.runs.summary import RECORD_NAME, RunSummary, run_folder
 from console.watch.snapshot import RunStatus
 from console.wiring import lab_sampler
 from probes.host.processes import own_id
@@ -44,7 +44,7 @@ def _give_a_past(lab, runs, lines):
     for number in range(runs):
         run = f"20260101-{number:06}-0000"
         status = RunStatus(run, "command", "someone", "ended", f"/bundles/{run}", 0, 1, "pass")
-        path = record_path(lab.pool, run)
+        path = run_folder(lab.pool, run) / RECORD_NAME
         path.parent.mkdir(parents=True)
         path.write_bytes(msgspec.json.encode(RunSummary(1, own_id(), status, "pass")))
     history.record(lab.lab("someone"), "acquired", "for a test", slot="a")

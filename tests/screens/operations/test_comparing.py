@@ -1,6 +1,6 @@
 """Comparing runs and pruning, by keys."""
 
-from console.runs.summary import record_path, run_folder
+from console.runs.summary import RECORD_NAME, run_folder
 from tests.console.runs.housekeeping.test_pruning import run_edit
 from tests.support.screens import lab_console
 
@@ -27,4 +27,6 @@ async def test_mark_two_runs_read_the_patch_between_them_and_prune(mariadb_lab):
         await console.sees("This removes the private files of 3 runs")
         await console.press("enter")
         await console.sees("Removed the private files of 3 runs")
-    assert list(run_folder(lab.pool, first).iterdir()) == [record_path(lab.pool, first)]
+    assert list(run_folder(lab.pool, first).iterdir()) == [
+        run_folder(lab.pool, first) / RECORD_NAME
+    ]

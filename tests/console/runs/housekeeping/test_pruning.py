@@ -7,7 +7,7 @@ import pytest
 from console.lab.candidates.automatic import automatic_folder
 from console.lab.leases import queue
 from console.runs.housekeeping.pruning import plan_pruning, prune
-from console.runs.summary import LENT_NAME, record_path, run_folder, run_ids
+from console.runs.summary import LENT_NAME, RECORD_NAME, run_folder, run_ids
 from tests.support.operating import small_candidate
 from tests.support.waiting import finish
 
@@ -25,7 +25,7 @@ def run_edit(lab, script, *options, owner="tester"):
     (project / "job.sh").write_text(script)
     arguments = ["run", "command", "--json", "--owner", owner, *options, "--", "sh", "job.sh"]
     ran = lab.cli(*arguments, cwd=project).json
-    plan = json.loads(record_path(lab.pool, ran["run"]).read_text())["plan"]
+    plan = json.loads((run_folder(lab.pool, ran["run"]) / RECORD_NAME).read_text())["plan"]
     return ran["run"], Path(ran["bundle"]), Path(plan["candidate"]).parent
 
 
@@ -57,7 +57,7 @@ def test_prune_takes_what_it_says_and_never_what_is_in_use_or_anothers(lab):
     assert files_under(run_folder(lab.pool, old)) == private
 
     assert "Removed the private files of 4 runs: " in lab.cli("prune").stdout
-    assert files_under(run_folder(lab.pool, old)) == {record_path(lab.pool, old)}
+    assert files_under(run_folder(lab.pool, old)) == {run_folder(lab.pool, old) / RECORD_NAME}
     assert files_under(old_bundle, bobs_bundle, placed, annotated, batch, by_hand) == bundles
     assert ": old\n" in lab.cli("logs", old).stdout
     assert lab.cli("verify", old).returncode == 0
@@ -85,7 +85,7 @@ def test_a_candidate_stays_while_a_run_that_has_no_readable_record_may_need_it(l
     def would_go(**choice):
         return candidate in [it.path for it in finish(plan_pruning(lab.lab(), **choice)).items]
 
-    record_path(lab.pool, run).write_text("{")
+    (run_folder(lab.pool, run) / RECORD_NAME).write_text("{")
     assert not would_go(older_than=0)
     shutil.rmtree(run_folder(lab.pool, run))
     assert would_go(older_than=0)

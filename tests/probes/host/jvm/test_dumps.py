@@ -20,6 +20,10 @@ from tests.support.waiting import DEADLINE_SECONDS, eventually
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows this")
 
 
+def own_frame(thread):
+    return next(it for it in thread.frames if it.in_application)
+
+
 async def threads_of(process):
     return parse_dump(await thread_dump(identify(process.pid), DEADLINE_SECONDS))
 
@@ -37,7 +41,7 @@ async def test_deadlocks_are_flagged_and_a_thread_that_only_waits_is_not(patient
     assert sorted(circles.values()) == [["left", 'right "one"'], ["twin", "twin"]]
     left = next(it for it in threads if it.name == "left")
     assert left.state == "BLOCKED"
-    assert left.application_frame.place == f"Patient.java:{line_of('// the deadlock')}"
+    assert own_frame(left).place == f"Patient.java:{line_of('// the deadlock')}"
 
 
 @on_linux
@@ -166,7 +170,7 @@ def test_the_application_begins_where_the_jdk_and_the_driver_end():
     ]
     thread = JavaThread("main", 1, "RUNNABLE", tuple(map(parse_frame, lines)))
     assert thread.in_driver
-    assert thread.application_frame == Frame("shop.Sick.lambda$main$1", "Sick.java", 13)
+    assert own_frame(thread) == Frame("shop.Sick.lambda$main$1", "Sick.java", 13)
 
 
 def test_a_hidden_class_of_the_jdk_is_not_the_application():
