@@ -3,7 +3,7 @@
 from console.base.errors import Refused
 from console.watch.snapshot import RunStatus
 from screens.shell.operator import Operator
-from screens.views.runs.comparison import ComparisonView
+from screens.views.runs.comparison import RunComparisonView
 from screens.views.runs.detail import subject_of
 from screens.views.runs.listing import RunTable
 
@@ -31,7 +31,7 @@ async def compare(op: Operator) -> None:
     before, after = sorted(pair, key=lambda it: it.started_ns)
     if going := next((it for it in pair if it.state != "ended"), None):
         raise Refused(f"Run {going.id} has not ended.")
-    op.tab.open(ComparisonView(op.tab.context, before.bundle, subject_of(after)))
+    op.tab.open(RunComparisonView(op.tab.context, before.bundle, subject_of(after)))
 
 
 def _selected(op: Operator) -> tuple[RunTable, RunStatus]:

@@ -3,7 +3,7 @@
 from console.suites.faults.comparing import action
 from screens.shell.forms import Field, Form
 from screens.shell.operator import Operator
-from screens.views.comparison import ComparisonView
+from screens.views.comparison import TableComparisonView
 
 
 async def compare_tables(op: Operator) -> None:
@@ -23,4 +23,4 @@ async def compare_tables(op: Operator) -> None:
         columns=(given["columns"],),
     )
     found = await op.perform(f"Comparing {given['source']}", request)
-    op.tab.open(ComparisonView(op.tab.context, slot, found))
+    op.tab.open(TableComparisonView(op.tab.context, slot, found))

@@ -6,7 +6,7 @@ from screens.panes.text import Lines
 from screens.views.view import Subject, View, ViewContext
 
 
-class ComparisonView(View):
+class TableComparisonView(View):
     hints = ("back", "compare_tables", "filter", "copy", "save")
 
     def __init__(self, context: ViewContext, slot: str, found: Comparison) -> None:

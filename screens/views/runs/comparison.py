@@ -90,7 +90,7 @@ def _side(label: str, side: Side) -> Line:
     return line((label, "faint"), f"{Path(side.bundle).name}  ", state(side.verdict), changed)
 
 
-class ComparisonView(View):
+class RunComparisonView(View):
     title = "compare"
     hints = ("back", "next_pane", "filter", "copy", "save")
 
