@@ -38,10 +38,14 @@ def put_in_place(draft: Path, target: Path) -> None:
     sync_folder(target.parent)
 
 
-def discard(folder: Path) -> None:
-    """Remove a folder so that no kill leaves a part of it under its name."""
-    with draft_folder(folder.parent) as draft:
-        remove_tree(folder.rename(draft / folder.name))
+def discard(folder: Path, by_way_of: Path | None = None) -> None:
+    """Remove a folder so that no kill leaves a part of it under its name.
+
+    What a kill does leave is a draft in `by_way_of`, or else beside the folder.
+    """
+    with draft_folder(by_way_of or folder.parent) as draft:
+        put_in_place(folder, draft / folder.name)
+        remove_tree(draft / folder.name)
 
 
 def remove_abandoned(parent: Path) -> int:

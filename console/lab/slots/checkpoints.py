@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from console.base.documents import read_or_none, write_state
-from console.base.drafts import draft_folder, put_in_place
+from console.base.drafts import discard
 from console.base.errors import BadInput
 from console.base.files import entries_under
 from console.lab.pool import Pool, Slot
@@ -148,9 +148,7 @@ class Checkpoints:
         return None
 
     def remove(self, name: str) -> None:
-        """In one step: half a checkpoint could be restored."""
-        with draft_folder(self.folder.parent) as bin_:
-            put_in_place(self.folder / name, bin_ / name)
+        discard(self.folder / name, by_way_of=self.folder.parent)
 
 
 def describe(draft: Path, facts: Facts, fingerprint: Fingerprint) -> None:
