@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from console import wiring
+from console import suite_actions
 from console.base.text import counted, safe_text
 from console.cli.common import PATH, Invocation, command, table
 from console.evidence.results import Change, Difference, Timing
@@ -20,7 +20,7 @@ _bundle = click.argument("bundle", type=PATH)
 @_bundle
 def verify(cli: Invocation, bundle: Path) -> int:
     """Recheck a bundle's digests and verdict, offline."""
-    found = cli.call(wiring.verify.request(bundle=bundle))
+    found = cli.call(suite_actions.verify.request(bundle=bundle))
     lines = [f"{found.verdict}: {found.bundle}", *_indented(found.findings)]
     if found.uncovered:
         lines.append(f"No digest covers {counted(len(found.uncovered), 'file')}:")
@@ -45,7 +45,7 @@ def verify(cli: Invocation, bundle: Path) -> int:
 )
 def archive(cli: Invocation, **options: Any) -> None:
     """Write the published form of bundles, unless it would hold a secret."""
-    done = cli.call(wiring.archive.request(**options))
+    done = cli.call(suite_actions.archive.request(**options))
     lines = [f"Published {done.output}", *_indented(done.files), f"Credentials: {done.scan}"]
     cli.show(done, "\n".join([*lines, *map(safe_text, done.notes)]))
 
@@ -57,7 +57,7 @@ def archive(cli: Invocation, **options: Any) -> None:
 )
 def report(cli: Invocation, bundle: Path, output: Path | None) -> None:
     """Write one self-contained HTML page for a bundle."""
-    done = cli.call(wiring.report.request(bundle=bundle, output=output))
+    done = cli.call(suite_actions.report.request(bundle=bundle, output=output))
     cli.show(done, done.report)
 
 
@@ -67,7 +67,7 @@ def report(cli: Invocation, bundle: Path, output: Path | None) -> None:
 @click.option("--patch", is_flag=True, help="Print only the patch between their sources.")
 def diff(cli: Invocation, before: Path, after: Path, patch: bool) -> None:
     """Show what changed from one bundle to another."""
-    found = cli.call(wiring.diff.request(before=before, after=after, patch=patch))
+    found = cli.call(suite_actions.diff.request(before=before, after=after, patch=patch))
     if not patch or cli.as_json:
         cli.show(found, "\n\n".join(_sections(found)))
     elif sys.stdout.isatty():

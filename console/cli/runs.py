@@ -8,7 +8,7 @@ from typing import Any
 import click
 import msgspec
 
-from console import wiring
+from console import suite_actions, wiring
 from console.base.errors import BadInput, LabError, as_lab_error
 from console.base.files import PUBLIC, replace
 from console.base.text import format_duration, format_moment, safe_text
@@ -97,7 +97,7 @@ def _parameter(field: OptionField) -> click.Parameter:
 @click.option("--refreeze", is_flag=True, help="Freeze the project again, as it is now.")
 def rerun(cli: Invocation, run_id: str, failed: bool, refreeze: bool, **given: Any) -> int:
     """Run a run again, on the same frozen code unless with --refreeze."""
-    again = cli.call(wiring.plan_rerun.request(run=run_id, failed=failed, refreeze=refreeze))
+    again = cli.call(suite_actions.plan_rerun.request(run=run_id, failed=failed, refreeze=refreeze))
     given |= {"name": given["name"] or again.name, "fresh": given["fresh"] or again.fresh}
     sends = again.refreezes_here(bool(cli.host))
     fetches = bool(cli.host and again.frozen_on)
@@ -132,9 +132,11 @@ def _run(
     cli.take_sigterm_for_ctrl_c()
     if sends:
         options = cli.with_host(
-            lambda origin: wiring.send_ahead(origin, suite, options, cli.report)
+            lambda origin: suite_actions.send_ahead(origin, suite, options, cli.report)
         )
-    result = cli.call(wiring.start_run.request(suite=suite, options=options, slots=slots, **where))
+    result = cli.call(
+        suite_actions.start_run.request(suite=suite, options=options, slots=slots, **where)
+    )
     begun = f"run {result.run} has begun"
     if result.slots:
         begun += f" on slot{'s' * (len(result.slots) > 1)} {', '.join(result.slots)}"
@@ -152,11 +154,11 @@ def _run(
         with_log = bool(is_one) and not cli.as_json
         result = cli.call(follow_run.request(run=result.run, with_log=with_log))
     except KeyboardInterrupt:
-        result = cli.call(wiring.stop_run.request(run=result.run))
+        result = cli.call(suite_actions.stop_run.request(run=result.run))
     if junit:
         from console.evidence.report.junit import junit_xml
 
-        verification = cli.call(wiring.verify.request(bundle=Path(result.bundle)))
+        verification = cli.call(suite_actions.verify.request(bundle=Path(result.bundle)))
         replace(junit, junit_xml(verification), PUBLIC)
     _show_result(cli, _brought_home(cli, result, home) if fetches else result)
     return EXIT_CODES[result.verdict or "evidence_incomplete"]
@@ -230,4 +232,4 @@ def logs(cli: Invocation, run_id: str, follow: bool) -> None:
 @click.option("--reason", default="", help="Why. Needed for another owner's run.")
 def stop(cli: Invocation, run_id: str, reason: str) -> None:
     """End a run and its workers, and close its bundle."""
-    _show_result(cli, cli.call(wiring.stop_run.request(run=run_id, reason=reason)))
+    _show_result(cli, cli.call(suite_actions.stop_run.request(run=run_id, reason=reason)))

@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from console import wiring
+from console import suite_actions
 from console.base.errors import BadInput, LabError
 from console.base.files import replace
 from console.config import CONFIG_NAME
@@ -121,7 +121,7 @@ async def shut_down(caller: Lab, folder: Path, *, keep_data: bool) -> None:
 async def _stop_runs(lab: Lab) -> None:
     async def stop(run: str) -> None:
         with suppress(LabError):  # Its processes are ended next in any case.
-            await wiring.stop_run(lab, run=run, reason="the demo is over")
+            await suite_actions.stop_run(lab, run=run, reason="the demo is over")
 
     with suppress(LabError):
         await asyncio.gather(*map(stop, run_ids(lab.pool, only_open=True)))

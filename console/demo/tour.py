@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from console import wiring
+from console import suite_actions
 from console.base.documents import read_json
 from console.base.files import PUBLIC, json_bytes, replace
 from console.base.waiting import Tries
@@ -75,5 +75,7 @@ class Tour:
         self, suite: str, options: dict[str, Any], lab: Lab | None = None, name: str = ""
     ) -> str:
         # In another process, since loading a suite here would stall the console's keys.
-        request = wiring.start_run.request(suite=suite, options=options, slots=(SLOT,), name=name)
+        request = suite_actions.start_run.request(
+            suite=suite, options=options, slots=(SLOT,), name=name
+        )
         return (await call_detached(lab or self._lab, request, self._lab.on_progress)).run

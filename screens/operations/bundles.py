@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from console import wiring
+from console import suite_actions
 from console.base.errors import Refused
 from console.base.files import expanded
 from console.base.text import counted, format_bytes
@@ -24,7 +24,9 @@ async def files(op: Operator) -> None:
 async def verify(op: Operator) -> None:
     answers = await op.ask(Form("Verify a bundle", "verify", fields=[await _bundle_field(op)]))
     bundle = Path(answers["bundle"])
-    checked = await op.perform(f"Verifying {bundle.name}", wiring.verify.request(bundle=bundle))
+    checked = await op.perform(
+        f"Verifying {bundle.name}", suite_actions.verify.request(bundle=bundle)
+    )
     findings = "".join(f"\n{finding}" for finding in checked.findings)
     op.tell(f"{bundle.name} verifies as {checked.verdict}.{findings}", _TONES[checked.verdict])
 
@@ -39,7 +41,7 @@ async def archive(op: Operator) -> None:
     fields = [await _bundle_field(op), output]
     answers = await op.ask(Form("Archive a bundle", "archive", fields=fields))
     bundle = Path(answers["bundle"])
-    request = wiring.archive.request(bundles=(bundle,), output=_path(answers["output"]))
+    request = suite_actions.archive.request(bundles=(bundle,), output=_path(answers["output"]))
     archived = await op.perform(f"Archiving {bundle.name}", request)
     notes = "".join(f"\n{note}" for note in archived.notes)
     op.tell(f"Archived to {archived.output} ({archived.verdict}).{notes}", _TONES[archived.verdict])
@@ -51,7 +53,7 @@ async def report(op: Operator) -> None:
         Form("Write a report", "write", fields=[await _bundle_field(op), output])
     )
     bundle = Path(answers["bundle"])
-    request = wiring.report.request(bundle=bundle, output=_path(answers["output"]))
+    request = suite_actions.report.request(bundle=bundle, output=_path(answers["output"]))
     op.tell(f"Wrote {(await op.perform(f'Reporting on {bundle.name}', request)).report}")
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from console import wiring
+from console import suite_actions
 from console.base.errors import Refused
 from console.evidence.causes.records import JvmThreads
 from console.evidence.causes.saved import saved_causes
@@ -23,7 +23,7 @@ async def threads(op: Operator) -> None:
     if op.tab.player and op.tab.player.bundle:
         heading, jvms = _saved_threads(op.tab.player.bundle, subject)
     elif pid := subject.pid or next(of_case, None):
-        request = wiring.dump_threads.request(pid=pid)
+        request = suite_actions.dump_threads.request(pid=pid)
         seen = await op.perform(f"Dumping the threads of process {pid}", request)
         heading, jvms = f"Threads at {clock(seen.taken_ns)}", seen.jvms
     elif subject.case and subject.run:

@@ -1,6 +1,6 @@
 """Run an earlier run again: all of it or its failures, as it was frozen or as the folder is now."""
 
-from console import wiring
+from console import suite_actions
 from console.base.errors import Refused
 from console.runs.queries import read_run
 from screens.operations.runs import start
@@ -21,7 +21,7 @@ async def rerun(op: Operator) -> None:
     if has_failed and len(run.cases) > 1:
         fields.append(Field("cases", "Cases", _FAILED, choices=(_FAILED, _ALL)))
     answers = await op.ask(Form(f"Rerun {run.id}", "rerun", run.name, fields))
-    request = wiring.plan_rerun.request(
+    request = suite_actions.plan_rerun.request(
         run=run.id, failed=answers.get("cases") == _FAILED, refreeze=answers["refreeze"] == YES
     )
     again = await op.origin.call(request)

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from console import wiring
+from console import suite_actions, wiring
 from console.base.errors import BadInput, Refused
 from console.base.text import counted, parse_duration
 from console.lab.candidates import freeze as freezing
@@ -109,15 +109,15 @@ async def start(
     """`sends`: the project is on this machine, and the lab is not."""
     if sends:
         with op.activity(f"Sending the project to {op.origin.name}") as report:
-            options = await wiring.send_ahead(op.origin, suite, options, report)
-    request = wiring.start_run.request(suite=suite, options=options, **more)
+            options = await suite_actions.send_ahead(op.origin, suite, options, report)
+    request = suite_actions.start_run.request(suite=suite, options=options, **more)
     started = await op.perform(f"Starting the {suite} suite", request)
     op.tell(f"Run {started.run} has started. It goes on if you quit.")
 
 
 async def _choose_suite(op: Operator) -> SuiteForm:
     if op.origin not in op.memory.suites:
-        listed = await op.perform("Listing the suites", wiring.list_suites.request())
+        listed = await op.perform("Listing the suites", suite_actions.list_suites.request())
         op.memory.suites[op.origin] = {suite.name: suite for suite in listed}
     suites = op.memory.suites[op.origin]
     if op.subject.suite in suites:
@@ -211,7 +211,7 @@ async def stop(op: Operator) -> None:
     why = Field("reason", "Reason", help="It goes into the bundle, with your name.", required=True)
     fields = [] if target.owner == op.origin.owner else [why]
     answers = await op.ask(Form(f"Stop run {target.id}", "stop", text, fields, destructive=True))
-    request = wiring.stop_run.request(run=target.id, reason=answers.get("reason", ""))
+    request = suite_actions.stop_run.request(run=target.id, reason=answers.get("reason", ""))
     await op.perform(f"Stopping run {target.id}", request)
     return None
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from console import wiring
+from console import suite_actions
 from console.lab.context import Lab
 from tests.support.labs import run_labdeck
 from tests.support.waiting import finish
@@ -46,4 +46,4 @@ def test_a_broken_plugin_breaks_only_itself(code, tmp_path, monkeypatch):
     assert (listed.returncode, "cannot be loaded" in listed.stdout) == (0, True)
     assert run_labdeck("run", "odd", "--word", "x", env=with_plugin).returncode == 2
     monkeypatch.syspath_prepend(tmp_path)
-    assert [it.name for it in finish(wiring.list_suites(Lab())) if it.fault] == ["odd"]
+    assert [it.name for it in finish(suite_actions.list_suites(Lab())) if it.fault] == ["odd"]

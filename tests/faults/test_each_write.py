@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from console import wiring
+from console import suite_actions
 from console.base.errors import Refused
 from console.lab.candidates.candidate import check_candidate, load_candidate
 from console.lab.candidates.freeze import freeze
@@ -136,10 +136,10 @@ class Runs:
 
     def supervise(self):
         order = Order(self.id, "command", self.options, self.bundle, ("a",))
-        return wiring.supervise(self.lab.lab(), order=order)
+        return suite_actions.supervise(self.lab.lab(), order=order)
 
     def stop(self):
-        return wiring.stop_run(self.lab.lab(), run=self.id)
+        return suite_actions.stop_run(self.lab.lab(), run=self.id)
 
     def recover_and_check(self):
         """Gives the run's verdict, or None if it never began."""
@@ -148,7 +148,11 @@ class Runs:
             return None
         result = finish(self.stop())
         assert flaws_of(self.bundle) == []
-        assert act(self.lab, wiring.verify, bundle=self.bundle).verdict == result.verdict != "fail"
+        assert (
+            act(self.lab, suite_actions.verify, bundle=self.bundle).verdict
+            == result.verdict
+            != "fail"
+        )
         assert started_with({RUN_VARIABLE: self.id}) == []
         assert self.id not in run_ids(self.lab.pool, only_open=True)
         assert self.done.exists() or result.verdict != "pass"

@@ -41,7 +41,7 @@ AREAS = {
     "why": "console.runs.why",
     "disk": "console.runs.housekeeping.disk",
     "pruning": "console.runs.housekeeping.pruning",
-    "suites": "console.wiring",
+    "suites": "console.suite_actions",
     "comparing": "console.suites.faults.comparing.action",
     "rules": "console.rules.queries",
     "plans": "console.rules.authoring",

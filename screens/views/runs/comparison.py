@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from console import wiring
+from console import suite_actions
 from console.evidence.results import Difference, Side
 from screens.lines import Cell, Line, line, state
 from screens.panes.table import Column, Table
@@ -98,7 +98,7 @@ class RunComparisonView(View):
         super().__init__(context)
         assert after.bundle is not None
         self.about = after
-        self._request = wiring.diff.request(
+        self._request = suite_actions.diff.request(
             before=Path(before), after=Path(after.bundle), patch=True
         )
         self._is_loaded = False

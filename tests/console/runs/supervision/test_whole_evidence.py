@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from console import wiring
+from console import suite_actions
 from console.base.files import disk_of
 from console.base.hashing import own_code_sha256
 from console.runs.summary import Order, find_run, new_run_id, result_of
@@ -135,7 +135,7 @@ def test_a_supervisor_that_a_full_disk_ended_names_the_disk(mariadb_lab, full):
 
     def supervise():
         sys.addaudithook(refuse_new_files)
-        return wiring.supervise(lab.lab(), order=order)
+        return suite_actions.supervise(lab.lab(), order=order)
 
     suffers("kill", 10**6, supervise)
     (finding,) = result_of(find_run(lab.pool, order.run)).findings
