@@ -1,4 +1,4 @@
-"""Copying a folder from a real SSH host. tests/console/watch/test_remote.py copies a real run's."""
+"""Copying a folder from a real SSH host. test_remote.py copies a real run's."""
 
 import os
 import random
