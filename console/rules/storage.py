@@ -19,6 +19,12 @@ from console.rules.stores.choice import object_store
 from console.rules.stores.staging import StagingStore
 from console.system.programs import find_program
 
+# A copy has the same identity, even one of the server's files, but not the same start and database.
+_LEDGER_ID = """
+    SELECT id || left(md5(extract(epoch FROM pg_postmaster_start_time()) || current_database()), 8)
+    FROM labdeck.identity
+"""
+
 
 @dataclass(frozen=True)
 class Storage:
@@ -37,14 +43,15 @@ class Storage:
 
     def new_key(self, medium: Medium, correlation: str) -> tuple[str, str]:
         """An artifact's id and its key. Nothing else makes one."""
-        fresh = self.ledger_id + secrets.token_hex(12)
+        fresh = self.ledger_id + secrets.token_hex(8)
         key = f"{PREFIX}{correlation}/{fresh}.parquet" if medium == "object" else f"stage_{fresh}"
         return fresh, key
 
-    def made_key(self, key: str) -> bool:
-        """Whether `new_key` of this ledger made it, and not another ledger or a person."""
-        ours = f"{self.ledger_id}[0-9a-f]{{24}}"
-        return re.fullmatch(rf"{PREFIX}[^/]+/{ours}\.parquet|stage_{ours}", key) is not None
+
+def is_artifact_key(key: str) -> bool:
+    """Whether `new_key` of some ledger made it, and not a person."""
+    any_id = "[0-9a-f]{32}"
+    return re.fullmatch(rf"{PREFIX}[^/]+/{any_id}\.parquet|stage_{any_id}", key) is not None
 
 
 @asynccontextmanager
@@ -66,5 +73,5 @@ async def open_storage(lab: Lab) -> AsyncIterator[Storage]:
         stack.push_async_callback(objects.close)
         async with ledger.connection() as connection:
             await migrate(connection)
-        (ledger_id,) = await ledger.values("SELECT id FROM labdeck.identity")
+        (ledger_id,) = await ledger.values(_LEDGER_ID)
         yield Storage(config, ledger, ledger_id, objects, staging)

@@ -107,18 +107,20 @@ async def release(ledger: Ledger, claimed: Sequence[Artifact], gone: Sequence[Ar
     )
 
 
-async def unaccounted(ledger: Ledger, keys: Sequence[str]) -> list[str]:
-    """Those keys that no row answers for.
+async def unaccounted(ledger: Ledger, ledger_id: str, keys: Sequence[str]) -> list[str]:
+    """Those keys whose row says that they are gone, or that this ledger made and has no row for.
 
     By the id that ends each key: a disk that ignores case, as a Mac's does, lists the objects of
     `night-1` under `Night-1` if that folder came first.
     """
     return await ledger.values(
         """
-        SELECT listed FROM unnest($1::text[]) listed WHERE NOT EXISTS (
-            SELECT FROM labdeck.artifacts
-            WHERE id = right(replace(listed, '.parquet', ''), 32) AND NOT removed
+        SELECT listed
+        FROM unnest($1::text[]) listed, right(replace(listed, '.parquet', ''), 32) named
+        WHERE coalesce(
+            (SELECT removed FROM labdeck.artifacts WHERE id = named), starts_with(named, $2)
         )
         """,
         list(keys),
+        ledger_id,
     )

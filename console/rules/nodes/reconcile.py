@@ -11,7 +11,7 @@ from console.lab.context import Lab
 from console.rules.ledger import artifacts, runs
 from console.rules.ledger.records import Artifact
 from console.rules.nodes.recovery import recover
-from console.rules.storage import Storage, open_storage
+from console.rules.storage import Storage, is_artifact_key, open_storage
 from console.rules.stores.base import Store, StoreTrouble
 
 BATCH = 100
@@ -120,9 +120,10 @@ class Reconciler:
                 await self._sweep(store)
 
     async def _sweep(self, store: Store) -> None:
-        async for keys in store.keys(self.storage.settings.grace_seconds, self.batch):
-            ours = list(filter(self.storage.made_key, keys))
-            for key in await artifacts.unaccounted(self.storage.ledger, ours):
+        storage = self.storage
+        async for keys in store.keys(storage.settings.grace_seconds, self.batch):
+            made = list(filter(is_artifact_key, keys))
+            for key in await artifacts.unaccounted(storage.ledger, storage.ledger_id, made):
                 await store.remove(key)
                 self.done.orphans += 1
 

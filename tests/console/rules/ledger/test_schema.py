@@ -53,6 +53,16 @@ async def test_a_filled_ledger_is_upgraded_with_nothing_lost(rule_lab, postgres,
     assert rule_lab.run_node("totals", reference=before.output.reference).state == "succeeded"
 
 
+def test_a_copy_of_a_ledger_leaves_the_originals_later_artifacts(rule_lab, postgres):
+    rule_lab.run_node("clean")
+    ((identity,),) = rule_lab.ledger.rows("SELECT id FROM labdeck.identity")
+    stored, copy = rule_lab.stored(), postgres.new_database()
+    rule_lab.set(ledger={"url": copy.url}, grace_seconds=0)
+    rule_lab.reconcile()
+    copy.execute("UPDATE labdeck.identity SET id = $1", identity)
+    assert (rule_lab.reconcile().orphans, rule_lab.stored()) == (0, stored)
+
+
 async def test_racing_processes_migrate_once(postgres):
     database = postgres.new_database()
     await asyncio.gather(*(migrated(database) for _ in range(6)))

@@ -71,7 +71,7 @@ def test_a_runner_killed_while_its_worker_runs_converges(rule_lab, postgres):
 
 def test_an_object_without_a_row_goes_after_its_grace_if_it_is_ours(rule_lab):
     run = rule_lab.run_node("clean")
-    ours = f"rules/c1/{run.output.id[:8]}{'0' * 24}.parquet"
+    ours = f"rules/c1/{run.output.id[:16]}{'0' * 16}.parquet"
     others = [f"rules/c1/{'f' * 32}.parquet", "rules/c1/notes.parquet"]
     for key in (ours, *others):
         (rule_lab.artifacts / key).write_bytes(b"")

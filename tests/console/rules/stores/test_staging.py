@@ -54,7 +54,7 @@ def test_rows_stay_in_their_database_behind_receipts(rule_lab, warehouse):
 
     warehouse.execute(f"""
         CREATE TABLE labdeck_staging.theirs ();
-        CREATE TABLE labdeck_staging.{totals.output.key[:-24]}{"0" * 24} ()
+        CREATE TABLE labdeck_staging.{totals.output.key[:-16]}{"0" * 16} ()
     """)
     rule_lab.ledger.execute("UPDATE labdeck.artifacts SET expires_at = now()")
     done = rule_lab.reconcile()
