@@ -12,7 +12,7 @@ from console.rules.engine.examples import examples_path, run_examples
 from console.rules.plans.compiled import load_plan
 from tests.support.labs import run_labdeck
 
-MANUAL = Path(__file__).parents[3] / "docs" / "rule-plans.md"
+MANUAL = Path(__file__).parents[4] / "docs" / "rule-plans.md"
 DATA = ("--data", "orders=orders.csv", "regions=regions.csv")
 
 
