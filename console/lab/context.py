@@ -17,6 +17,8 @@ class Progress(Record, tag="progress"):
     text: str
     done: int | None = None
     total: int | None = None
+    brief: str = ""
+    """Where `text` begins by naming the whole action: the rest of it."""
 
 
 class Lab:
@@ -91,6 +93,8 @@ class Lab:
         """Where bundles and candidates go unless an action is told otherwise."""
         return self.config.output or self.config_file.folder / "output"
 
-    def progress(self, text: str, done: int | None = None, total: int | None = None) -> None:
+    def progress(
+        self, text: str, done: int | None = None, total: int | None = None, *, brief: str = ""
+    ) -> None:
         if self.on_progress:
-            self.on_progress(Progress(SECRETS.text(text), done, total))
+            self.on_progress(Progress(SECRETS.text(text), done, total, SECRETS.text(brief)))

@@ -106,7 +106,7 @@ def _progress(activity: Activity, width: int) -> Line:
     bar = ""
     if progress and progress.total and progress.done is not None:
         bar = f"{meter(progress.done, progress.total, 12)} {progress.done / progress.total:.0%} "
-    detail = progress.text.removeprefix(f"{activity.label} ") if progress else ""
+    detail = (progress.brief or progress.text) if progress else ""
     left = line((f" ▸ {activity.label}  ", "bold accent"), (detail, "faint"))
     elapsed = format_duration(time.monotonic() - activity.started)
     return spread(left, line((f" {bar}", "accent"), (f"{elapsed} ", "faint")), width)

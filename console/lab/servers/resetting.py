@@ -63,7 +63,7 @@ async def save_checkpoint(lab: Lab, lease: Lease, name: str | None) -> str:
         if name is None:
             name = store.dated_name("saved-") if BASELINE in store.names() else BASELINE
         store.check_new(name)
-        lab.progress(f"Saving slot {slot.id} as {name}")
+        lab.progress(f"Saving slot {slot.id} as {name}", brief=f"as {name}")
         await uninterrupted(_save(lab, lease, slot, store, name))
     return name
 
@@ -72,7 +72,7 @@ async def reset_to(lab: Lab, lease: Lease, name: str, run: str | None = None) ->
     async with cold_copies.working_on(lab, lease) as slot:
         store = Checkpoints(lab.pool, slot)
         target = store.resolved(name)
-        lab.progress(f"Resetting slot {slot.id} to {target}")
+        lab.progress(f"Resetting slot {slot.id} to {target}", brief=f"to {target}")
         return await uninterrupted(_reset(lab, lease, slot, store, target, run))
 
 
