@@ -95,7 +95,8 @@ class CaseRun:
             await self.observer.step_aside(keep_out=self.observe == "outside")
         # A stop in the midst of this would leave a process group that nobody knows of.
         worker = await uninterrupted(self._start(outcome, cwd or self.staging, variables))
-        self.run.live_log.follow(label or self.name, raw_log)
+        step = Path(log_name).stem if label else ""
+        self.run.live_log.follow(label or self.name, raw_log, self.name, step)
         self.register(
             worker.pid, kind, label, keepalive_seconds=keepalive_seconds, leads_group=True
         )

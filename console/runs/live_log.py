@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from console.base.files import append
 from console.base.redaction import CONTEXT_BYTES, SECRETS
+from console.runs.summary import case_log
 
 MAX_ECHO_BYTES = 8 << 20
 """Of one worker's output. Its case's folder always gets all of it."""
@@ -16,8 +17,9 @@ _TELLING_BYTES = 6
 
 
 class _Followed:
-    def __init__(self, label: str, path: Path) -> None:
+    def __init__(self, label: str, path: Path, case: str | None, step: str) -> None:
         self.label, self.path, self.offset = label, path, 0
+        self.case, self.step = case, step
         self.tail = b""
 
 
@@ -32,8 +34,13 @@ class LiveLog:
         self.catch_up()
         self._write("labdeck", SECRETS.text(text))
 
-    def follow(self, label: str, raw_log: Path) -> None:
-        self._followed.append(_Followed(label, raw_log))
+    def follow(self, label: str, raw_log: Path, case: str | None = None, step: str = "") -> None:
+        """A case's page shows its own lines, so those are kept apart too, until `forget`."""
+        self._followed.append(_Followed(label, raw_log, case, step))
+
+    def forget(self, case: str) -> None:
+        with suppress(OSError):
+            case_log(self.path.parent, case).unlink()
 
     def catch_up(self) -> None:
         for followed in self._followed:
@@ -61,10 +68,18 @@ class LiveLog:
         followed.offset += len(data)
         redacted = SECRETS.data(data, after=followed.tail)
         followed.tail = (followed.tail + data)[-CONTEXT_BYTES:]
-        self._write(followed.label, redacted.decode(errors="backslashreplace"))
+        self._echo(followed, redacted.decode(errors="backslashreplace"))
         if followed.offset >= MAX_ECHO_BYTES:
-            self._write(followed.label, "(the rest of its output is only in the bundle)")
+            self._echo(followed, "(the rest of its output is only in the bundle)")
         return True
+
+    def _echo(self, followed: _Followed, text: str) -> None:
+        self._write(followed.label, text)
+        if followed.case:
+            step = f"{followed.step}: " * bool(followed.step)
+            lines = "".join(f"{step}{line}\n" for line in text.splitlines())
+            with suppress(OSError):  # It is no evidence.
+                append(case_log(self.path.parent, followed.case), lines.encode())
 
     def _write(self, label: str, text: str) -> None:
         if text:

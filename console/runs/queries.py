@@ -4,6 +4,7 @@ import os
 import time
 from pathlib import Path
 
+from console.base.errors import BadInput
 from console.base.files import is_regular
 from console.base.text import without_colours
 from console.base.waiting import Tries
@@ -12,6 +13,7 @@ from console.lab.context import Lab
 from console.runs.summary import (
     LIVE_LOG_NAME,
     RunResult,
+    case_log,
     find_run,
     listed_status,
     result_of,
@@ -48,11 +50,17 @@ async def read_run(lab: Lab, *, run: str) -> RunStatus:
 
 
 @query
-async def read_log(lab: Lab, *, run: str, offset: int | None = None) -> LogPage:
-    """From `offset`; without one, the last page."""
+async def read_log(
+    lab: Lab, *, run: str, offset: int | None = None, case: str | None = None
+) -> LogPage:
+    """From `offset`; without one, the last page. With `case`, that running case's lines."""
     status = find_run(lab.pool, run).current()
     path = run_folder(lab.pool, status.id) / LIVE_LOG_NAME
-    if status.state == "ended" and not is_regular(path):  # It was pruned.
+    if case is not None:
+        if all(it.name != case for it in status.cases):
+            raise BadInput(f"run {status.id} has no case {case!r}")
+        path = case_log(path.parent, case)
+    elif status.state == "ended" and not is_regular(path):  # It was pruned.
         path = Path(status.bundle) / LIVE_LOG_NAME
     if not is_regular(path):
         return LogPage("", 0, status.state != "running")

@@ -135,6 +135,11 @@ def run_folder(pool: Pool, run: str) -> Path:
     return runs_folder(pool) / run
 
 
+def case_log(folder: Path, case: str) -> Path:
+    """In a run's folder: what a case's workers have printed, until the case is published."""
+    return folder / f"{case.replace('/', '%')}.live"
+
+
 def open_marker(pool: Pool, run: str) -> Path:
     """Exists until the run's bundle is closed, so that watching never lists past runs."""
     return pool.state_folder / "open-runs" / run

@@ -152,6 +152,7 @@ async def publish(suite: Suite[Any], case: CaseRun) -> None:
     outcome.published = True
     _show_end(case)
     run.journal.save(durable=False)
+    run.live_log.forget(case.name)
     if withheld:
         run.log(f"the withheld files stay private in {case.staging}")
     else:

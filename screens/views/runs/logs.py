@@ -1,6 +1,5 @@
 """A run's log as it grows, and the end of a log in its bundle."""
 
-import re
 from pathlib import Path
 
 from console.evidence.queries import read_file
@@ -24,23 +23,16 @@ class Log(Lines):
         if not self._run:
             return
         for _ in range(MAX_LOG_PAGES):
-            request = read_log.request(run=self._run, offset=self._offset)
+            request = read_log.request(run=self._run, offset=self._offset, case=self._only)
             page = await self._context.origin.call(request)
             self._offset = page.next_offset
-            self.append(self._own(page.text))
+            self.append(page.text)
             if len(page.text.encode()) < LOG_PAGE_BYTES:
                 return
-        tail = await self._context.origin.call(read_log.request(run=self._run))
+        tail = await self._context.origin.call(read_log.request(run=self._run, case=self._only))
         if tail.next_offset - len(tail.text.encode()) >= page.next_offset:
             self._offset = tail.next_offset
-            self.append(f"… lines left out here are in the bundle\n{self._own(tail.text)}")
-
-    def _own(self, text: str) -> str:
-        if self._only is None:
-            return text
-        # A line is a time, a label and the worker's words. A label is a case, and perhaps a step.
-        own = re.findall(rf"^\S+ {re.escape(self._only)}(?:: | (?=\w+: ))(.*\n)", text, re.M)
-        return "".join(own)
+            self.append(f"… lines left out here are in the bundle\n{tail.text}")
 
 
 class FileTail(Lines):

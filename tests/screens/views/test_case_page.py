@@ -3,19 +3,16 @@
 import asyncio
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 from msgspec.structs import replace
 
 from console.evidence.causes.records import JvmThreads, ThreadGroup, ThreadSession
 from console.evidence.report.diff import diff_bundles
 from console.runs.live_log import LiveLog
-from console.runs.queries import LogPage
-from console.runs.summary import find_run
+from console.runs.summary import case_log, find_run
 from console.watch.origins.replay import ReplayOrigin
 from console.watch.snapshot import Diagnosis, Gap, Jvm, Worker
 from console.wiring import suite_class
-from screens.views.runs.logs import Log
 from screens.views.threads import ThreadsView
 from screens.views.view import Subject
 from tests.support import bundles
@@ -126,19 +123,15 @@ async def test_a_jvm_with_no_counters_says_so_and_its_rss_has_no_limit_beside_it
         assert "96" not in console.text()
 
 
-async def test_a_running_cases_log_has_its_steps_and_no_other_case(tmp_path):
+def test_a_running_cases_log_has_its_steps_and_no_other_case(tmp_path):
     live = LiveLog(tmp_path / "live.log")
-    for number, label in enumerate(("a", "a work", "a-2", "a-2 work")):
+    for number, (case, step) in enumerate((("a", ""), ("a", "work"), ("a-2", ""), ("a-2", "work"))):
         (raw := tmp_path / str(number)).write_text(f"from {number}\n")
-        live.follow(label, raw)
+        live.follow(case, raw, case, step)
     live.say("a: ended")
-
-    async def call(request):
-        return LogPage(live.path.read_text(), 0, False)
-
-    log = Log(SimpleNamespace(origin=SimpleNamespace(call=call)), "run", only="a")
-    await log.load()
-    assert log.selected_text() == "from 0\nwork: from 1"
+    assert case_log(tmp_path, "a").read_text() == "from 0\nwork: from 1\n"
+    live.forget("a")
+    assert not case_log(tmp_path, "a").exists()
 
 
 async def test_a_slots_own_gap_shows_in_its_detail():
