@@ -19,6 +19,7 @@ from console.lab.leases.store import read_lease
 from console.runs.inquest.jvms import Dump, dump_of
 from console.runs.run import Run
 from console.runs.summary import run_folder
+from console.watch.attribution.batch_jvms import slot_named_by
 from console.watch.snapshot import RunStatus, Snapshot, Worker
 from probes.host import processes
 from probes.host.jvm.finding import is_jvm
@@ -63,9 +64,7 @@ def _find(workers: Iterable[Worker], pid: int) -> tuple[Worker | None, list[Proc
 
 def _holders_run(lab: Lab, snapshot: Snapshot, worker: Worker | None, pid: int) -> RunStatus | None:
     """Raises Refused for another's JVM, whose timing a pause could upset."""
-    variables = (processes.environment(pid) or {}).items()
-    marked = next((it.id for it in lab.pool.slots if it.markers().items() <= variables), None)
-    slot = worker.slot if worker and worker.slot else marked
+    slot = worker.slot if worker and worker.slot else slot_named_by(pid, lab.pool.slots)
     lease = read_lease(lab.pool, slot) if slot else None
     run_id = (worker.run if worker else None) or (lease.note.run if lease else None)
     run = next((it for it in snapshot.runs if it.id == run_id), None)

@@ -8,6 +8,12 @@ from probes.host.jvm.finding import listed_pids
 from probes.records import ProcessId
 
 
+def slot_named_by(pid: int, slots: Sequence[Slot]) -> str | None:
+    """By the process's variables."""
+    variables = (processes.environment(pid) or {}).items()
+    return next((it.id for it in slots if it.markers().items() <= variables), None)
+
+
 class BatchJvms:
     """Knows them by the variables that name their slot, which it reads once for each."""
 
@@ -18,10 +24,7 @@ class BatchJvms:
     def slots_by_pid(self) -> dict[int, str]:
         alive = filter(None, map(processes.identify, listed_pids()))
         self._known = {
-            it: self._known[it] if it in self._known else self._slot_of(it.pid) for it in alive
+            it: self._known[it] if it in self._known else slot_named_by(it.pid, self._slots)
+            for it in alive
         }
         return {process.pid: slot for process, slot in self._known.items() if slot}
-
-    def _slot_of(self, pid: int) -> str | None:
-        variables = (processes.environment(pid) or {}).items()
-        return next((it.id for it in self._slots if it.markers().items() <= variables), None)
