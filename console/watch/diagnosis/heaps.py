@@ -46,7 +46,13 @@ def thrashing_collectors(recent: Recent) -> Iterator[Diagnosis]:
             spent = jvm.gc_seconds - first.gc_seconds
             # One long pause is counted only at its end, and is no thrashing.
             is_constant = jvm.collections - first.collections >= _FEWEST_COLLECTIONS
-            if is_constant and -ago >= _THRASH_SECONDS and spent >= _THRASH_SHARE * -ago:
+            # Pauses are timed by the clock, so a JVM that is starved of CPU has long ones too.
+            is_at_work = (worker.cpu or 0) >= _THRASH_SHARE
+            is_cramped = (jvm.survived or 0) >= _HIGH * jvm.heap_max and (
+                jvm.major_collections - first.major_collections >= _FEWEST_COLLECTIONS
+            )
+            is_long = -ago >= _THRASH_SECONDS and spent >= _THRASH_SHARE * -ago
+            if is_constant and is_long and (is_at_work or is_cramped):
                 used = f"{format_bytes(jvm.heap_used)} of {format_bytes(jvm.heap_max)}"
                 share = f"{min(1, spent / -ago):.0%}"
                 message = f"spends {share} of its time collecting garbage, with {used} in use"

@@ -35,7 +35,7 @@ public class Patient {
   static void heap(String kind, int pause) throws Exception {
     System.out.println("ready");
     var ring = new ArrayDeque<byte[]>();
-    if (kind.equals("cache")) allocate(330, 1);
+    if (kind.equals("cache") || kind.equals("thrash")) allocate(kind.equals("cache") ? 330 : 370, 1);
     for (int turn = 0; ; turn++, Thread.sleep(pause)) {
       switch (kind) {
         case "leak" -> KEPT.add(new byte[200_000]);

@@ -22,13 +22,13 @@ TRACES = json.loads(Path(__file__).with_name("heap-traces.json").read_text())
 MIB = 1 << 20
 
 
-def diagnosed(rows, collector="G1"):
+def diagnosed(rows, collector="G1", cpu=1):
     heap, diagnostician = Heap(7), Diagnostician()
     for seconds, used, eden, young, major, spent in rows:
         read = Counters(
             collector, used << 10, 64 * MIB, eden << 10, young, major, spent, 9, 0, True
         )
-        worker = Worker(7, "jvm", 1, label="Shop", jvm=heap.after(read, seconds))
+        worker = Worker(7, "jvm", 1, label="Shop", cpu=cpu, jvm=heap.after(read, seconds))
         snapshot = Snapshot(1, "rig", round(seconds * 1e9), (), (), (), (worker,), ())
         yield from ((seconds, it) for it in diagnostician.diagnosed(snapshot).diagnoses)
 
@@ -73,10 +73,21 @@ def test_a_heap_that_stays_full_is_named_without_a_trend():
     assert last.message.endswith("so it may run out at any moment.")
 
 
-@pytest.mark.parametrize(("share", "kinds"), [(0.3, set()), (0.8, {"gc_thrash"})])
-def test_thrashing_takes_most_of_the_time(share, kinds):
-    rows = [(at, 1024, 0, 0, 5 * at, share * at) for at in range(20)]
-    assert {it.kind for _, it in diagnosed(rows)} == kinds
+@pytest.mark.parametrize(
+    ("share", "cpu", "mebibytes", "majors", "thrashes"),
+    [
+        (0.3, 1, 50, 5, False),
+        (0.8, 1, 1, 5, True),
+        (0.8, 0.03, 50, 5, True),
+        (0.8, 0.03, 1, 5, False),
+        (0.8, 0.03, 50, 0, False),
+    ],
+)
+def test_thrashing_takes_most_of_the_time_and_is_not_mere_want_of_cpu(
+    share, cpu, mebibytes, majors, thrashes
+):
+    rows = [(at, mebibytes << 10, 0, at, majors * at, share * at) for at in range(20)]
+    assert {it.kind for _, it in diagnosed(rows, cpu=cpu)} == ({"gc_thrash"} if thrashes else set())
 
 
 def test_a_first_look_has_what_a_runs_supervisor_has_diagnosed_and_only_while_it_lives():
