@@ -17,7 +17,8 @@ BLANK: Line = ()
 _STATE_TONES = {
     "good": "free pass done watched healthy ready succeeded live",
     "accent": "leased running",
-    "warning": "draining overdue dirty unknown orphaned evidence_incomplete stale cancelled",
+    "warning": "draining overdue dirty unknown orphaned stale cancelled "
+    "incomplete evidence_incomplete",
     "bad": "quarantined down fail failed unhealthy lost",
     "faint": "waiting skipped unwatched",
 }

@@ -1,6 +1,7 @@
 """The `labdeck` command group. A command's module is imported only when it is used."""
 
 import gc
+import getpass
 import importlib
 import io
 import os
@@ -80,6 +81,7 @@ def run_group(group: click.Group) -> NoReturn:
     """Run a command line, and turn whatever ends it into a message and an exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    _name_the_account()
     start_logging()
     try:
         _check_encoding(sys.argv[1:])
@@ -100,6 +102,14 @@ def run_group(group: click.Group) -> NoReturn:
         code = _fail(logged_fault(error), LabError.exit_code)
     gc.freeze()  # Or leaving would search every module for garbage.
     sys.exit(code)
+
+
+def _name_the_account() -> None:
+    """A container's uid may have no passwd entry, and libraries too ask for its name."""
+    try:
+        getpass.getuser()
+    except (KeyError, OSError):
+        os.environ["LOGNAME"] = str(os.getuid())
 
 
 def _check_encoding(words: Sequence[str]) -> None:

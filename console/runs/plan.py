@@ -41,3 +41,5 @@ class Plan(Record):
     """Refuse to start on any other kind of server."""
     name: str = ""
     """For a run that was given none."""
+    max_free_slots: int | None = None
+    """A lower limit, on slots that the caller neither named nor holds."""

@@ -182,6 +182,12 @@ class CaseStatus(Record):
     cause: str = ""
     """Why it failed, in one sentence."""
     cell: Cell | None = None
+    incomplete: bool = False
+    """It did not pass, but only for want of an observation."""
+
+    @property
+    def word(self) -> str:
+        return "incomplete" if self.incomplete and self.state == "failed" else self.state
 
 
 class LiveTable(Record):

@@ -147,7 +147,7 @@ def lease_news(owner: str, before: Snapshot | None, now: Snapshot) -> Iterator[s
     earlier = {lease.id: lease for _, lease in leases_of(owner, before)}
     wanted = {waiter.slot for waiter in before.queue if waiter.owner == owner}
     for slot, lease in held:
-        if lease.id not in earlier and wanted & {None, slot.id}:
+        if lease.id not in earlier and wanted & {None, slot.id} and not lease.run:
             yield f"Your turn in the queue has come: you hold slot {slot.id}."
         if _expiring(lease, now) and not (
             lease.id in earlier and _expiring(earlier[lease.id], before)

@@ -169,9 +169,14 @@ def own_lease(
         return named_lease(lab, slot, read_token_file(token_file))
     lease = named_lease(lab, slot, identity)
     if not lease.belongs_to(lab.owner):
+        way = f"use `release` or `takeover` with --lease {lease.id}"
+        if lease.note.run and not lease.ending():
+            way = f"use `labdeck stop {lease.note.run}` with"
+        elif not lease.note.ours:
+            way = f"pass the batch tool's --token-file, or {way}"
         raise Refused(
-            f"{held_by(lease)}.{way_back_to(lab, lease)} {lab.owner} has no token for it: pass "
-            f"--token-file, or use `release` or `takeover` with --lease {lease.id} --reason ..."
+            f"{held_by(lease)}.{way_back_to(lab, lease)} {lab.owner} has no token for it: "
+            f"{way} --reason ..."
         )
     return lease
 

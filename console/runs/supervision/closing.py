@@ -118,6 +118,7 @@ def _mark_ended(run: Run, manifest: bundle.Manifest, judgement: Judgement) -> No
             state = "done" if case.verdict == "pass" else "failed"
             detail = line.detail or "; ".join(case.findings)
             run.update_case(line.name, state=state, detail=detail, cause=case.cause)
+            run.update_case(line.name, incomplete=case.verdict == "evidence_incomplete")
     outcome, status = manifest.outcome, run.record.status
     run.log(f"verdict: {manifest.verdict} ({outcome.ending})")
     summary = f"{status.suite}: {manifest.verdict}; bundle {run.bundle}"

@@ -52,6 +52,7 @@ class SlotTaker:
             self.leases.sort(key=lambda lease: chosen.index(lease.slot))
         else:
             await self._use(await self._new_lease(None, wait_seconds))
+            limit = self._plan.max_free_slots or limit
             while len(self.leases) < limit and (lease := await self._spare_lease()):
                 await self._use(lease)
 

@@ -66,7 +66,7 @@ class CommandSuite(Suite[CommandOptions]):
             for name, job in self._jobs.items()
         )
         name = options.run_name(Path(candidate.recorded.repo or "").name)
-        return Plan(cases, max_slots=len(cases), candidate=options.candidate, name=name)
+        return Plan(cases, len(cases), options.candidate, name=name, max_free_slots=len(jobs))
 
     async def begin(self, run: Run) -> None:
         cases = run.record.cases

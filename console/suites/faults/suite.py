@@ -128,7 +128,9 @@ class FaultsSuite(Suite[FaultOptions]):
             raise
         if aim.name == NO_FAULT:
             self._baseline, self._pace = trial, attempt.pace
-        case.passed = judge.verdict_of(trial) == "pass"
+        verdict = judge.verdict_of(trial)
+        case.passed = verdict == "pass"
+        case.run.update_case(case.name, incomplete=verdict == "evidence_incomplete")
         case.countdown("timeout", None)
         case.detail(what_happened(trial))
         # Only a worker that is stuck has a cause in its own log.

@@ -72,6 +72,8 @@ class WorkerMeter:
         programs = [self._program(process) for process in tree]
         # A JVM behind a wrapper script or a build tool is still what the worker is.
         jvms = [pair for pair in zip(tree, programs, strict=True) if pair[1].kind == "jvm"]
+        if entry and entry.kind == "supervisor":  # Its JVM is a worker that has yet to register.
+            jvms.clear()
         jvms.sort(key=lambda pair: -pair[0].id.start)
         program = jvms[0][1] if jvms else programs[0]
         heaps = [self._heaps.read(process.id) for process, _ in jvms]

@@ -118,7 +118,7 @@ class CasePage(View):
         facts = f" on slot {case.slot}" * bool(case.slot)
         facts += f", {between(case.started_ns, end_ns)}" * bool(case.started_ns)
         detail = "" if case.cause and not self._evidence.tests else case.detail
-        lines = [line(state(case.state), facts, (f"; {detail}" * bool(detail), "faint"))]
+        lines = [line(state(case.word), facts, (f"; {detail}" * bool(detail), "faint"))]
         if case.cause:
             lines.append(line((case.cause, "bold bad")))
         own = (self._subject.run, case.name)

@@ -23,7 +23,7 @@ class CaseTable(Table[CaseStatus]):
     def _columns(self) -> list[Column[CaseStatus]]:
         return [
             Column("Case", attrgetter("name"), most=32),
-            Column("State", lambda case: state(case.state)),
+            Column("State", lambda case: state(case.word)),
             Column("Slot", lambda case: case.slot or "", optional=True),
             number("Time", self._seconds, format_duration),
             *(
@@ -50,7 +50,7 @@ class CaseTable(Table[CaseStatus]):
     def _detail(self, case: CaseStatus) -> Cell:
         if case.countdown and self._now_ns:
             return waiting_for(case, self._now_ns), "warning"
-        return case.cause or case.detail, "bad" if case.state == "failed" else ""
+        return case.cause or case.detail, "bad" if case.word == "failed" else ""
 
     def _timeline(self, case: CaseStatus) -> Line:
         cells: list[Cell] = []

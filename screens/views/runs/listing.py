@@ -97,10 +97,10 @@ def _progress(run: RunStatus) -> Cell:
     if not run.cases:
         return ""
     over = sum(case.state in ("done", "failed") for case in run.cases)
-    failed = sum(case.state == "failed" for case in run.cases)
-    tone = "bad" if failed else "accent" if run.state == "running" else "faint"
-    if failed:
-        return f"{failed} of {len(run.cases)} failed", tone
+    for word, tone in (("failed", "bad"), ("incomplete", "warning")):
+        if some := sum(case.word == word for case in run.cases):
+            return f"{some} of {len(run.cases)} {word}", tone
+    tone = "accent" if run.state == "running" else "faint"
     count = f"{over}/{len(run.cases)}"
     return f"{meter(over, len(run.cases), _METER_WIDTH)} {count}", tone
 

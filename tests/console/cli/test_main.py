@@ -1,6 +1,9 @@
 import os
+import subprocess
+import sys
 
 from console.lab import history
+from console.lab.leases.store import read_lease
 from tests.support.labs import LabUnderTest, run_labdeck
 
 
@@ -14,3 +17,12 @@ def test_text_that_the_locale_lacks_is_spelt_out(tmp_path):
     history.record(lab.lab(), "acquired", "实验")
     done = lab.cli("history", env={"PYTHONIOENCODING": "latin-1"})
     assert (done.returncode, r"\u5b9e\u9a8c" in done.stdout) == (0, True)
+
+
+def test_a_uid_with_no_passwd_entry_goes_by_its_number(tmp_path):
+    lab = LabUnderTest.create(tmp_path, start=False)
+    code = "import pwd; pwd.getpwuid = {}.__getitem__; import console.cli.__main__"
+    unnamed = dict.fromkeys(("LOGNAME", "USER", "LNAME", "USERNAME", "SUDO_USER"), "")
+    words = [sys.executable, "-c", code, "--config", lab.config, "acquire", "a", "--repair"]
+    subprocess.run(words, env={**os.environ, **unnamed, "LABDECK_OWNER": ""}, check=True)
+    assert read_lease(lab.pool, "a").owner.partition("@")[0] == str(os.getuid())

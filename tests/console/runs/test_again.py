@@ -38,6 +38,12 @@ def test_a_rerun_runs_what_was_frozen_until_it_refreezes(mariadb_lab, folder):
     assert [it["name"] for it in lab.cli("runs", "--json").json["runs"]] == ["stock race"] * 4
 
 
+def test_repeats_take_no_extra_slot(mariadb_lab, folder):
+    assert mariadb_lab.cli(*RUN, "--repeat", "2", "--", "true", cwd=folder).returncode == 0
+    (run,) = mariadb_lab.cli("runs", "--json").json["runs"]
+    assert len(run["slots"]) == 1
+
+
 def test_repeats_give_each_cases_pass_rate(mariadb_lab, folder):
     mark = folder.with_name("mark")
     project(folder, {"check.sh": f"#!/bin/sh\nrm {mark} || ! touch {mark}\n"})

@@ -57,6 +57,8 @@ def test_a_live_run_joins_sessions_to_their_worker_run_and_lease(lab):
     assert [case["state"] for case in status["runs"][0]["cases"]] == ["running", "waiting"]
     refused = lab.cli("takeover", "a", "--lease", slot["lease"]["id"], "--reason", "x")
     assert (refused.returncode, run in refused.stderr) == (4, True)
+    refused = lab.cli("--owner", "bob", "release", "a").stderr
+    assert f"labdeck stop {run}" in refused and "--token-file" not in refused
 
 
 def test_stop_ends_the_workers_and_leaves_a_bundle(lab):
@@ -65,6 +67,7 @@ def test_stop_ends_the_workers_and_leaves_a_bundle(lab):
     assert (ended["verdict"], identify(worker)) == ("evidence_incomplete", None)
     assert Path(ended["bundle"], "hold-a", "partial.txt").read_text() == "[REDACTED]"
     assert result(ended, "later-a")["exit_code"] == 125
+    assert [it.word for it in find_run(lab.pool, run).status.cases] == ["incomplete", "skipped"]
     assert slot_of(lab)["state"] == "free"
     assert lab.cli("verify", ended["bundle"]).returncode == 3
 

@@ -1,6 +1,6 @@
 from itertools import pairwise
 
-from console.watch.snapshot import LeaseStatus, SlotStatus
+from console.watch.snapshot import LeaseStatus, SlotStatus, Waiter
 from screens.shell.alerts import lease_news
 from tests.support.screens import NOON, SECOND, snapshot
 
@@ -30,3 +30,10 @@ def test_a_short_lease_is_not_announced_at_its_start():
 
 def test_another_owners_lease_is_not_announced():
     assert told(leased(1, 60, "grace"), leased(50, 60, "grace")) == []
+
+
+def test_a_turn_in_the_queue_is_announced_unless_a_run_takes_it():
+    for run, count in ((None, 1), ("a-run", 0)):
+        slot = SlotStatus("a", "leased", "", LeaseStatus("one", "ada", NOON, run=run))
+        queued = snapshot(queue=(Waiter("ada", None, NOON),))
+        assert len(told(queued, snapshot(1, slots=(slot,)))) == count

@@ -1,9 +1,14 @@
+import os
+import subprocess
+
 import pytest
 
 from console.base.redaction import SECRETS
+from console.lab.slots.registry import Registration
 from console.watch.attribution import dumps
-from console.watch.attribution.workers import Program, program_of
+from console.watch.attribution.workers import Program, WorkerMeter, program_of
 from console.watch.sources.tracker import MAX_STATEMENT_LENGTH, ServerTracker
+from probes.host.processes import own_id
 from probes.records import ServerIdentity, ServerReading, Session
 
 
@@ -22,6 +27,16 @@ from probes.records import ServerIdentity, ServerReading, Session
 )
 def test_a_program_is_named_without_its_arguments(line, expected):
     assert program_of(line.split()) == expected
+
+
+@pytest.mark.parametrize(("kind", "limit"), [("worker", 64 << 20), ("supervisor", None)])
+def test_a_wrapper_is_shown_as_its_jvm_and_a_supervisor_is_not(kind, limit):
+    words = ["java", "-c", "echo; read line", "-Xmx64m"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(words, executable="bash", **pipes) as child:
+        child.stdout.readline()
+        workers = WorkerMeter().measure([Registration(1, own_id(), kind)], ())
+    assert workers[os.getpid()].memory_limit == limit
 
 
 @pytest.mark.parametrize(("age", "writes", "left"), [(3, 1, 45), (3, 2, 93), (50, 1, 46)])
