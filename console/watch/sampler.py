@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import AsyncGenerator, Callable, Collection, Sequence
 from contextlib import suppress
-from itertools import chain
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -119,7 +118,7 @@ class Sampler(Closing):
             await asyncio.wait(reads, timeout=wait_seconds)
         parts = [feed.take() for feed in self._feeds]
         whole = {
-            name: tuple(chain.from_iterable(getattr(part, name) for part in parts))
+            name: sum((tuple(getattr(part, name)) for part in parts), ())
             for name in Reading.__struct_fields__
         }
         snapshot = Snapshot(SNAPSHOT_VERSION, self._host, taken_ns, **whole)

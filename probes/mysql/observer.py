@@ -165,10 +165,9 @@ class Observer:
         before, limit, scheduler = required(answers["observers before"])[0]
         holders = f"{text(before)},{text(required(answers['observers after'])[0][0])}"
         observers = {joined.own_id, *(int(it) for it in holders.split(",") if it)}
-        sessions = self._sessions(required(answers["sessions"]))
+        sessions, threads = self._sessions(required(answers.pop("sessions")))
         watching = {it: sessions.pop(it) for it in observers if it in sessions}
         self._note_self(watching.pop(joined.own_id, None), look)
-        threads = [it for it in sessions.values() if it.own_thread]
         self._had_company = len(sessions) > len(threads)
         if not rest or ("transactions" not in rest and not self._had_company):
             answers |= await asker.ask(self._rest(asker, locks, has_company=self._had_company))
@@ -261,33 +260,38 @@ class Observer:
         for number, session in sessions.items():
             sessions[number] = replace(session, application=self._applications.get(number) or None)
 
-    def _sessions(self, listed: Rows) -> dict[int, Session]:
-        server, sessions = self.name, {}
+    def _sessions(self, listed: Rows) -> tuple[dict[int, Session], list[Session]]:
+        """All, and the server's own threads. Thousands of rows share the texts that they repeat."""
+        server, sessions, threads, shared = self.name, {}, [], _Texts()
         for row in listed:
-            number, user, host, db, command, seconds, state, info = row[:8]
-            if user == b"event_scheduler" and command == b"Daemon":
-                continue
-            escaped = False
-            if info is not None:
-                info, escaped = statement_text(info)
-            # Written out, not through `text`: this runs for thousands of rows a second.
-            sessions[number] = session = Session(
+            user, host, db, seconds, state = shared[row[1]], row[2], row[3], row[5], row[6]
+            info, escaped = (None, False) if row[7] is None else statement_text(row[7])
+            sessions[row[0]] = session = Session(
                 server,
-                number,
-                user.decode("utf-8", "backslashreplace") if user else "",
+                row[0],
+                user,
                 host.decode("utf-8", "backslashreplace") if host else "",
-                db.decode("utf-8", "backslashreplace") if db else None,
-                command.decode() if command else "",
+                shared[db] if db else None,
+                shared[row[4]],
                 seconds if seconds and seconds > 0 else 0,  # A session can set its own clock.
-                state.decode("utf-8", "backslashreplace") if state else None,
+                shared[state] if state else None,
                 info,
                 None,
                 escaped,
             )
+            if user == "event_scheduler" and session.command == "Daemon":
+                del sessions[session.id]
             # An account may have this name too, but its clients have a host.
-            if user == b"system user" and host in _NO_CLIENT:
-                sessions[number] = replace(session, own_thread=True)
-        return sessions
+            elif user == "system user" and host in _NO_CLIENT:
+                threads.append(replace(session, own_thread=True))
+                sessions[session.id] = threads[-1]
+        return sessions, threads
+
+
+class _Texts(dict[bytes | None, str]):
+    def __missing__(self, raw: bytes | None) -> str:
+        self[raw] = decoded = text(raw or b"")
+        return decoded
 
 
 def _figures(answer: Answer) -> dict[str, int]:

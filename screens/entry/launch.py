@@ -16,6 +16,7 @@ from screens.shell.feed import Feed
 from screens.shell.keymap import Keymap
 
 CLOSING_SECONDS = 2
+_YOUNG_OBJECTS = 20_000  # A look's rows come and go without a collection among them.
 
 
 def check_terminal() -> None:
@@ -57,6 +58,7 @@ async def _load_textual() -> None:
     try:
         await asyncio.to_thread(importlib.import_module, "screens.terminal.app")
         gc.freeze()
+        gc.set_threshold(_YOUNG_OBJECTS)
     finally:
         gc.enable()
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from math import inf
-from operator import indexOf
+from operator import countOf, indexOf
 from typing import Any, Generic, TypeVar
 
 from screens.lines import Cell, Line, Span, fit, fit_line, line, on, span, width_of, wrap_short
@@ -69,6 +69,14 @@ def number(
     )
 
 
+def _folds(column: Column[Row], rows: Sequence[Row]) -> bool:
+    """A blank optional column hides without that, which saves a pass over thousands of rows."""
+    if not (rows and column.folds) or (column.optional and not column.text(rows[0])):
+        return False
+    first = column.folds(rows[0])
+    return first == column.folds(rows[-1]) and countOf(map(column.folds, rows), first) == len(rows)
+
+
 class Table(Pane, Generic[Row]):
     def __init__(
         self,
@@ -130,7 +138,7 @@ class Table(Pane, Generic[Row]):
         self._folded = [
             index
             for index, column in enumerate(self.columns)
-            if column.folds and index != self._sorted_by and len(set(map(column.folds, rows))) == 1
+            if index != self._sorted_by and _folds(column, rows)
         ]
         found = self._find_chosen()
         self._top += found - self.cursor
@@ -235,7 +243,14 @@ class Table(Pane, Generic[Row]):
         return [*lines, *note][-height:]
 
     def _cells(self, rows: Sequence[Row]) -> list[list[Span]]:
-        return [list(map(span, map(column.cell, rows))) for column in self.columns]
+        """Of a folded column only the first, which stands for all."""
+        return [
+            [
+                (cell, "") if isinstance(cell, str) else cell
+                for cell in map(column.cell, rows[:1] if index in self._folded else rows)
+            ]
+            for index, column in enumerate(self.columns)
+        ]
 
     def _layout(self, cells: list[list[Span]], width: int) -> list[tuple[int, int]]:
         """The columns to show, with their widths. Widths seldom shrink, so columns keep still."""

@@ -55,7 +55,8 @@ class SessionTable(ViewTable[Session]):
         busy: list[Session] = []
         idle: list[Session] = []
         for row in rows:
-            if row.command in IDLE_COMMANDS and not (row.id in ids and key_of(row) in holding):
+            is_holder = ids and row.id in ids and key_of(row) in holding
+            if row.command in IDLE_COMMANDS and not is_holder:
                 idle.append(row)
             else:
                 busy.append(row)

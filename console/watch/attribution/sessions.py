@@ -100,7 +100,8 @@ class Attribution:
         return [
             at
             for at, session in enumerate(sessions)
-            if session.server in whole or (session.id in numbers and session.server in servers)
+            if (session.id in numbers and session.server in servers)
+            or (whole and session.server in whole)
         ]
 
     def _trace(

@@ -58,9 +58,7 @@ class ServerTracker:
             incomplete=("sessions",) * ("sessions" in reading.gaps)
             + ("transactions",) * (reading.transactions is None),
         )
-        self._sessions = tuple(
-            [_cleaned(it) if it.info or it.last_statement else it for it in reading.sessions]
-        )
+        self._sessions = _all_cleaned(reading.sessions)
         gaps = tuple(Gap(self._blank.name, SECRETS.text(why)) for why in reading.gaps.values())
         return Reading(servers=(self._status,), sessions=self._sessions, unknown=gaps)
 
@@ -138,6 +136,16 @@ def _redacted(text: str | None) -> str | None:
     kept = SECRETS.text(text[: MAX_STATEMENT_LENGTH + _LONGEST_SECRET])
     is_cut = len(text) > MAX_STATEMENT_LENGTH + _LONGEST_SECRET
     return f"{kept[:-_LONGEST_SECRET]}…" if is_cut else kept
+
+
+def _all_cleaned(sessions: tuple[Session, ...]) -> tuple[Session, ...]:
+    """Mostly there is nothing to take out, and one search of all statements shows that."""
+    talking = [it for it in sessions if it.info or it.last_statement]
+    texts = [text for it in talking for text in (it.info, it.last_statement) if text]
+    is_short = max(map(len, texts), default=0) <= MAX_STATEMENT_LENGTH
+    if is_short and SECRETS.text(joined := "\n".join(texts)) == joined:
+        return sessions
+    return tuple([_cleaned(it) if it.info or it.last_statement else it for it in sessions])
 
 
 def _cleaned(session: Session) -> Session:
