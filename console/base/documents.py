@@ -30,13 +30,12 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 def read_text(path: Path, limit: int = MAX_DOCUMENT_BYTES) -> str:
     try:
-        if not stat.S_ISREG(path.stat().st_mode):
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
             raise BadInput(f"{path}: not a regular file")
-        with path.open("rb") as stream:
-            data = stream.read(limit + 1)
-        if len(data) > limit:
+        if status.st_size > limit:
             raise BadInput(f"{path}: larger than the limit of {limit >> 20} MiB")
-        return data.decode("utf-8-sig")
+        return path.read_bytes().decode("utf-8-sig")
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

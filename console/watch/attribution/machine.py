@@ -23,6 +23,7 @@ class PoolMachine:
         self._ports: Collection[int] = {s.instance(r).port for s in pool.slots for r in ROLES}
         self._live: list[Registration] = []
         self._table: list[Socket] = []
+        self._by_port: dict[int, list[Socket]] = {}
         self._unix: dict[str, list[int]] = {}
         self._runners: dict[str, int] = {}
         self._live_at = self._table_at = self._unix_at = self._runners_at = -_FRESH_SECONDS
@@ -40,15 +41,19 @@ class PoolMachine:
         """Raises ProbeError."""
         if time.monotonic() - self._table_at >= _FRESH_SECONDS:
             self._table, self._table_at = sockets.sockets_on(self._ports), time.monotonic()
+            self._by_port = {}
+            for socket in self._table:
+                self._by_port.setdefault(socket.local_port, []).append(socket)
         return self._table
 
     def sockets_of_server(self, instance: Instance) -> list[Socket]:
-        return [it for it in self.sockets() if it.local_port == instance.port]
+        self.sockets()
+        return self._by_port.get(instance.port, [])
 
-    def unix_clients(self, instance: Instance) -> list[int]:
+    def unix_clients(self, path: str) -> list[int]:
         if time.monotonic() - self._unix_at >= _FRESH_SECONDS:
             self._unix, self._unix_at = sockets.unix_clients(), time.monotonic()
-        return self._unix.get(str(instance.base / "mysql.sock"), [])
+        return self._unix.get(path, [])
 
     def capture_runners(self) -> dict[str, int]:
         if time.monotonic() - self._runners_at >= _FRESH_SECONDS:

@@ -11,6 +11,7 @@ from probes.host import sockets
 
 LASTING_SECONDS = 0.5
 """Longer than a visit, or than a job's one query of the process list."""
+_SETTLED_SECONDS = 2.0
 
 
 class ServerClients:
@@ -21,6 +22,10 @@ class ServerClients:
         self._turns = Turns(slot, role)
         self._since: dict[int, float] = {}
         self._listener: int | None = None
+        self._unix_socket = str(self._instance.base / "mysql.sock")
+        self._ports: set[int] = set()
+        self._own: set[int] = set()
+        self._changed_at = self._asked_at = 0.0
 
     def listens(self) -> bool:
         return any(it.state == "listen" for it in self._machine.sockets_of_server(self._instance))
@@ -44,10 +49,19 @@ class ServerClients:
             for it in self._machine.sockets_of_server(self._instance)
             if it.state in ("established", "close_wait")
         }
-        ports -= self._turns.own_ports() if ports else set()
-        present = (*ports, *(-it for it in self._machine.unix_clients(self._instance)))
+        unix = self._machine.unix_clients(self._unix_socket)
+        present = [*self._not_own(ports, now), *[-it for it in unix]]
         self._since = {it: self._since.get(it, now) for it in present}
         return {it: now - since for it, since in self._since.items()}
+
+    def _not_own(self, ports: set[int], now: float) -> set[int]:
+        """Whose they are is asked every time only while they come and go."""
+        if ports != self._ports:
+            self._ports, self._changed_at = ports, now
+        is_settled = self._changed_at + _SETTLED_SECONDS < self._asked_at > now - _SETTLED_SECONDS
+        if ports and not is_settled:
+            self._own, self._asked_at = self._turns.own_ports(), now
+        return ports - self._own
 
     def has_a_lasting_one(self) -> bool:
         return any(age >= LASTING_SECONDS for age in self.read().values())

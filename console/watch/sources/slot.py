@@ -92,11 +92,17 @@ class SlotSource:
 
     async def read(self) -> Reading:
         before = read_lease(self._pool, self._slot.id)
-        look = await self._look(before.id if before else None)
+        identity = before.id if before else None
+        look, at = await self._look_of_another(identity), time.monotonic()
+        checks: list[ServerCheck | None] = []
+        if look is None:
+            checks = await asyncio.gather(*(self._check(role, bool(before)) for role in ROLES))
+        # Again: one taken meanwhile must show, and its token is to be redacted.
+        lease = read_lease(self._pool, self._slot.id)
+        if look is None:
+            self._shared.offer(look := replace(self._look_from(checks, identity), at=at))
         self._is_first = False
-        # Again: one taken meanwhile must show.
-        status = self._status(read_lease(self._pool, self._slot.id), look)
-        return replace(look.shown, slots=(status,))
+        return replace(look.shown, slots=(self._status(lease, look),))
 
     async def close(self) -> None:
         await stopped(*self._leaving.values())
@@ -104,7 +110,7 @@ class SlotSource:
         if not self._in_supervisor:
             await self._observer.close()
 
-    async def _look(self, lease: str | None) -> Look:
+    async def _look_of_another(self, lease: str | None) -> Look | None:
         if not self._in_supervisor:
             if lease and (supervisor := self._supervisor()):
                 await self._observer.close()
@@ -117,12 +123,7 @@ class SlotSource:
             ):
                 await self._observer.close()
                 return look
-        at = time.monotonic()
-        checks = await asyncio.gather(*(self._check(role, bool(lease)) for role in ROLES))
-        read_lease(self._pool, self._slot.id)  # The token of a new one is to be redacted.
-        look = replace(self._look_from(checks, lease), at=at)
-        self._shared.offer(look)
-        return look
+        return None
 
     def _supervisor(self) -> int | None:
         own = (it for it in self._machine.live() if it.slot == self._slot.id)
