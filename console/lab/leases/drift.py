@@ -127,6 +127,15 @@ async def note_now(pool: Pool, lease: Lease, run: str | None = None) -> tuple[Fi
         return seen, _note(pool, slot, lease, run, seen, "between")
 
 
+async def last_noted(pool: Pool, lease: Lease) -> tuple[Fingerprint, Drift]:
+    """For a holder that has done nothing since the lease began, or since its last reset."""
+    async with turn_to_read(pool, lease.slot):
+        trail = read_trail(pool, lease.slot)
+        if trail and trail.lease == lease.id and not trail.latest.unread:
+            return trail.latest, _drift(pool, pool.slot(lease.slot), trail, trail.latest)
+    return await note_now(pool, lease)
+
+
 def note_removed(pool: Pool, slot: str) -> None:
     """The baseline is gone, and so is what was worked out from it."""
     for what in ("drift.json", "first.json"):

@@ -44,10 +44,13 @@ class Settlement(Record):
     """Each obstacle without its details."""
 
 
-async def settle(lab: Lab, lease: Lease, *, clearing: str | None = None) -> Settlement:
+async def settle(
+    lab: Lab, lease: Lease, *, clearing: str | None = None, is_noted: bool = False
+) -> Settlement:
     """End this very lease if it is draining and nobody uses its slot.
 
-    `clearing` is the reason for lifting a quarantine, which nothing else ends.
+    `clearing` is the reason for lifting a quarantine, which nothing else ends. `is_noted` says
+    that the holder has only just taken the slot's fingerprint.
     """
     pool = lab.pool
     current = read_lease(pool, lease.slot)
@@ -60,7 +63,8 @@ async def settle(lab: Lab, lease: Lease, *, clearing: str | None = None) -> Sett
     checked = await check_slot(lab, pool.slot(lease.slot))
     if not checked.vacant:
         return _staying(lease, checked.obstacles)
-    await note_end(pool, current)
+    if not is_noted:
+        await note_end(pool, current)
     with pool.lock():
         ending = current.ending()
         try:
@@ -78,13 +82,15 @@ async def settle(lab: Lab, lease: Lease, *, clearing: str | None = None) -> Sett
     return Settlement(lease.slot, lease.id, ended=True, down=not checked.idle)
 
 
-async def drain(lab: Lab, lease: Lease, wait_seconds: float) -> Settlement:
+async def drain(
+    lab: Lab, lease: Lease, wait_seconds: float, *, is_noted: bool = False
+) -> Settlement:
     """Mark the lease released, and settle it for up to `wait_seconds`."""
     store.mark_released(lab.pool, lease)
     tries = Tries(wait_seconds, every=POLL_SECONDS)
     told: tuple[str, ...] = ()
     async for _ in tries:
-        settlement = await settle(lab, lease)
+        settlement, is_noted = await settle(lab, lease, is_noted=is_noted), False
         if settlement.ended or tries.is_last or not _still_draining(lab.pool, lease):
             break
         if told != settlement.subjects:  # The details hold ages, which change at every look.

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from console.base.documents import read_json
 from console.base.errors import Refused, is_disk_full
 from console.base.files import remove_drafts
-from console.evidence import bundle
+from console.evidence import bundle, fingerprints
 from console.evidence.verdict import Judgement
 from console.lab import history
 from console.lab.leases import store
@@ -177,7 +177,8 @@ async def _after_release(run: Run, lease: Lease, use: bundle.LeaseUse) -> bundle
     if lease.note.quarantine:
         return replace(use, status="quarantined")
     if lease.note.run == run.id or lease.note.released:
-        settlement = await drain(lab, lease, _RELEASE_WAIT_SECONDS)
+        is_noted = (run.bundle / fingerprints.file_name(lease.slot, "end")).exists()
+        settlement = await drain(lab, lease, _RELEASE_WAIT_SECONDS, is_noted=is_noted)
         if settlement.ended:
             return use
         use, obstacles = replace(use, status="draining"), settlement.obstacles

@@ -10,7 +10,7 @@ from console.base.waiting import all_ended
 from console.evidence.fingerprints import Moment, SavedFingerprint, file_name, read_saved
 from console.lab.context import Lab
 from console.lab.history import events_since
-from console.lab.leases.drift import note_now
+from console.lab.leases.drift import last_noted, note_now
 from console.lab.leases.store import Lease, read_lease
 from console.lab.servers.resetting import Reset, note_end_of_run, reset_to
 from console.lab.slots.checkpoints import BASELINE, Checkpoints
@@ -84,7 +84,12 @@ async def record_requests(run: Run) -> None:
 async def _read(
     run: Run, lease: Lease, moment: Moment, reset_to: str | None = None
 ) -> SavedFingerprint:
-    fingerprint, drift = await note_now(run.lab.pool, lease, run.id if moment == "end" else None)
+    pool = run.lab.pool
+    # With several slots, the first may have been read long before the last was free.
+    if moment == "start" and lease.note.run == run.id and len(run.leases) == 1:
+        fingerprint, drift = await last_noted(pool, lease)
+    else:
+        fingerprint, drift = await note_now(pool, lease, run.id if moment == "end" else None)
     saved = SavedFingerprint(1, fingerprint, replace(drift, live=True), reset_to)
     run.publish(file_name(lease.slot, moment), saved)
     return saved

@@ -147,7 +147,7 @@ def test_fingerprints_are_taken_for_the_run_and_not_for_each_job(mariadb_lab):
         assert mariadb_lab.cli(*arguments, "--slots", "a").returncode == 0
         return int(mariadb_lab.sql(count)[0][1]) - before
 
-    assert 0 < taken_by(1) == taken_by(4)
+    assert taken_by(1) == taken_by(4) == 4  # Two statements at the start, and two at the end.
 
 
 def test_damaged_notes_cost_only_the_blame(mariadb_lab):
