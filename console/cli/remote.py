@@ -1,6 +1,7 @@
 """What crosses between hosts: `labdeck fetch`, and the `labdeck call` that consoles use."""
 
 import asyncio
+import importlib
 from pathlib import Path
 
 import click
@@ -38,4 +39,11 @@ def fetch(cli: Invocation, run: str, output: Path) -> None:
     cli.show(fetched, f"{fetched.bundle}: {size}, checked{verdict}")
 
 
-call = click.Command("call", callback=serve_call, hidden=True)
+def _serve(supervisor: bool) -> None:
+    if supervisor:  # Its call has yet to come.
+        importlib.import_module("console.runs.supervision.supervisor")
+    serve_call()
+
+
+_AHEAD = click.Option(["--supervisor"], is_flag=True)
+call = click.Command("call", callback=_serve, params=[_AHEAD], hidden=True)

@@ -1,12 +1,14 @@
 """Starting processes."""
 
-import asyncio
 import subprocess
 import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # A supervisor is started before a command has loaded asyncio.
+    from asyncio.subprocess import Process
 
 Argv = Sequence[str | Path]
 
@@ -24,11 +26,13 @@ def spawn_detached(argv: Argv, **options: Any) -> subprocess.Popen[bytes]:
     return child
 
 
-async def spawn_group(argv: Argv, **options: Any) -> asyncio.subprocess.Process:
+async def spawn_group(argv: Argv, **options: Any) -> "Process":
     """A child that leads its own process group. It has no terminal, so cannot wait for one."""
     return await spawn_child(argv, stdin=subprocess.DEVNULL, start_new_session=True, **options)
 
 
-async def spawn_child(argv: Argv, **options: Any) -> asyncio.subprocess.Process:
+async def spawn_child(argv: Argv, **options: Any) -> "Process":
     """A child in this process's group and terminal."""
+    import asyncio
+
     return await asyncio.create_subprocess_exec(*argv, **options)

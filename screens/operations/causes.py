@@ -6,7 +6,7 @@ from console import suite_actions
 from console.base.errors import Refused
 from console.evidence.causes.records import JvmThreads
 from console.evidence.causes.saved import saved_causes
-from console.lab.actions.calls import LABDECK_COMMAND
+from console.lab.actions.callee import LABDECK_COMMAND
 from console.runs.inquest.queries import read_case
 from console.runs.queries import read_run
 from console.system.spawning import python_module

@@ -11,7 +11,6 @@ import signal
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from subprocess import DEVNULL, PIPE
 from typing import Any, TypeVar
 
 import msgspec
@@ -28,14 +27,13 @@ from console.base.errors import (
 from console.base.files import CHUNK_BYTES, expanded
 from console.base.log import logged_fault
 from console.base.redaction import SECRETS
+from console.lab.actions.callee import callee
 from console.lab.actions.registry import Request, request_named
 from console.lab.context import Lab, Progress
-from console.system.spawning import python_module, spawn_detached
 from probes.records import Record
 
 R = TypeVar("R")
 
-LABDECK_COMMAND = tuple(python_module("console.cli"))
 MAX_REPLY_BYTES = 64 << 20
 INTERRUPT = b"interrupt\n"
 
@@ -112,7 +110,7 @@ async def call_detached(
     request.action.check_allowed(readonly=lab.readonly)
     config = str(lab.config_path) if lab.config_path else None
     call = encode_call(request, config=config, owner=lab.owner, readonly=lab.readonly)
-    child = spawn_detached([*LABDECK_COMMAND, "call"], stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+    child = callee()
     requests = child.stdin
     assert requests is not None
 

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable, Collection
 from typing import TypeVar
 
-from console.lab.actions.calls import LABDECK_COMMAND, call_detached
+from console.lab.actions.callee import LABDECK_COMMAND
+from console.lab.actions.calls import call_detached
 from console.lab.actions.registry import Request
 from console.lab.context import Lab, Progress
 from console.watch.origins.origin import Origin
