@@ -81,8 +81,8 @@ def _row(it: Checkpoint) -> tuple[str, ...]:
 
 @command("compare")
 @click.argument("slot")
-@click.option("--source", required=True, metavar="DB.TABLE", help="On the source server.")
-@click.option("--state", required=True, metavar="DB.TABLE", help="Its copy, on the state server.")
+@click.option("--source", required=True, metavar="[DB.]TABLE", help="On the source server.")
+@click.option("--state", required=True, metavar="[DB.]TABLE", help="Its copy, on the state server.")
 @click.option("--key", required=True, multiple=True, metavar="COLUMN...", help="What names a row.")
 @click.option("--columns", multiple=True, metavar="COLUMN...", help="Default: all of the source's.")
 def compare(cli: Invocation, **options: Any) -> int:

@@ -1,6 +1,7 @@
 """`labdeck why`."""
 
 import asyncio
+from collections.abc import Iterator
 from contextlib import aclosing
 
 import click
@@ -19,7 +20,7 @@ def why(cli: Invocation, target: str | None) -> None:
     """Say what is stuck and who can end it: now, or as a run recorded it."""
     saved = cli.call(explain_saved.request(target=target)) if target else None
     found = saved or _live(asyncio.run(_look(cli)), target)
-    lines = [_line(it, dated=saved is not None) for it in found.diagnoses]
+    lines = [line for it in found.diagnoses for line in _lines(it, dated=saved is not None)]
     lines = lines or ["Nothing was diagnosed." if saved else "Nothing is seen to be stuck."]
     lines += [f"Not seen on {gap.source}: {gap.reason}" for gap in found.unknown]
     cli.show(found, "\n".join(map(safe_text, lines)))
@@ -51,7 +52,9 @@ def _live(snapshot: Snapshot, slot: str | None) -> Explanation:
     )
 
 
-def _line(diagnosis: Diagnosis, *, dated: bool) -> str:
+def _lines(diagnosis: Diagnosis, *, dated: bool) -> Iterator[str]:
     when = f"{format_moment(diagnosis.since_ns)}  " if dated and diagnosis.since_ns else ""
     where = f"{diagnosis.server}: " if diagnosis.server else ""
-    return f"{when}{where}{diagnosis.message}"
+    yield f"{when}{where}{diagnosis.message}"
+    if diagnosis.last_statement:
+        yield f"  Session {diagnosis.session} last ran: {diagnosis.last_statement}"

@@ -22,14 +22,17 @@ def saved_diagnoses(bundle: Path, recording: Path | None = None) -> tuple[Diagno
     """Each failed case's cause, then the rest. An open run's recording is not in its bundle yet."""
     recording = recording or bundle / RECORDING_NAME
     seen = episodes(Recording(recording)) if is_regular(recording) else ()
-    first_ns = {(it.kind, it.case): it.since_ns for it in reversed(seen)}
-    causes = [
-        replace(it, since_ns=first_ns.get((it.kind, it.case), it.since_ns))
-        for it in _causes(bundle)
-    ]
+    causes = [_as_seen(it, seen) for it in _causes(bundle)]
     causes.sort(key=lambda it: it.since_ns or 0)
     told = set(map(_subject, causes))
     return (*causes, *(it for it in seen if _subject(it) not in told))
+
+
+def _as_seen(cause: Diagnosis, seen: Iterable[Diagnosis]) -> Diagnosis:
+    """A cause stands for the episodes of its subject, so it takes over what they add."""
+    if not (same := [it for it in seen if _subject(it) == _subject(cause)]):
+        return cause
+    return replace(cause, since_ns=same[0].since_ns, last_statement=same[-1].last_statement)
 
 
 def _subject(diagnosis: Diagnosis) -> Hashable:

@@ -273,6 +273,8 @@ class Diagnosis(Record):
     """Whose console rings."""
     since_ns: int | None = None
     """When it happened, or was first seen."""
+    last_statement: str | None = None
+    """Of a lock's idle holder: it leads to the code that did not commit."""
 
     @property
     def key(self) -> tuple[str, str | None, int | None]:

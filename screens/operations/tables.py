@@ -9,7 +9,7 @@ from screens.views.comparison import TableComparisonView
 async def compare_tables(op: Operator) -> None:
     slot, names = op.selected_slot(), "Columns, with commas between."
     fields = [
-        Field("source", "Source", help="DATABASE.TABLE", required=True, remember=True),
+        Field("source", "Source", help="[DATABASE.]TABLE", required=True, remember=True),
         Field("state", "State", help="Its copy. Empty: the same name.", remember=True),
         Field("key", "Key", help=names, required=True, remember=True),
         Field("columns", "Columns", help=f"{names} Empty: all of the source's.", remember=True),

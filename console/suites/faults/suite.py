@@ -77,7 +77,8 @@ class FaultsSuite(Suite[FaultOptions]):
         options, self._plan = self.options, self._read()
         assert options.candidate is not None
         programs = self._plan.programs(options.plan)
-        self._launcher = await Launcher.prepare(lab, load_candidate(options.candidate), programs)
+        candidate = load_candidate(options.candidate)
+        self._launcher = await Launcher.prepare(lab, candidate, programs)
         self._aims = {NO_FAULT: Aim(NO_FAULT)}
         self._benches: dict[str, Bench] = {}
         self._baseline: Trial | None = None
@@ -85,7 +86,11 @@ class FaultsSuite(Suite[FaultOptions]):
         self._last_commits: dict[Shape, int] = {}
         wanted = len(options.cases) or (MAX_TRIALS if self._plan.sweep else len(self._plan.cases))
         slots = max(1, min(wanted, len(lab.pool.slots)))
-        return Plan((PlannedCase(NO_FAULT),), max_slots=slots, candidate=options.candidate)
+        project = Path(candidate.recorded.repo or "").name
+        name = ": ".join(filter(None, (project, options.plan.name)))
+        return Plan(
+            (PlannedCase(NO_FAULT),), max_slots=slots, candidate=options.candidate, name=name
+        )
 
     def _read(self) -> FaultPlan:
         plan = self.options.as_read or read_plan(self.options.plan)

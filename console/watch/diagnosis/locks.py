@@ -15,6 +15,7 @@ _LONG_SECONDS = 3
 _STALLED_SECONDS = 2
 MOST_TOLD = 5
 _STATEMENT_WIDTH = 70
+_LAST_STATEMENT_WIDTH = 200
 
 
 def lock_waits(recent: Recent) -> Iterator[Diagnosis]:
@@ -36,7 +37,11 @@ def lock_waits(recent: Recent) -> Iterator[Diagnosis]:
         for chain in stuck[:MOST_TOLD]:
             holder = sessions.get(chain.root or 0)
             message = _sentence(chain, server, holder, transactions.get(chain.root), sessions)
-            found = Diagnosis("lock_wait", message, server.name, chain.root or None)
+            last = holder.last_statement if holder else None
+            last = last and textwrap.shorten(last, _LAST_STATEMENT_WIDTH, placeholder="…")
+            found = Diagnosis(
+                "lock_wait", message, server.name, chain.root or None, last_statement=last
+            )
             yield with_culprit(found, now, client_of(holder)) if holder else found
 
 

@@ -58,7 +58,7 @@ Rule = Callable[[Recent], Iterable[Diagnosis]]
 
 
 def _outline(snapshot: Snapshot) -> Snapshot:
-    """Workers, diagnoses and each server's figures. Long lists would cost too much memory."""
+    """Workers, diagnoses, lent slots and each server's figures. Long lists cost too much memory."""
     servers = tuple(
         replace(
             it,
@@ -68,4 +68,5 @@ def _outline(snapshot: Snapshot) -> Snapshot:
         )
         for it in snapshot.servers
     )
-    return replace(snapshot, servers=servers, sessions=(), slots=(), runs=(), queue=())
+    lent = tuple(it for it in snapshot.slots if it.lease and it.lease.lent)
+    return replace(snapshot, servers=servers, sessions=(), slots=lent, runs=(), queue=())

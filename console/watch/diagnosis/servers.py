@@ -11,16 +11,30 @@ from console.watch.snapshot import Diagnosis, ServerStatus, Snapshot
 from probes.records import Replica
 
 _STILL_SECONDS = 10
+_UPTIME_ERROR_NS = 2 * 10**9
+"""Uptime is in whole seconds, and is read a moment before it is dated."""
 
 
 def restarts(recent: Recent) -> Iterator[Diagnosis]:
     now = recent.now
-    lent = {it.id for it in now.slots if it.lease and it.lease.lent}
-    for server in (it for it in now.servers if it.slot not in lent):
-        if (restart := server.restart) and is_news(restart.at_ns, server, now, restart.seen_ns):
+    for server in now.servers:
+        restart = server.restart
+        if not restart or not is_news(restart.at_ns, server, now, restart.seen_ns):
+            continue
+        if restart.at_ns - _UPTIME_ERROR_NS > _lent_until_ns(recent, server.slot):
             ago = format_duration((now.taken_ns - restart.at_ns) / 1e9)
             message = f"The server restarted {ago} ago, which ended every session that it had."
             yield Diagnosis("server_restarted", message, server.name, since_ns=restart.at_ns)
+
+
+def _lent_until_ns(recent: Recent, slot: str | None) -> int:
+    """A sweep restarts its servers, and its last restart may be found only after it has ended."""
+    until_ns = recent.now.taken_ns
+    for snapshot in (recent.now, *reversed(recent.past)):
+        if any(it.id == slot and it.lease and it.lease.lent for it in snapshot.slots):
+            return until_ns
+        until_ns = snapshot.taken_ns
+    return 0
 
 
 def stuck_replicas(recent: Recent) -> Iterator[Diagnosis]:

@@ -21,8 +21,8 @@ class Pair(Struct, frozen=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         for name in (self.source, self.state):
-            if name.count(".") != 1 or not all(name.split(".")):
-                raise ValueError(f"write the table {name!r} as DATABASE.TABLE")
+            if name.count(".") > 1 or not all(name.split(".")):
+                raise ValueError(f"write the table {name!r} as TABLE or DATABASE.TABLE")
 
 
 class Unequal(Record):

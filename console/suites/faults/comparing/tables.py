@@ -10,6 +10,7 @@ from console.base.drafts import draft_folder
 from console.base.errors import BadInput, Unknown
 from console.base.files import private_folder
 from console.base.waiting import uninterrupted
+from console.batch.variables import DATABASES
 from console.lab.pool import ROLES, Pool, Role, Slot
 from console.rules.limits import Limits
 from console.rules.sources.datasets import Table
@@ -51,15 +52,15 @@ async def compare_tables(pool: Pool, slot: Slot, pair: Pair) -> Comparison:
 
 
 def _table(slot: Slot, role: Role, pair: Pair) -> Table:
-    database, _, name = getattr(pair, role).replace("`", "").partition(".")
-    return Table("mysql", slot.address(role), name, schema=database)
+    database, _, name = getattr(pair, role).replace("`", "").rpartition(".")
+    return Table("mysql", slot.address(role), name, schema=database or DATABASES[role])
 
 
 async def _kinds(pair: Pair, role: Role, table: Table) -> dict[str, Stored]:
     try:
         return await column_kinds(table)
     except BadInput as error:
-        raise BadInput(f"the {role} server has no table {getattr(pair, role)}") from error
+        raise BadInput(f"the {role} server has no table {table.schema}.{table.table}") from error
 
 
 def _found(pair: Pair, role: Role, wanted: Sequence[str], has: Mapping[str, Stored]) -> list[str]:

@@ -1,21 +1,23 @@
 import zipfile
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from console.base.redaction import SECRETS
 from console.evidence.causes.logs import TAIL_BYTES, last_lines
-from console.evidence.causes.records import JvmThreads
+from console.evidence.causes.records import CAUSE_NAME, Cause, JvmThreads
 from console.evidence.causes.sources import FrozenSource
 from console.evidence.causes.threads import grouped, threads_as_lines
 from console.evidence.causes.wording import Clues, cause_of
-from console.evidence.diagnoses import episodes
+from console.evidence.diagnoses import episodes, saved_diagnoses
 from console.evidence.verdict import Test as Result
 from console.watch.snapshot import Diagnosis
 from probes.host.jvm.dumps import Frame, JavaThread
 from probes.records import LockWait, ServerReading
-from tests.support.screens import server, session, snapshot
+from tests.support.bundles import record
+from tests.support.screens import NOON, server, session, snapshot
 
 NO_SOURCE = FrozenSource(None)
 DRIVER = Frame("com.mysql.cj.NativeSession.execSQL", "NativeSession.java", 7)
@@ -134,6 +136,19 @@ def test_an_episode_keeps_the_process_that_has_just_died():
     named = Diagnosis("lock_wait", "It is pid 7.", "a/source", 18, pid=7, since_ns=1)
     orphan = Diagnosis("lock_wait", "It is lab at 127.0.0.1.", "a/source", 18, since_ns=1)
     assert episodes(snapshot(diagnoses=(it,)) for it in (orphan, named, orphan)) == (named,)
+
+
+def test_a_cause_takes_the_date_and_statement_of_its_own_holder(tmp_path):
+    waits = [
+        Diagnosis("lock_wait", "", "a/source", it, case="x", since_ns=it, last_statement=f"DO {it}")
+        for it in (37, 38)
+    ]
+    record(tmp_path / "snapshots.rec", [snapshot(diagnoses=tuple(waits))])
+    (tmp_path / "x").mkdir()
+    cause = Cause(1, "x", "lock_wait", "Stopped", NOON, session=38)
+    (tmp_path / "x" / CAUSE_NAME).write_bytes(msgspec.json.encode(cause))
+    found = [(it.message, it.since_ns, it.last_statement) for it in saved_diagnoses(tmp_path)]
+    assert found == [("x: Stopped.", 38, "DO 38"), ("", 37, "DO 37")]
 
 
 def test_an_event_keeps_its_first_words():

@@ -81,6 +81,8 @@ def test_a_stuck_job_is_named_and_the_bundle_keeps_the_cause_and_the_kill(mariad
         f"on shop.t. It is pid {live['pid']}, case transfers, in tester's run."
     )
     assert (live["kind"], live["case"], live["run"]) == ("lock_wait", "transfers", run["run"])
+    last_ran = f"  Session {live['session']} last ran: INSERT INTO shop.t VALUES (1)\n"
+    assert lab.cli("why", "a").stdout.endswith(last_ran)
     assert lab.cli("why", "b").stdout == "Nothing is seen to be stuck.\n"
     assert "blocks 1 session on shop.t" in lab.cli("status").stdout
     wait_until(lambda: lab.cli("why", run["run"], "--json").json["diagnoses"])

@@ -26,7 +26,7 @@ def with_case(**keys):
         ({"sweep": {"faults": ["kill"]}}, "'kill' - at `$.sweep.faults[0]`"),
         ({"check": {"compare": []}}, "either `compare` or `argv` - at `$.check`"),
         (
-            {"check": {"compare": [{"source": "t", "state": "a.t", "key": ["id"]}]}},
+            {"check": {"compare": [{"source": "a.b.t", "state": "t", "key": ["id"]}]}},
             "DATABASE.TABLE - at `$.check.compare[0]`",
         ),
         (with_case(case_id="../x"), "letters, digits"),

@@ -102,6 +102,7 @@ def test_a_failed_trial_is_repeated_alone_judged_offline_and_compared(mariadb_la
     done, trials = sweep(mariadb_lab, plan)
     (name,) = (name for name, it in trials.items() if it["verdict"] == "fail")
     bundle = Path(done.json["bundle"])
+    assert f"{plan.parent.name}: {plan.name}" in mariadb_lab.cli("runs").stdout
 
     command = shlex.split(trials[name]["findings"][0].partition("To repeat it: ")[2])
     again = mariadb_lab.cli(*command[1:], "--json")

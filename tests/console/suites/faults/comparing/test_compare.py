@@ -96,7 +96,10 @@ def test_what_cannot_be_compared_is_refused_with_its_cause(mariadb_lab):
     assert "has no column 'v'; list those to compare" in said(*TABLES, "--key", "id")
     assert "has no column 'nope'" in said(*TABLES, "--key", "nope")
     assert "not unique in pekko" in said(*TABLES, "--key", "id", "--columns", "id")
-    assert "DATABASE.TABLE" in said("--source", "t", "--state", "t", "--key", "id")
+    assert "DATABASE.TABLE" in said("--source", "t.", "--state", "t", "--key", "id")
+    bare = ("--source", "t", "--key", "id", "--state")  # Each is in its server's own database.
+    assert "state server has no table pekko_test_shared_state.u" in said(*bare, "u")
+    assert "t on the state server has no column 'v'" in said(*bare, "t")
     assert mariadb_lab.cli("--owner", "bob", "acquire", "a").returncode == 0
     assert "bob" in said(*TABLES, "--key", "id", code=4)
 
