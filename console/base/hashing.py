@@ -1,11 +1,12 @@
 """SHA-256 digests, of bytes, of files, and of files as they are copied."""
 
 import hashlib
+import io
 import os
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 
 def sha256_bytes(data: bytes) -> str:
@@ -25,6 +26,21 @@ def sha256_chunks(chunks: Iterable[bytes], copy: IO[bytes] | None = None) -> str
         if copy:
             copy.write(chunk)
     return digest.hexdigest()
+
+
+class Digesting(io.RawIOBase):
+    """Writes to a stream, and keeps the digest. It has no descriptor by which to go round that."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self._digest = stream, hashlib.sha256()
+
+    def write(self, data: Any) -> int:
+        self._digest.update(data)
+        return self._stream.write(data)
+
+    @property
+    def sha256(self) -> str:
+        return self._digest.hexdigest()
 
 
 @cache

@@ -5,11 +5,14 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import IO, cast
 
 import polars as pl
 from msgspec.structs import replace
 
 from console.base.errors import BadInput, as_lab_error
+from console.base.files import CHUNK_BYTES, append
+from console.base.hashing import Digesting
 from console.rules.engine import aggregates
 from console.rules.engine.comparison import differences
 from console.rules.engine.copying import copy
@@ -52,9 +55,19 @@ def work(order: Order, enter: Callable[[Phase], None]) -> Outcome:
     except ProbeError as error:
         return Outcome("source", (str(error),))
     except (OSError, pl.exceptions.PolarsError) as error:
-        if explained := _explained(error):
+        if explained := _explained(_hidden_by(error, Path(order.folder)) or error):
             return explained
         raise
+
+
+def _hidden_by(error: Exception, scratch: Path) -> OSError | None:
+    """Polars has the same words for a damaged header, and for one that it could not write."""
+    try:
+        for path in scratch.glob("*.parquet") if "transport error" in str(error) else ():
+            append(path, bytes(CHUNK_BYTES))
+    except OSError as refusal:
+        return refusal
+    return None
 
 
 def _explained(error: Exception) -> Outcome | None:
@@ -85,7 +98,9 @@ def _work(order: WorkOrder, enter: Callable[[Phase], None]) -> Outcome:
     enter("checking keys")
     pipeline = Pipeline(compiled, rows, lookups, order.mask_key)
     enter("running")
-    tally = _run(pipeline, compiled.closing_stages, order)
+    with (folder / OUTPUT_NAME).open("wb") as stream:
+        written = Digesting(stream)  # Hashing it afterwards would leave all cores but one idle.
+        tally = _run(pipeline, compiled.closing_stages, order, cast(IO[bytes], written))
     remarks = [note for read in (rows, *lookups.values()) for note in read.notes]
     aside = folder / QUARANTINE_NAME
     remarks += notes(order.plan, tally, _mends(order.plan.input, rows, tally, aside))
@@ -96,7 +111,7 @@ def _work(order: WorkOrder, enter: Callable[[Phase], None]) -> Outcome:
         offending = described(aside) if rows_in(aside) else None
         return Outcome("rules", (*broken, *remarks), tally, quarantine=offending)
     enter("hashing")
-    output = described(folder / OUTPUT_NAME, schema_hash(compiled.output))
+    output = described(folder / OUTPUT_NAME, schema_hash(compiled.output), written.sha256)
     quarantine = described(aside)
     counts = tally.counts
     assert counts.input == rows.count and counts.quarantined == quarantine.rows
@@ -140,13 +155,15 @@ def _mends(main: Input, rows: Rows, tally: Tally, quarantine: Path) -> dict[str,
     return mends
 
 
-def _run(pipeline: Pipeline, closing: tuple[Stage, ...], order: WorkOrder) -> Tally:
+def _run(
+    pipeline: Pipeline, closing: tuple[Stage, ...], order: WorkOrder, output: IO[bytes]
+) -> Tally:
     """The one pass."""
     folder = Path(order.folder)
     if closing:
         result = aggregates.grouped(pipeline.kept(), closing[0], pipeline.columns)
     else:
-        result = sink(pipeline.output(), folder / OUTPUT_NAME)
+        result = sink(pipeline.output(), output)
     quarantine = sink(pipeline.quarantined(), folder / QUARANTINE_NAME)
     groups, _, totals, sample = pl.collect_all(
         [result, quarantine, pipeline.totals(), pipeline.sample()], engine="streaming"
@@ -157,5 +174,5 @@ def _run(pipeline: Pipeline, closing: tuple[Stage, ...], order: WorkOrder) -> Ta
             column = columns[step.column].to_frame("it").lazy()
             hidden = column.select(masked_column(pl.col("it"), step, order.mask_key))
             columns[step.column] = hidden.collect().to_series()
-        sink(pl.LazyFrame(columns), folder / OUTPUT_NAME).collect(engine="streaming")
+        sink(pl.LazyFrame(columns), output).collect(engine="streaming")
     return pipeline.tally(totals.row(0), sample.rows())

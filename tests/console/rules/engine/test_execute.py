@@ -119,6 +119,21 @@ async def test_a_limit_too_low_to_start_is_out_of_memory_too(bench):
     ).failure == "memory"
 
 
+@pytest.mark.parametrize("rows", [1_000, 300_000])
+async def test_an_output_that_cannot_be_written_fails_the_run_and_says_why(
+    bench, monkeypatch, rows
+):
+    cramped = "import resource as r, console.rules.engine.worker as w; "
+    cramped += "r.setrlimit(r.RLIMIT_FSIZE, (2000, 2000)); w.main()"
+    monkeypatch.setattr(parent, "python_module", lambda name: [sys.executable, "-Bc", cramped])
+    order = bench.order(NUMBERS, {"n": (pl.int_range(rows, eager=True).hash() // 4).cast(pl.Int64)})
+
+    outcome = await execute(order)
+
+    assert outcome.findings == ("the worker could not write: File too large",)
+    assert left_behind(order) == []
+
+
 async def test_timeout(stuck):
     order = stuck(Limits(timeout_seconds=1))
     outcome = await execute(order)
