@@ -179,14 +179,10 @@ def _brought_home(cli: Invocation, result: RunResult, home: Path | None) -> RunR
 
 def _show_result(cli: Invocation, result: RunResult) -> None:
     findings = "".join(f"\n  {finding}" for finding in result.findings)
-    told = (f"\n  {case}: {cause}" for case, cause in result.causes.items())
-    if causes := "".join(it for it in told if _letters(it) not in _letters(findings)):
+    untold = (it for it in result.causes.items() if it[0] not in result.told)
+    if causes := "".join(f"\n  {case}: {cause}" for case, cause in untold):
         findings += f"\nwhy:{causes}"
     cli.show(result, f"run {result.run}: {result.verdict}{findings}\nbundle: {result.bundle}")
-
-
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text))
 
 
 @command("runs")

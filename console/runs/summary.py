@@ -110,6 +110,8 @@ class RunResult(Record):
     slots: tuple[str, ...] = ()
     causes: dict[str, str] = msgspec.field(default_factory=dict)
     """Why each failed case did, where a worker is to blame."""
+    told: tuple[str, ...] = ()
+    """The cases whose findings say as much as their cause."""
 
 
 def result_of(summary: RunSummary) -> RunResult:
@@ -118,8 +120,9 @@ def result_of(summary: RunSummary) -> RunResult:
         finding = f"{status.phase}; `labdeck stop {status.id}` closes the bundle"
         return RunResult(status.id, status.bundle, "evidence_incomplete", (finding,), status.slots)
     causes = {line.name: line.cause for line in status.cases if line.cause}
+    told = tuple(line.name for line in status.cases if line.cause_is_a_finding)
     verdict, findings = summary.verdict, summary.findings
-    return RunResult(status.id, status.bundle, verdict, findings, status.slots, causes)
+    return RunResult(status.id, status.bundle, verdict, findings, status.slots, causes, told)
 
 
 def new_run_id() -> str:

@@ -182,6 +182,8 @@ class CaseStatus(Record):
     cause: str = ""
     """Why it failed, in one sentence."""
     cell: Cell | None = None
+    cause_is_a_finding: bool = False
+    """Its findings say as much as `cause` does."""
     incomplete: bool = False
     """It did not pass, but only for want of an observation."""
 

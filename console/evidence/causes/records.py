@@ -82,6 +82,8 @@ class Cause(Record):
     """The file in the case's folder that the excerpt is from."""
     excerpt: tuple[str, ...] = ()
     threads: tuple[JvmThreads, ...] = ()
+    is_bare_test: bool = False
+    """It tells only what the test's own report does."""
 
 
 class ThreadsSeen(Record):

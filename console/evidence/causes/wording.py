@@ -52,6 +52,7 @@ class _Found(NamedTuple):
     pid: int | None = None
     server: str | None = None
     session: int | None = None
+    is_bare_test: bool = False
 
 
 def cause_of(clues: Clues, source: FrozenSource) -> Cause:
@@ -73,6 +74,7 @@ def cause_of(clues: Clues, source: FrozenSource) -> Cause:
         clues.log,
         tuple(clues.lines[start : start + EXCERPT_LINES]),
         tuple(clues.jvms),
+        is_whole and found.is_bare_test,
     )
 
 
@@ -179,7 +181,8 @@ class _Inquest:
         frame, lines = self._source.first_own(frames)
         more = f", as did {counted(len(tests) - 1, 'other test')}" * (len(tests) > 1)
         message = f" ({_short(first.headline)})" * bool(first.headline)
-        return _Found("test_failed", f"{first.name} failed{_at(frame)}{message}{more}", lines)
+        words = f"{first.name} failed{_at(frame)}{message}{more}"
+        return _Found("test_failed", words, lines, is_bare_test=not (frame or more))
 
     def _lock_wait(self) -> _Found | None:
         waits = [it for reading in self._clues.servers for it in _waits_in(reading)]

@@ -33,7 +33,8 @@ def explain(case: CaseRun) -> None:
     cause = None
     if case.lines == (case.name,) and not run.line(case.name).cause:
         if case.passed is not True and (cause := _of_failure(case, seen)):
-            run.update_case(case.name, cause=SECRETS.text(cause.sentence))
+            said = SECRETS.text(cause.sentence)
+            run.update_case(case.name, cause=said, cause_is_a_finding=cause.is_bare_test)
             run.log(f"{case.name}: {cause.sentence}")
         elif cause := _of_leak(case, seen):
             run.note(f"{case.name}: {cause.sentence}")

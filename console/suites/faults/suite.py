@@ -142,7 +142,12 @@ class FaultsSuite(Suite[FaultOptions]):
         cause = (
             "" if case.passed or trial.outcome == "stuck" else what_happened(trial) + where(trial)
         )
-        case.run.update_case(case.name, cell=aim.cell(trial.outcome), cause=SECRETS.text(cause))
+        case.run.update_case(
+            case.name,
+            cell=aim.cell(trial.outcome),
+            cause=SECRETS.text(cause),
+            cause_is_a_finding=bool(cause),
+        )
         (case.staging / STORY_NAME).write_text(story(trial, self._command()), encoding="utf-8")
         await uninterrupted(bench.put_back(case))
 

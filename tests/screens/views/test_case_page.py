@@ -34,7 +34,8 @@ pathlib.Path(os.environ["LABDECK_EVIDENCE"], "TEST-shop.xml").write_text(
 def test_a_failed_case_opens_its_cause_log_and_tests_and_replays(mariadb_lab, patient_classes):
     jobs = {"fine": {"argv": ["echo", "of another case"]}}
     jobs["racy"] = {"argv": [sys.executable, "-c", FAILS]}
-    assert mariadb_lab.cli(*patient_project(mariadb_lab, patient_classes, **jobs)).returncode == 1
+    done = mariadb_lab.cli(*patient_project(mariadb_lab, patient_classes, **jobs))
+    assert (done.returncode, done.stdout.count("shop.race failed")) == (1, 1)
     with Terminal([LABDECK], 120, 40, env=mariadb_lab.environment) as terminal:
 
         def press(*keys, until):
