@@ -60,6 +60,9 @@ class Listener:
     def caught(self, talk: "Conversation", commit: Commit) -> None:
         """It was stopped as asked. The client hears nothing more."""
 
+    def streaming(self) -> None:
+        """The client has asked for the binlog."""
+
     def unfollowed(self, what: str) -> None:
         """Something was refused, or a commit may have been missed."""
 
@@ -197,6 +200,7 @@ class Conversation:
             self._expect(_OTHER_REPLIES[code], self._logged_in if starts_anew else lambda: None)
         elif code in _BINLOG_DUMPS:
             self._is_streaming = True
+            self._listener.streaming()
         elif code != _QUIT and not self._is_streaming:
             raise Unfollowable(f"command {code:#04x}")
         self.ends.to_server(framed(*packet))

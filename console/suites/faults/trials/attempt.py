@@ -21,17 +21,18 @@ from console.suites.faults.relay.relay import Relay, relay_to
 from console.suites.faults.trials.injector import Injector
 from console.suites.faults.trials.servers import Facts
 from console.suites.faults.trials.steps import Steps
-from console.suites.faults.trials.tap import Tap, Taps
+from console.suites.faults.trials.tap import Sign, Tap, Taps
 
 _MARGIN = 1.5
 
 
 class Pace(NamedTuple):
-    """How long a service took with no fault, in seconds."""
+    """How long a service took with no fault, in seconds, and what showed it at work."""
 
     warming_up: float = 0
     """Until it had made a commit of each shape."""
     in_all: float = 0
+    signs: frozenset[Sign] = frozenset()
 
 
 class Attempt:
@@ -40,7 +41,7 @@ class Attempt:
     ) -> None:
         self._case, self._plan, self._steps, self._trial = case, plan, steps, trial
         self._pace = pace
-        self._taps = Taps(trial)
+        self._taps = Taps(trial, pace.signs)
         self._relays: dict[Role, Relay] = {}
         self._injector = Injector(case, steps, self._taps, self._relays)
         self._load: WorkerProcess | None = None
@@ -49,7 +50,8 @@ class Attempt:
     @property
     def pace(self) -> Pace:
         start, end = self._trial.started_ns or 0, self._trial.finished_ns or 0
-        return Pace(max(0, self._taps.newest_shape_ns - start) / 1e9, (end - start) / 1e9)
+        warming_up = max(0, self._taps.newest_shape_ns - start) / 1e9
+        return Pace(warming_up, (end - start) / 1e9, self._taps.signs_of_work())
 
     async def run(
         self, facts: Mapping[Role, Facts], when: When | None, deeds: Sequence[Deed]
@@ -119,7 +121,7 @@ class Attempt:
         """Until the check holds and goes on holding, or the worker ends. True if time runs out."""
         trial, settle = self._trial, self._plan.work.settle_seconds
         began = since = time.monotonic()
-        trial.check, faults = None, 0
+        trial.check, faults, was_back = None, 0, False
         pause = 1.0 if self._plan.check.argv else 0.25
         async for _ in Tries(seconds, every=0):
             if await worker.wait(pause) is not None:
@@ -129,15 +131,31 @@ class Attempt:
             if not (is_warm and self._connections() > connections and self._is_calm()):
                 trial.check = None
                 continue
+            is_back = self._is_back_at_work()
             asked, checked = time.monotonic(), await self._check_unless_disturbed()
             if not _is_same(checked, trial.check) or faults != len(trial.injections):
                 since, faults = asked, len(trial.injections)
-            trial.check = checked
+            if checked and checked.holds and not (was_back and is_back):
+                since = asked
+            trial.check, was_back = checked, is_back
             if checked and checked.holds and asked - since >= settle and self._may_end(worker):
                 trial.at_rest = True
                 return False
+        if trial.check and trial.check.holds and not was_back:
+            trial.gaps.append(
+                "the check held, but the worker was not seen back at work: asking for its input "
+                "as it did with no fault, and going back to a server that did not answer"
+            )
         trial.at_rest = trial.check is not None and time.monotonic() - since >= 2 * settle
         return True
+
+    def _is_back_at_work(self) -> bool:
+        """It has started up, and gone back to each server that left a commit of its unanswered."""
+        taps, started_ns = self._taps, self._trial.starts[-1].started_ns
+        cut = (it.transaction for it in self._trial.injections if it.at_ns > started_ns)
+        return (not taps.awaited or taps.at_work_ns > started_ns) and all(
+            taps.used_ns[it.server] > it.at_ns for it in cut if it
+        )
 
     async def _check_unless_disturbed(self) -> Checked | None:
         faults = len(self._trial.injections)

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from console.base.documents import read_state
-from console.base.errors import LabError, Unknown
+from console.base.errors import Unknown, is_disk_full
 from console.base.files import json_bytes, private_folder, remove_tree, replace
 from console.base.waiting import all_ended
 from console.lab.context import Lab
@@ -23,6 +23,7 @@ from console.runs.case import CaseRun
 from console.runs.jobs.launcher import Launcher
 from console.runs.run import Run
 from console.runs.summary import LENT_NAME
+from console.runs.supervision.loop import describe_failure
 from console.suites.faults.plan import Step
 from console.suites.faults.trials.servers import Facts, expect_restart, facts_of
 from console.suites.faults.trials.steps import Steps
@@ -82,16 +83,18 @@ async def return_slots(run: Run) -> None:
 
     async def give_back(slot: str) -> None:
         lease, folder = run.leases[slot], _folder(run, slot)
-        if (before := folder / "before").exists():
-            try:
+        try:
+            if (before := folder / "before").exists():
                 await _copying(restore_copy, run, slot, before)
-            except LabError as error:
-                reason = f"run {run.id} could not put it back as it was, from {before}: {error}"
+            elif states := read_state(folder / _WARM, WarmStates):
+                await resume(run.lab, lease, states)
+        except Exception as error:
+            if not is_disk_full(error):  # That leaves the run open, so `stop` tries again.
+                cause = describe_failure(run, error)
+                reason = f"run {run.id} could not put it back as it was, from {folder}: {cause}"
                 store.quarantine(run.lab.pool, lease, reason)
                 store.lend(run.lab.pool, lease, None)
-                raise
-        elif states := read_state(folder / _WARM, WarmStates):
-            await resume(run.lab, lease, states)
+            raise
         store.lend(run.lab.pool, lease, None)
         await asyncio.to_thread(remove_tree, folder)
 

@@ -1,6 +1,7 @@
 """What a trial hears from its relays, and the traps that it sets in them."""
 
 import asyncio
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +18,9 @@ from console.suites.faults.relay.transactions import Commit
 
 MAX_SHAPES = 500
 _COMMITS_AFTERWARDS, _OF_THEM_IN_FULL = 8, 3
+_STREAM, _READ = "binlog", re.compile(r"(select|with)\b.*?\bfrom\b", re.DOTALL)
+Sign = tuple[Role, str]
+"""What a worker does on a server once it has started: a read's form, or a commit's shape."""
 
 
 @dataclass
@@ -41,8 +45,14 @@ class StatementTrap:
 
 
 class Taps:
-    def __init__(self, trial: Trial) -> None:
-        self.trial = trial
+    def __init__(self, trial: Trial, awaited: frozenset[Sign] = frozenset()) -> None:
+        self.trial, self.awaited = trial, awaited
+        self.at_work_ns = 0
+        """When one of the awaited signs last came."""
+        self.used_ns: Counter[Role] = Counter()
+        """When each server last had a read or a commit. A driver's greetings do not count."""
+        self.last_reads: dict[Role, str] = {}
+        self.streams: set[Sign] = set()
         self.commit_trap: CommitTrap | None = None
         self.statement_trap: StatementTrap | None = None
         self.begun: Counter[tuple[Role, str]] = Counter()
@@ -52,6 +62,19 @@ class Taps:
 
     def shapes(self) -> list[Shape]:
         return [Shape(*key, label, self.begun[key]) for key, label in self.labels.items()]
+
+    def signs_of_work(self) -> frozenset[Sign]:
+        """How the worker asked for its input, and the last shape that it came to commit.
+
+        With nothing left to do a right worker commits nothing, but it still asks.
+        """
+        asking = self.streams or sorted(self.last_reads.items())[:1]  # The source's, if any.
+        return frozenset([*asking, *list(self.labels)[-1:]] if asking else ())
+
+    def saw(self, sign: Sign) -> None:
+        self.used_ns[sign[0]] = time.time_ns()
+        if sign in self.awaited:
+            self.at_work_ns = time.time_ns()
 
 
 class Tap(Listener):
@@ -69,6 +92,9 @@ class Tap(Listener):
         self._numbers: dict[int, int] = {}
 
     def holds(self, talk: Conversation, statements: Sequence[Statement]) -> bool:
+        for form in (it.form for it in statements if _READ.match(it.form)):
+            self._taps.last_reads[self._server] = form
+            self._taps.saw((self._server, form))
         trap = self._taps.statement_trap
         if not trap or trap.sprung.done() or trap.when.server not in (None, self._server):
             return False
@@ -77,6 +103,10 @@ class Tap(Listener):
         if trap.seen >= trap.when.nth:
             trap.sprung.set_result(talk)
         return trap.sprung.done()
+
+    def streaming(self) -> None:
+        self._taps.streams.add(sign := (self._server, _STREAM))
+        self._taps.saw(sign)
 
     def approaching(self, talk: Conversation, commit: Commit) -> Side | None:
         taps, key = self._taps, self._key(commit)
@@ -96,6 +126,7 @@ class Tap(Listener):
 
     def committed(self, commit: Commit) -> None:
         taps, key, nth = self._taps, self._key(commit), self._numbers.pop(id(commit))
+        taps.saw(key)
         if key not in taps.labels:
             if len(taps.labels) < MAX_SHAPES:
                 taps.labels[key], taps.newest_shape_ns = commit.label, time.time_ns()

@@ -126,6 +126,27 @@ def test_a_service_is_not_passed_before_it_has_had_time_to_do_harm(mariadb_lab, 
     assert [it["exit_code"] for it in trials["by-line"]["starts"]] == [-9, None]
 
 
+def test_a_service_passes_only_once_it_is_seen_back_at_work(mariadb_lab, tmp_path):
+    """The data is right at each fault. Then the worker connects, and gets no further."""
+    work = script(
+        "import copiers\n"
+        "def but_twice(server, made=[]):\n"
+        "    made.append(connect(server))\n"
+        "    if len(made) > 2: time.sleep(4); sys.exit(1)\n"
+        "    return made[-1]\n"
+        "copiers.connect = but_twice; copy('blind_retry', 12); time.sleep(600)",
+        service=True,
+        settle_seconds=0.3,
+    )
+    idle = script("s = connect('state'); time.sleep(600)", timeout_seconds=4)
+    faults = ("kill-after", "lose-reply")
+    cases = [case(it, {"statement": "INSERT INTO sink"}, it) for it in faults]
+    plan = write_plan(tmp_path, "blind_retry", work=work, recover=idle, cases=cases)
+    _, trials = sweep(mariadb_lab, plan)
+    assert [name for name, it in trials.items() if it["verdict"] == "pass"] == ["no-fault"]
+    assert [len(trials[it]["injections"]) for it in faults] == [1, 1]
+
+
 @pytest.mark.parametrize(
     ("keys", "code", "finding"),
     [
@@ -140,6 +161,19 @@ def test_a_sweep_that_shows_nothing_does_not_pass(mariadb_lab, tmp_path, keys, c
     assert (done.returncode, list(trials)) == (code, ["no-fault"])
     assert finding in " ".join(done.json["findings"])
     assert ("shop",) not in mariadb_lab.sql("SHOW DATABASES")
+
+
+def test_a_slot_that_cannot_be_put_back_says_why_and_where_its_data_is(own_lab, tmp_path):
+    lab = own_lab()
+    lent = f"{lab.pool.state_folder}/runs/*/lent-slots/a/before/state"
+    setup = script(
+        f"import glob; os.chdir(*glob.glob('{lent}'))\n"
+        "os.symlink('/proc/self/mem', 'unreadable'); sys.exit(5)"
+    )
+    done, _ = sweep(lab, write_plan(tmp_path, "sound", setup=setup, sweep={}))
+    slot = lab.cli("status", "--json").json["slots"][0]
+    assert (done.returncode, slot["state"]) == (3, "quarantined")
+    assert "Input/output error" in slot["why"] and "labdeck stop" not in slot["why"]
 
 
 @pytest.mark.parametrize("killed", [False, True])

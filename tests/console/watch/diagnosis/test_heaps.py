@@ -112,7 +112,7 @@ async def test_a_batch_tools_jvm_shows_with_no_session_and_its_thrashing_is_name
 
                 async def thrashing():
                     snapshot = await sampler.sample()
-                    return snapshot.diagnoses and snapshot
+                    return [it.kind for it in snapshot.diagnoses] == ["gc_thrash"] and snapshot
 
                 snapshot = await eventually(thrashing, every=0.5)
         finally:
