@@ -13,7 +13,7 @@ MAX_STATEMENTS = 10_000
 # A part may keep the server busy for a tenth of the time.
 _REST_PER_SECOND = 10
 _WORTH_A_REST_SECONDS = 0.1
-_LONGEST_REST_SECONDS = 15.0
+LONGEST_REST_SECONDS = 15.0
 _NAMED_TABLE = re.compile(
     r"\b(?:^\s*UPDATE|FROM|JOIN|INTO|TABLE)\s+(?:ONLY\s+)?([\w.`\"]+)(\s*,)?", re.IGNORECASE
 )
@@ -33,7 +33,7 @@ class Pace:
         if seconds < _WORTH_A_REST_SECONDS:
             self._rests.pop(part, None)
         else:
-            rest = min(_REST_PER_SECOND * seconds, _LONGEST_REST_SECONDS)
+            rest = min(_REST_PER_SECOND * seconds, LONGEST_REST_SECONDS)
             self._rests[part] = time.monotonic() - seconds, round(rest, 1)
 
     def slowed(self) -> dict[str, float]:

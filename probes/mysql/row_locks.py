@@ -35,13 +35,14 @@ class RowLocks:
 
     async def read(self, asker: Asker, transactions: Sequence[Open], *, is_fresh: bool) -> None:
         queues = self._queues(transactions)
+        is_known = all(it[0].wanted in self._blockers for it in queues.values())
         if not queues:
             self._blockers, self._described, self._gap = {}, {}, None
         elif not self._is_visible:
             self._gap = f"the holder of a row lock is not visible: {NEEDS_PERFORMANCE_SCHEMA}"
-        elif is_fresh and asker.look.pace.is_due("row locks"):
+        elif (is_fresh or not is_known) and asker.look.pace.is_due("row locks"):
             await self._ask(asker, list(queues.values()))
-        elif not all(it[0].wanted in self._blockers for it in queues.values()):
+        elif not is_known:
             self._gap = self._gap or "the server is slow, so new holders of row locks show late"
         if self._gap:
             asker.look.gap("lock waits", self._gap)

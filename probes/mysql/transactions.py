@@ -5,20 +5,21 @@ import os
 import random
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from probes.looks import MAX_ROWS, text
+from probes.looks import LONGEST_REST_SECONDS, MAX_ROWS, text
 from probes.mysql import queries as sql
 from probes.mysql.asking import Answer, Asker, is_denied, required, why_unread
 from probes.mysql.connection import Rows, StatementFailed
-from probes.records import Transaction
+from probes.records import Session, Transaction
 
 # InnoDB refreshes its list only after this long with no reader.
 _CACHE_SECONDS = 0.1
 _TRIES = 3
+_WORTH_SPARING_SECONDS = 0.02
 _STAMP = sql.STAMP.encode()
 
 
@@ -31,6 +32,35 @@ class Open(NamedTuple):
     waited: float
 
 
+class _Standstill(NamedTuple):
+    """A pile-up in which nobody moves. Listing n waiters costs the server n² steps."""
+
+    at: float
+    involved: dict[int, Session]
+
+    @classmethod
+    def of(cls, opened: list[Open], sessions: Mapping[int, Session]) -> "_Standstill | None":
+        numbers = [it.shown.session or 0 for it in opened if it.locks]
+        involved = {it: sessions[it] for it in numbers if it in sessions}
+        # A clock that has barely begun does not show that it began again.
+        is_told = len(involved) == len(numbers) and all(it.seconds >= 2 for it in involved.values())
+        return (
+            cls(time.monotonic(), involved) if is_told and any(it.wanted for it in opened) else None
+        )
+
+    def lasts(self, sessions: Mapping[int, Session]) -> bool:
+        """Those with locks are where they were, and no other can have waited for a second."""
+        passed = time.monotonic() - self.at
+        unmoved = (
+            (now := sessions.get(number))
+            and now.command == then.command
+            and now.seconds > then.seconds + passed - 1.5
+            for number, then in self.involved.items()
+        )
+        slow = (it.id for it in sessions.values() if it.seconds and not it.is_idle)
+        return passed < LONGEST_REST_SECONDS and all(unmoved) and self.involved.keys() >= set(slow)
+
+
 class Transactions:
     """Reads the list, makes sure that it is fresh, and keeps it while a slow server rests."""
 
@@ -40,27 +70,38 @@ class Transactions:
         self._last: list[Open] | None = None
         self._gap: tuple[str, str] | None = None
         self._read_at = 0.0
+        self._standstill: _Standstill | None = None
 
     def statements(self, asker: Asker, *, has_company: bool) -> dict[str, str]:
         """Alone on a server, nobody can keep the list stale, and no look may be spared."""
-        if has_company and not asker.look.pace.is_due("transactions"):
+        if has_company and (self._standstill or not asker.look.pace.is_due("transactions")):
             return {}
         self._stamp = os.urandom(6).hex() if has_company else None
         return sql.transactions(self._stamp)
 
     async def read(
-        self, asker: Asker, answer: Answer | None, sessions: Collection[int], unlisted: set[int]
+        self,
+        asker: Asker,
+        answer: Answer | None,
+        sessions: Mapping[int, Session],
+        unlisted: set[int],
     ) -> list[Open] | None:
         """`answer` is to `statements`. `unlisted` are the observers."""
+        if answer is None and self._standstill and not self._standstill.lasts(sessions):
+            self._standstill = None
+            answer = (await asker.ask(self.statements(asker, has_company=True))).get("transactions")
         self.is_fresh = answer is not None
         if answer is None:
-            self._last = self._last and _aged(self._last, sessions, self._read_at)
+            passed, still_wait = time.monotonic() - self._read_at, bool(self._standstill)
+            self._last = self._last and _aged(self._last, sessions, passed, still_wait=still_wait)
         else:
             rows = await self._unfrozen(asker, answer)
             asker.look.pace.took("transactions", asker.seconds["transactions"])
             self._gap = _gap(rows)
             is_unread = rows is None or isinstance(rows, StatementFailed)
             self._last = None if is_unread else _opened(required(rows or ()), unlisted)
+            is_costly = asker.seconds["transactions"] >= _WORTH_SPARING_SECONDS
+            self._standstill = _Standstill.of(self._last or [], sessions) if is_costly else None
         self._read_at = time.monotonic()
         if self._gap:
             asker.look.gap(*self._gap)
@@ -109,10 +150,17 @@ def _opened(listed: Rows, observers: set[int]) -> list[Open]:
     return found
 
 
-def _aged(last: list[Open], sessions: Collection[int], read_at: float) -> list[Open]:
-    passed = time.monotonic() - read_at
+def _aged(
+    last: list[Open], sessions: Collection[int], passed: float, *, still_wait: bool
+) -> list[Open]:
+    seconds, waited = round(passed), passed * still_wait
     return [
-        it._replace(shown=replace(it.shown, seconds=it.shown.seconds + round(passed)))
+        Open(
+            replace(it.shown, seconds=it.shown.seconds + seconds),
+            it.locks,
+            it.wanted,
+            it.waited + waited,
+        )
         for it in last
         if it.shown.session is None or it.shown.session in sessions
     ]

@@ -238,6 +238,35 @@ async def test_while_the_locks_rest_a_holder_that_has_committed_is_not_blamed(st
 
 
 @on_mysqls
+@pytest.mark.parametrize("move", ["the holder commits", "another begins to wait"])
+async def test_a_costly_list_is_not_read_again_until_somebody_moves(stage, monkeypatch, move):
+    monkeypatch.setattr("probes.mysql.transactions._WORTH_SPARING_SECONDS", 0)
+    monkeypatch.setattr("probes.mysql.transactions.LONGEST_REST_SECONDS", 600)
+    monkeypatch.setattr(looks.Pace, "is_due", lambda *_: True)
+    listings, listing = [], queries.transactions
+    monkeypatch.setattr(queries, "transactions", lambda it: listings.append(it) or listing(it))
+    first, second = stage.client("BEGIN", bump(1)), stage.client("BEGIN", bump(2))
+    waiter, late = stage.waiter("UPDATE stock SET id = id WHERE id IN (1, 2)"), stage.client()
+    await asyncio.sleep(3.1)
+    async with observer_of(stage) as observer:
+        before = await reading_where(observer, lambda it: pairs(it) == {(waiter.id, first.id)})
+        listings.clear()
+        await asyncio.sleep(1.5)
+        still = await observer.read(seconds=60)
+        assert not listings and pairs(still) == pairs(before)
+        assert still.lock_waits[0].seconds > before.lock_waits[0].seconds
+        if move == "the holder commits":
+            first.run("COMMIT")
+            await asyncio.sleep(0.5)
+            wanted = (waiter.id, second.id)
+        else:
+            late.start(bump(2))
+            await asyncio.sleep(2.1)
+            wanted = (late.id, second.id)
+        assert wanted in pairs(await observer.read(seconds=60))
+
+
+@on_mysqls
 async def test_each_select_has_a_limit_and_a_deadline(stage, monkeypatch):
     stage.client("BEGIN", "SELECT * FROM stock WHERE id = 1 FOR UPDATE")
     stage.waiter(bump(1))
