@@ -50,6 +50,8 @@ async def _spawn(lab: Lab, instance: Instance, options: Sequence[str]) -> Proces
         raise BadInput(fault)
     mysqld = await find_server(lab, files.engine_of_datadir(instance))
     check_port(instance)
+    # MySQL obeys a dead server's lock while its pid is a zombie's, or has gone to another process.
+    (instance.base / "mysql.sock.lock").unlink(missing_ok=True)
     argv = [str(mysqld), f"--defaults-file={files.options_file(instance)}", *options]
     if os.geteuid() == 0:
         argv.append("--user=root")  # Both servers refuse to run as root unless told to.

@@ -27,6 +27,7 @@ async def test_data_survives_a_stop_and_a_crash(own_lab, engine):
 
     assert outcomes(await stop_servers(lab, role="source", crash=True)) == {"a/source": "killed"}
     assert pid_file.exists() and not servers.server_pid()
+    pid_file.with_name("mysql.sock.lock").write_text("1\n")  # As if its pid had been given anew.
     assert outcomes(await start_servers(lab)) == {
         "a/source": "started",
         "a/state": "already running",
