@@ -30,6 +30,11 @@ def without_colours(text: str) -> str:
     return COLOUR_CODE.sub("", text)
 
 
+def shortened(text: str, most: int) -> str:
+    """Redact it first: half of a secret would not be recognised."""
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
 def parse_duration(text: str) -> float:
     """Seconds in `90`, `90s`, `10m` or `1h30m`."""
     typed = text.strip().lower()

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from console import suite_actions
-from console.base.text import counted, safe_text
+from console.base.text import counted, safe_text, shortened
 from console.cli.common import PATH, Invocation, command, table
 from console.evidence.results import Change, Difference, Timing
 from console.evidence.verdict import EXIT_CODES
@@ -104,7 +104,8 @@ def _sections(found: Difference) -> Iterator[str]:
 
 
 def _row(change: Change, width: int | None) -> list[str | None]:
-    return [change.name, *(side and side[:width] for side in (change.before, change.after))]
+    sides = change.before, change.after
+    return [change.name, *(shortened(it, width + 1) if it and width else it for it in sides)]
 
 
 def _timing(timing: Timing) -> list[str | None]:

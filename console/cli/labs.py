@@ -1,6 +1,8 @@
 """Commands that make a lab, run its servers and check the machine."""
 
+import shlex
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -36,9 +38,16 @@ def init(cli: Invocation, **options: Any) -> None:
     lines = [
         _outcomes(made.servers),
         f"The lab has {counted(len(made.slots), 'slot')}. Its config is {made.config}",
-        "It is your default lab, which commands use from any folder." * made.is_default,
+        "It is your default lab, which commands use from any folder."
+        if made.is_default
+        else f"It is not your default lab. To use it, {_choosing(cli, made.config)}",
     ]
     cli.show(made, "\n".join(filter(None, lines)))
+
+
+def _choosing(cli: Invocation, config: Path) -> str:
+    quoted = shlex.quote(str(config))
+    return f"pass --config {quoted}" if cli.host else f"run: export LABDECK_CONFIG={quoted}"
 
 
 @command("servers")

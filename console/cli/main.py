@@ -92,6 +92,8 @@ def run_group(group: click.Group) -> NoReturn:
         hint = ""
         if isinstance(error, click.UsageError) and error.ctx:
             hint = f"\nSee `{error.ctx.command_path} --help`."
+        if isinstance(error, click.NoSuchOption) and error.ctx and error.ctx.info_name == "command":
+            hint = f" Your own command and its options go after `--`.{hint}"
         code = _fail(error.format_message() + hint, error.exit_code)
     except BrokenPipeError:
         os._exit(_PIPE_CLOSED)

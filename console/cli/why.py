@@ -22,6 +22,8 @@ def why(cli: Invocation, target: str | None) -> None:
     found = saved or _live(asyncio.run(_look(cli)), target)
     lines = [line for it in found.diagnoses for line in _lines(it, dated=saved is not None)]
     lines = lines or ["Nothing was diagnosed." if saved else "Nothing is seen to be stuck."]
+    if not (target or found.diagnoses):
+        lines.append("For a run that has ended: `labdeck why RUN`. `labdeck runs` lists them.")
     lines += [f"Not seen on {gap.source}: {gap.reason}" for gap in found.unknown]
     cli.show(found, "\n".join(map(safe_text, lines)))
 

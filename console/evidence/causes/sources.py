@@ -51,8 +51,9 @@ class FrozenSource:
 
     def _path_of(self, frame: Frame) -> str | None:
         paths = self._paths_by_name.get(frame.file.rpartition("/")[2], [])
-        if "/" in frame.file:  # Python gives the whole path of the copy that ran.
-            return max((it for it in paths if frame.file.endswith(f"/{it}")), key=len, default=None)
+        if "/" in frame.file:  # Python gives the path in the copy that ran.
+            fitting = (it for it in paths if f"/{frame.file}".endswith(f"/{it}"))
+            return max(fitting, key=len, default=None)
         ending = "/".join(["", *frame.method.split(".")[:-2], frame.file])
         exact = [path for path in paths if f"/{path}".endswith(ending)]
         # Only Java ties a package to a folder.

@@ -7,14 +7,20 @@ from functools import cached_property
 from typing import NamedTuple
 
 from console.base.redaction import SECRETS
-from console.base.text import counted, format_bytes
-from console.evidence.causes.logs import Thrown, crash_in, exceptions_in, telling_line
+from console.base.text import counted, format_bytes, shortened
+from console.evidence.causes.logs import (
+    Thrown,
+    crash_in,
+    exceptions_in,
+    frames_of_test,
+    telling_line,
+)
 from console.evidence.causes.records import Cause, JvmThreads, SourceLines, ThreadGroup
 from console.evidence.causes.sources import FrozenSource
 from console.evidence.causes.threads import listed
 from console.evidence.verdict import Test
 from console.watch.snapshot import Diagnosis, Jvm
-from probes.host.jvm.dumps import Frame, parse_frame
+from probes.host.jvm.dumps import Frame
 from probes.records import ServerReading, Session
 
 EXCERPT_LINES = 16
@@ -89,8 +95,7 @@ def _ending(code: int | None) -> str:
 
 
 def _short(text: str) -> str:
-    text = " ".join(SECRETS.text(text).split())
-    return text if len(text) <= _LONGEST_QUOTE else f"{text[: _LONGEST_QUOTE - 1]}…"
+    return shortened(" ".join(SECRETS.text(text).split()), _LONGEST_QUOTE)
 
 
 def _at(frame: Frame | None, lines: SourceLines | None = None) -> str:
@@ -177,11 +182,10 @@ class _Inquest:
         if not (tests := self._clues.tests):
             return None
         first = tests[0]
-        frames = list(filter(None, map(parse_frame, first.trace.splitlines())))
-        frame, lines = self._source.first_own(frames)
+        frame, lines = self._source.first_own(frames_of_test(first.trace))
         more = f", as did {counted(len(tests) - 1, 'other test')}" * (len(tests) > 1)
         message = f" ({_short(first.headline)})" * bool(first.headline)
-        words = f"{first.name} failed{_at(frame)}{message}{more}"
+        words = f"{first.name} failed{_at(frame, lines)}{message}{more}"
         return _Found("test_failed", words, lines, is_bare_test=not (frame or more))
 
     def _lock_wait(self) -> _Found | None:
@@ -199,7 +203,8 @@ class _Inquest:
             words += f", held by session {holder.id}{idle}"
         elif waiter.info:
             words += f", in {_short(waiter.info)}"
-        if others := len({it[0].id for it in waits if it[0].server == waiter.server}) - 1:
+        behind = (it for it, root, _ in waits if it.server == waiter.server and root == holder)
+        if others := len({it.id for it in behind}) - 1:
             words += f"; {others} more {'waits' if others == 1 else 'wait'} too"
         lines, root = group.source if group else None, holder.id if holder else None
         return _Found("lock_wait", words, lines, None, pid, waiter.server, root)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from console.base.hashing import sha256_bytes
 from console.base.redaction import SECRETS
+from console.base.text import shortened
 from console.base.waiting import all_ended
 from console.lab.pool import ROLES, Instance, Role, Slot
 from console.lab.slots.idle import SlotObserver
@@ -154,4 +155,4 @@ def _whole(kind: str, facts: tuple[str, ...] | None) -> str | None:
 
 def _joined(facts: Sequence[str]) -> str:
     text = SECRETS.text(", ".join(it or "''" for it in facts)) or "nothing"
-    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 1] + "…"
+    return shortened(text, _LONGEST_VALUE)

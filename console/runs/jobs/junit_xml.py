@@ -92,6 +92,8 @@ def _test(name: str, element: Element, *, failed: bool = False) -> Test:
         trace = "\n".join(filter(None, (it.text for it in faults))).strip("\n")
         message = next(filter(None, (it.get("message") for it in faults)), trace.strip())
         message = message or next(filter(None, (it.get("type") for it in faults)), "")
+        if message == "collection failure":  # pytest's words, whatever the cause.
+            message = trace.rpartition("\nE ")[2].strip() or message
         return Test(name, "failed", seconds, _cut(message, MAX_MESSAGE), _cut(trace, MAX_TRACE))
     if (skipped := element.find("skipped")) is not None:
         reason = skipped.get("message") or (skipped.text or "").strip().partition("\n")[0]

@@ -56,8 +56,11 @@ async def read_at_end(run: Run) -> None:
         if not (start and current and current.id == lease.id) or current.quarantine():
             return
         end = await _read(run, lease, "end")
-        for change in changes_between(start.fingerprint, end.fingerprint)[:_NAMED]:
+        changes = changes_between(start.fingerprint, end.fingerprint)
+        for change in changes[:_NAMED]:
             run.log(f"left on slot {lease.slot}: {change}")
+        if more := len(changes[_NAMED:]):
+            run.log(f"left on slot {lease.slot}: {more} more, which the report lists")
         if run.ending != "crashed":  # Else its holder may have written since.
             with suppress(OSError):
                 slot = run.lab.pool.slot(lease.slot)

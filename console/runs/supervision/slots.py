@@ -96,7 +96,9 @@ class SlotTaker:
         if not (checked.idle or (self._resets and _has_only_leftovers(checked))):
             is_unknown = {it.state for it in checked.pair.servers} <= {"idle", "unknown"}
             kind = Unknown if is_unknown and not checked.processes else Refused
-            raise kind(f"slot {lease.slot} is not seen idle: {checked.summary}")
+            remedy = ". A run begins on an idle slot, so start any load from its own command"
+            seen = checked.summary + remedy * any(it.state == "busy" for it in checked.pair.servers)
+            raise kind(f"slot {lease.slot} is not seen idle: {seen}")
         self.checks.append(checked.pair)
         needed = self._plan.engine
         for server in checked.pair.servers:

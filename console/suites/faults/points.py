@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from console.base.hashing import sha256_bytes
+from console.base.text import shortened
 from console.suites.faults.plan import PointFault
 from console.suites.faults.records import Aim, Point, Shape
 
@@ -36,11 +37,9 @@ def point_named(name: str, shapes: Sequence[Shape]) -> Point | None:
 
 
 def aim_at(point: Point, fault: PointFault, shapes: Sequence[Shape]) -> Aim:
-    shape, label = point.shape, point.shape.label
-    if len(label) > _LABEL_CHARACTERS:
-        label = f"{label[:_LABEL_CHARACTERS]}…"
-    starts = [it.label[:_LABEL_CHARACTERS] for it in shapes if it.server == shape.server]
-    if starts.count(shape.label[:_LABEL_CHARACTERS]) > 1:
+    shape, label = point.shape, shortened(point.shape.label, _LABEL_CHARACTERS)
+    labels = [shortened(it.label, _LABEL_CHARACTERS) for it in shapes if it.server == shape.server]
+    if labels.count(label) > 1:
         label += f" ({shape.id})"
     row = f"{shape.server} {'last' if point.is_last else f'#{point.nth}'}: {label}"
     return Aim(f"{point.name}-{fault}", point=point, fault=fault, row=row)

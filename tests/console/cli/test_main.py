@@ -12,6 +12,11 @@ def test_an_argument_that_is_not_text_is_refused_by_its_place():
     assert (done.returncode, done.stderr) == (2, "labdeck: argument 3 is not UTF-8 text\n")
 
 
+def test_a_commands_own_option_is_told_its_place():
+    done = run_labdeck("run", "command", "pytest", "-x")
+    assert done.returncode == 2 and "its options go after `--`" in done.stderr
+
+
 def test_text_that_the_locale_lacks_is_spelt_out(tmp_path):
     lab = LabUnderTest.create(tmp_path, start=False)
     history.record(lab.lab(), "acquired", "实验")

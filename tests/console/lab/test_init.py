@@ -112,6 +112,12 @@ def test_a_lab_without_slots_needs_no_server(folder):
     assert Lab(config).pool.slots == ()
 
 
+def test_a_second_lab_says_how_to_use_it(tmp_path):
+    run_labdeck("init", tmp_path / "first", "--slots=0")
+    done = run_labdeck("init", tmp_path / "my second", "--slots=0")
+    assert done.stdout.endswith(f"export LABDECK_CONFIG='{tmp_path}/my second/labdeck.toml'\n")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from console.base.redaction import SECRETS
+from console.base.text import shortened
 from console.suites.faults.relay.statements import Statement, headline
 
 MAX_KEPT_STATEMENTS = 40
@@ -29,9 +30,7 @@ class Sent:
         text = self.statement.text.decode(errors="replace")
         if values := ", ".join(self._values or ()):
             text += f" -- with {values}"
-        # Redacted first, since half of a secret would not be recognised.
-        text = " ".join(SECRETS.text(text).split())
-        return text if len(text) <= MAX_SHOWN_CHARACTERS else f"{text[:MAX_SHOWN_CHARACTERS]}…"
+        return shortened(" ".join(SECRETS.text(text).split()), MAX_SHOWN_CHARACTERS)
 
 
 @dataclass(frozen=True)

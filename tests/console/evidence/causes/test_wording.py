@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import zipfile
 
 import msgspec
@@ -13,10 +15,12 @@ from console.evidence.causes.threads import grouped, threads_as_lines
 from console.evidence.causes.wording import Clues, cause_of
 from console.evidence.diagnoses import episodes, saved_diagnoses
 from console.evidence.verdict import Test as Result
+from console.runs.jobs import junit_xml
 from console.watch.snapshot import Diagnosis
 from probes.host.jvm.dumps import Frame, JavaThread
 from probes.records import LockWait, ServerReading
 from tests.support.bundles import record
+from tests.support.projects import project
 from tests.support.screens import NOON, server, session, snapshot
 
 NO_SOURCE = FrozenSource(None)
@@ -72,6 +76,33 @@ def test_failed_tests_come_before_whatever_the_build_tool_threw():
     )
 
 
+@pytest.mark.parametrize("style", ["auto", "short", "native"])
+@pytest.mark.parametrize(
+    ("helper", "expected"),
+    [
+        (
+            "import json\ndef book():\n    json.loads('x')\n",
+            "tests.test_it.test_it failed at db.py:3 from test_it.py:3 (json.decoder.JSONDecodeE",
+        ),
+        (
+            "import no_such_driver\n",
+            "tests.test_it failed at db.py:1 from test_it.py:1 (ModuleNotFoundError: No module nam",
+        ),
+    ],
+)
+def test_pytests_failure_is_placed_in_the_projects_own_lines(tmp_path, helper, expected, style):
+    files = {"db.py": helper, "tests/test_it.py": "import db\ndef test_it():\n    db.book()\n"}
+    folder = project(tmp_path / "shop", files)
+    with zipfile.ZipFile(tmp_path / "source.zip", "w") as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    options = [f"--tb={style}", f"--junitxml={tmp_path / 'report.xml'}"]
+    subprocess.run([sys.executable, "-m", "pytest", *options], cwd=folder, capture_output=True)
+    clues = Clues("case", 0, 1, tests=list(junit_xml.read_report(tmp_path / "report.xml")))
+    cause = cause_of(clues, FrozenSource(tmp_path / "source.zip"))
+    assert cause.sentence.startswith(expected) and cause.source.path == "db.py"
+
+
 def test_where_the_system_hides_sockets_the_threads_in_a_driver_are_listed_with_why():
     threads = [JavaThread(name, 1, "RUNNABLE", (DRIVER, TAKE)) for name in ("one", "two")]
     jvm = JvmThreads(7, grouped(threads, {}, NO_SOURCE), not_joined="it is forbidden")
@@ -81,7 +112,8 @@ def test_where_the_system_hides_sockets_the_threads_in_a_driver_are_listed_with_
         "Their sessions are unknown, because it is forbidden.",
     ]
     sessions = (session(1), session(2, "UPDATE"), session(3, "ALTER", seconds=1))
-    waits = (LockWait(2, 1, "row lock"), LockWait(3, 2, "metadata lock"))
+    sessions += (session(4, "BEGIN"), session(5, "UPDATE elsewhere", seconds=0))
+    waits = (LockWait(2, 1, "row lock"), LockWait(3, 2, "metadata lock"), LockWait(5, 4))
     reading = ServerReading(server().identity, 1, sessions, (), (), {}, waits, {}, {})
     assert sentence(killed="Timed out", jvms=[jvm], servers=[reading]) == (
         "Timed out: a thread waits at Stock.java:2 for a row lock, held by session 1, "
