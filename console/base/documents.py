@@ -83,7 +83,36 @@ def convert(value: Any, kind: type[T], source: str, *, folder: Path | None = Non
     try:
         return msgspec.convert(value, kind, dec_hook=decode_path)
     except msgspec.ValidationError as error:
-        raise BadInput(f"{source}: {_explained(error)}") from error
+        raise BadInput(f"{source}: {_explained(error)}{_meant(error, kind)}") from error
+
+
+def _meant(error: msgspec.ValidationError, kind: type) -> str:
+    if not (found := re.search(r"unknown field `(.{1,80}?)`|enum value '(.{1,80}?)'", str(error))):
+        return ""
+    from difflib import get_close_matches
+
+    words, typed = _words_in(kind), found[1] or found[2]
+    near = [] if typed in words else get_close_matches(typed, words, 1, 0.7)
+    return f"; did you mean `{near[0]}`?" if near else ""
+
+
+def _words_in(kind: type) -> set[str]:
+    """Its fields' names, and the values to choose from, at every depth."""
+    from msgspec import inspect
+
+    words, seen, parts = set[str](), set[int](), list[Any]([inspect.type_info(kind)])
+    for part in parts:
+        if isinstance(part, inspect.LiteralType):
+            words.update(map(str, part.values))
+        elif isinstance(part, inspect.Field):
+            words.add(part.encode_name)
+            parts.append(part.type)
+        elif isinstance(part, tuple):
+            parts += part
+        elif isinstance(part, inspect.Type) and id(part) not in seen:
+            seen.add(id(part))
+            parts += msgspec.structs.astuple(part)
+    return words
 
 
 def read_state(path: Path, kind: type[T]) -> T | None:

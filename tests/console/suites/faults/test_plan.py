@@ -19,7 +19,8 @@ def with_case(**keys):
     ("keys", "cause"),
     [
         ({"version": 2}, "cannot read that format version"),
-        ({"sweeep": {}}, "unknown field `sweeep`"),
+        ({"sweeep": {}}, "unknown field `sweeep`; did you mean `sweep`?"),
+        ({"sweep": {"faults": ["kill_after"]}}, "; did you mean `kill-after`?"),
         ({"work": STEP | {"timeout": 1}}, "unknown field `timeout` - at `$.work`"),
         ({"setup": STEP | {"service": True}}, "unknown field `service` - at `$.setup`"),
         ({"sweep": None}, "it tries no fault"),
