@@ -42,10 +42,15 @@ def plan_again(
                 f"run {run} does not say which folder to freeze; "
                 "freeze it yourself, and start a run with --candidate"
             )
-        options = {name: value for name, value in options.items() if not is_private(name)}
+        narrowed = make_suite(status.suite, options)
+        if (widened := narrowed.for_new_code()) != narrowed.options:
+            lab.progress("New code has its own cases, so all of them are run")
+        options = {name: it for name, it in plain_options(widened).items() if not is_private(name)}
         options |= {"candidate": None, "repo": frozen.repo}
     elif candidate and not Path(candidate).exists():
         raise BadInput(f"the candidate of run {run} is gone from {candidate}; add --refreeze")
+    elif candidate:
+        lab.progress("Running the code as it was frozen; --refreeze takes your edits")
     return Rerun(
         run, status.suite, options, status.name, record.fresh, frozen.frozen_on if frozen else None
     )

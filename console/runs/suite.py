@@ -53,6 +53,10 @@ class Suite(ABC, Generic[Options]):
             return self.options
         return msgspec.structs.replace(self.options, cases=tuple(names))
 
+    def for_new_code(self) -> Options:
+        """The options for `rerun --refreeze`, without any case that only the old code had."""
+        return self.options
+
     @abstractmethod
     async def plan(self, lab: Lab) -> Plan:
         """Check the options and list the cases, quickly. Raise BadInput or Refused to not start."""

@@ -73,6 +73,11 @@ class FaultsSuite(Suite[FaultOptions]):
         """If the trial with no fault failed, no other was tried."""
         return self.options if NO_FAULT in names else replace(self.options, cases=tuple(names))
 
+    def for_new_code(self) -> FaultOptions:
+        """A fix moves the commits, and its own bug may be at one that passed."""
+        is_narrowed = self._read().sweep and any(map(SWEPT.fullmatch, self.options.cases))
+        return replace(self.options, cases=()) if is_narrowed else self.options
+
     async def plan(self, lab: Lab) -> Plan:
         options, self._plan = self.options, self._read()
         assert options.candidate is not None
@@ -191,7 +196,10 @@ class FaultsSuite(Suite[FaultOptions]):
                         points.aim_at(point, cast(PointFault, swept[3]), shapes), name=name
                     )
                 else:
-                    run.gap(f"{name} was not run: the worker made no commit of that shape")
+                    run.gap(
+                        f"{name} was not run: the worker made no commit of that shape; "
+                        "sweep it without --cases"
+                    )
         if plan.sweep and not names:
             if not shapes:
                 run.gap(_why_no_commit(baseline))

@@ -97,6 +97,18 @@ def test_a_right_worker_converges_at_every_point_of_every_fault(mariadb_lab, tmp
     assert {it["slot"] for it in manifest["outcome"]["cases"]} == {"a", "b"}
 
 
+def test_a_rerun_of_new_code_sweeps_it_whole(mariadb_lab, tmp_path):
+    """Swapping the commits mends the trial that failed, and breaks one that passed."""
+    sweeping = {"sweep": {"faults": ["kill-after"]}}
+    plan = write_plan(tmp_path, "offset_first", **sweeping)
+    first, trials = sweep(mariadb_lab, plan)
+    source = plan.with_name("copiers.py")
+    source.write_text(source.read_text().replace("[[save], [write]]", "[[write], [save]]"))
+    again = mariadb_lab.cli("rerun", first.json["run"], "--failed", "--refreeze", "--json")
+    assert again.returncode == 1 and "all of them are run" in again.stderr
+    assert {it.parent.name for it in Path(again.json["bundle"]).glob("*/trial.json")} == {*trials}
+
+
 def test_a_failed_trial_is_repeated_alone_judged_offline_and_compared(mariadb_lab, tmp_path):
     plan = write_plan(tmp_path, "offset_after", sweep={"faults": ["kill-after"]})
     done, trials = sweep(mariadb_lab, plan)
