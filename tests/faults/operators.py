@@ -194,11 +194,20 @@ class Operator:
         if grant := self.acquire():
             slot, began, row = grant["slot"], now(), f"row{time.monotonic_ns()}"
             wrote = self.add_row(slot, row)
-            times = self.random.randint(1, 2)
-            if wrote and all(self.restarting(slot, "reset", slot) for _ in range(times)):
+            first = last = wrote and self.restarting(slot, "reset", slot)
+            if first and self.random.randint(0, 1):
+                last = self.restarting(slot, "reset", slot)
+            if last:
                 found = [self.query(slot, "SELECT 1 FROM work WHERE name = %s", row)]
-                if self.restarting(slot, "reset", slot, "--to", "undo"):
+                # A second that could not read the data takes the undo, but must keep the first's.
+                back = "undo" if last is first or last.get("unchanged") else first["undo"]
+                if self.restarting(slot, "reset", slot, "--to", back):
                     found.append(self.query(slot, "SELECT 1 FROM work WHERE name = %s", row))
+                elif (
+                    back != "undo"
+                    and not (self.stage.runtime / slot / "checkpoints" / back).exists()
+                ):
+                    found.append([])
                 self.stage.note("row", began=began, found=found, **_lease_of(grant))
             self.do("checkpoint", "remove", slot, "--automatic")
             self.release(grant)

@@ -196,5 +196,6 @@ def _may_go(store: Checkpoints, earlier: str, replaced: Facts, *, is_for_a_run: 
     if store.holder_of(replaced.mark):
         return False  # Two resets in a row: nothing was done in between.
     # Work done by hand makes way only for later such work, at a reset that its owner typed.
-    is_by_hand_again = not (is_for_a_run or replaced.by_a_run)
+    # Data that could not be read may hold none.
+    is_by_hand_again = bool(replaced.mark) and not (is_for_a_run or replaced.by_a_run)
     return facts.lease == replaced.lease and (facts.by_a_run or is_by_hand_again)

@@ -83,6 +83,14 @@ def test_work_by_hand_makes_way_for_later_work_at_the_next_reset(lab):
     assert checkpoints_with(lab, "second") and not checkpoints_with(lab, "first")
 
 
+def test_a_second_reset_that_cannot_read_the_data_keeps_what_the_first_replaced(lab):
+    done(lab, "acquire", "a")
+    lab.sql("CREATE TABLE mine SELECT 1 AS n")
+    done(lab, "reset", "a")
+    lab.connect()  # A client that has come back makes the data unreadable.
+    assert done(lab, "reset", "a").get("kept") == checkpoints_with(lab, "mine") != []
+
+
 def test_data_from_before_the_lease_is_kept_once_and_until_it_is_removed(lab):
     lab.sql("CREATE TABLE theirs SELECT 1 AS n")
     done(lab, "acquire", "a")
