@@ -20,7 +20,7 @@ _JAVA_EXCEPTION = re.compile(
 _THREAD = re.compile(r'in thread "(.*?)"')
 _PYTHON_START = "Traceback (most recent call last):"
 _PYTHON_FRAME = re.compile(r'  File "(.+)", line (\d{1,9})(?:, in (.+))?')
-_PYTEST_FRAME = re.compile(r"(?!E  |>  )(\S.*?\.py):(\d{1,9}):(?: |$)")
+_PYTEST_FRAME = re.compile(r"(?!E  |>  )(\S.{0,300}?\.py):(\d{1,9}):(?: |$)")
 _PYTHON_LIBRARY = re.compile(r"/lib/python3|/site-packages/")
 _CRASH_START = re.compile(r"# (A fatal error has been detected|There is insufficient memory)")
 _CRASH_LOG = re.compile(r"# (.*hs_err_pid\d+\.log)")
@@ -95,12 +95,15 @@ def exceptions_in(lines: Sequence[str]) -> list[Thrown]:
 
 
 def frames_of_test(trace: str) -> list[Frame]:
-    """From its report, innermost first. Python's are the project's own."""
-    lines = trace.splitlines()
-    places = (_PYTEST_FRAME.match(it) or _PYTHON_FRAME.match(it) for it in reversed(lines))
-    python = [Frame("", it[1], int(it[2])) for it in places if it]
-    own = [it for it in python if not _PYTHON_LIBRARY.search(it.file)]
-    return own or list(filter(None, map(parse_frame, lines)))
+    """From its report, innermost first."""
+    return own_python_frames(trace) or list(filter(None, map(parse_frame, trace.splitlines())))
+
+
+def own_python_frames(trace: str) -> list[Frame]:
+    """Innermost first, and none in a library."""
+    lines = (it for it in reversed(trace.splitlines()) if not _PYTHON_LIBRARY.search(it))
+    places = (_PYTEST_FRAME.match(it) or _PYTHON_FRAME.match(it) for it in lines)
+    return [Frame("", it[1], int(it[2])) for it in places if it]
 
 
 def crash_in(lines: Sequence[str]) -> Crash | None:

@@ -181,12 +181,24 @@ class _Inquest:
     def _tests(self) -> _Found | None:
         if not (tests := self._clues.tests):
             return None
-        first = tests[0]
+        locked_out = [it for it in tests if self._holder_if_locked_out(it.headline)]
+        first = locked_out[-1] if locked_out else tests[0]
         frame, lines = self._source.first_own(frames_of_test(first.trace))
-        more = f", as did {counted(len(tests) - 1, 'other test')}" * (len(tests) > 1)
+        more = ""
+        if held := self._holder_if_locked_out(first.headline):
+            more += f"; session {held.session} held the lock"
+            more += f", after {_short(held.last_statement)}" if held.last_statement else ""
+        if others := [it.name for it in tests if it is not first]:
+            more += (
+                f"; {others[0] if len(others) == 1 else f'{len(others)} other tests'} failed too"
+            )
         message = f" ({_short(first.headline)})" * bool(first.headline)
         words = f"{first.name} failed{_at(frame, lines)}{message}{more}"
         return _Found("test_failed", words, lines, is_bare_test=not (frame or more))
+
+    def _holder_if_locked_out(self, error: str) -> Diagnosis | None:
+        held = self._clues.last_lock
+        return held if held and held.session and "lock wait timeout" in error.lower() else None
 
     def _lock_wait(self) -> _Found | None:
         waits = [it for reading in self._clues.servers for it in _waits_in(reading)]
@@ -293,8 +305,7 @@ class _Inquest:
         if root and str(root) not in thrown.message:
             words += f", caused by {_short(str(root))}"
         is_the_end = thrown.is_uncaught and self._plain_kind == "exit_code"
-        held = self._clues.last_lock
-        if is_the_end and held and held.session and "lock wait timeout" in words.lower():
+        if is_the_end and (held := self._holder_if_locked_out(words)):
             words += f"; session {held.session} held the lock"
             return _Found("lock_wait", words, lines, thrown.at, None, held.server, held.session)
         if is_the_end:

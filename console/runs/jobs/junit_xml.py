@@ -9,11 +9,12 @@ from xml.etree.ElementTree import Element, ParseError, XMLParser
 
 from console.base.errors import BadInput
 from console.base.redaction import SECRETS
+from console.evidence.causes.logs import own_python_frames
 from console.evidence.verdict import Test
 
 MAX_REPORT_BYTES, MAX_DEPTH = 1 << 30, 200
 MAX_NAME, MAX_MESSAGE, MAX_TRACE = 500, 2000, 8000
-_CHUNK_BYTES = 64 << 10
+_CHUNK_BYTES, _SEARCHED = 64 << 10, 1 << 20
 _OUTCOMES = ("failure", "error", "skipped")
 _ROOT = re.compile(
     rb"\A[^<]{0,64}(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^>[]*(?:\[.*?\]\s*)?>\s*)*+"
@@ -94,7 +95,7 @@ def _test(name: str, element: Element, *, failed: bool = False) -> Test:
         message = message or next(filter(None, (it.get("type") for it in faults)), "")
         if message == "collection failure":  # pytest's words, whatever the cause.
             message = trace.rpartition("\nE ")[2].strip() or message
-        return Test(name, "failed", seconds, _cut(message, MAX_MESSAGE), _cut(trace, MAX_TRACE))
+        return Test(name, "failed", seconds, _cut(message, MAX_MESSAGE), _cut_trace(trace))
     if (skipped := element.find("skipped")) is not None:
         reason = skipped.get("message") or (skipped.text or "").strip().partition("\n")[0]
         return Test(name, "skipped", seconds, _cut(reason, MAX_NAME))
@@ -108,6 +109,15 @@ def _seconds(element: Element) -> float | None:
         seconds = float(re.sub(r",(?=\d{3}\.)", "", element.get("time", "")))
         return seconds if math.isfinite(seconds) and seconds >= 0 else None
     return None
+
+
+def _cut_trace(trace: str) -> str:
+    """A deep library's frames would crowd out the project's own."""
+    trace, end = SECRETS.text(trace), MAX_TRACE // 3
+    if len(trace) <= MAX_TRACE or not (own := own_python_frames(trace[end:-end][-_SEARCHED:])):
+        return _cut(trace, MAX_TRACE)
+    places = "".join(f"{it.place}: …\n" for it in reversed(own))[-end:]
+    return f"{trace[:end]} …\n{places}… {trace[-end:]}"
 
 
 def _cut(text: str, most: int) -> str:

@@ -72,7 +72,16 @@ def test_failed_tests_come_before_whatever_the_build_tool_threw():
     trace = "x\n\tat org.junit.Assert.fail(Assert.java:1)\n\tat shop.RaceTest.race(RaceTest.java:9)"
     tests = [Result("race", "failed", 1, "expected 0\nbut 3", trace), Result("other", "failed")]
     assert sentence("org.apache.maven.MojoFailureException: no", tests=tests) == (
-        "race failed at RaceTest.java:9 (expected 0), as did 1 other test"
+        "race failed at RaceTest.java:9 (expected 0); other failed too"
+    )
+
+
+def test_a_test_that_was_locked_out_comes_first_with_the_holder():
+    tests = [Result(name, "failed", 1, name) for name in ("sum", "Lock wait timeout", "tax")]
+    lock = Diagnosis("lock_wait", "", "a/source", 7, last_statement="UPDATE stock SET n = 0")
+    assert sentence(tests=tests, last_lock=lock) == (
+        "Lock wait timeout failed (Lock wait timeout); session 7 held the lock, "
+        "after UPDATE stock SET n = 0; 2 other tests failed too"
     )
 
 
@@ -101,6 +110,15 @@ def test_pytests_failure_is_placed_in_the_projects_own_lines(tmp_path, helper, e
     clues = Clues("case", 0, 1, tests=list(junit_xml.read_report(tmp_path / "report.xml")))
     cause = cause_of(clues, FrozenSource(tmp_path / "source.zip"))
     assert cause.sentence.startswith(expected) and cause.source.path == "db.py"
+
+
+def test_a_long_trace_keeps_the_projects_own_places(tmp_path):
+    library = "/env/lib/python3.11/site-packages/orm/base.py:7: in execute\n    run()\n" * 2000
+    trace = f"{library}tests/test_it.py:3: in test_it\nshop/db.py:9: in book\n{library}E   Error"
+    report = tmp_path / "report.xml"
+    failure = f"<failure message='Error'>{trace}</failure>"
+    report.write_text(f"<testsuite><testcase name='it'>{failure}</testcase></testsuite>")
+    assert sentence(tests=list(junit_xml.read_report(report))) == "it failed at db.py:9 (Error)"
 
 
 def test_where_the_system_hides_sockets_the_threads_in_a_driver_are_listed_with_why():
