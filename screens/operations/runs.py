@@ -18,7 +18,7 @@ from screens.views.runs.detail import LogView
 
 # Not names that a suite's own option can have.
 _SLOTS, _OUTPUT, _FRESH, _NAME = "run slots", "run output", "run fresh", "run name"
-_DEFAULT = "(default)"
+_WAIT, _DEFAULT = "run wait", "(default)"
 
 
 async def freeze(op: Operator) -> None:
@@ -77,6 +77,7 @@ async def run(op: Operator) -> None:
             path="lab",
         ),
         Field(_FRESH, "Fresh", NO, "First reset each slot to its baseline.", (NO, YES)),
+        Field(_WAIT, "Queue for", help="Like 30m. Empty: do not queue.", check=parse_duration),
     ]
     if suite.name == "rules":
         await _offer_flows(op, fields)
@@ -100,6 +101,7 @@ async def run(op: Operator) -> None:
         slots=tuple(answers[_SLOTS].replace(",", " ").split()),
         fresh=answers[_FRESH] == YES,
         name=answers[_NAME],
+        wait_seconds=parse_duration(answers[_WAIT] or "0"),
     )
 
 

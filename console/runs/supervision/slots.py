@@ -80,7 +80,13 @@ class SlotTaker:
 
     async def _new_lease(self, slot: str | None, wait_seconds: float = 0.0) -> Lease:
         claim = Claim(slot, f"the {self._suite} suite", run=self._run, keeper=own_id())
-        return await take_lease(self._lab, claim, wait_seconds)
+        try:
+            return await take_lease(self._lab, claim, wait_seconds)
+        except Refused as refusal:
+            wanted = [slot] if slot else [it.id for it in self._lab.pool.slots]
+            if wait_seconds or not any(read_lease(self._lab.pool, it) for it in wanted):
+                raise
+            raise Refused(f"{refusal}\nWith --wait 30m, a run queues for a slot.") from refusal
 
     async def _spare_lease(self) -> Lease | None:
         with suppress(Refused, Unknown):

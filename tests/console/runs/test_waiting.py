@@ -24,6 +24,7 @@ def test_a_run_shows_in_the_queue_and_begins_when_the_slot_is_released(mariadb_l
     lab = mariadb_lab
     assert lab.cli("acquire", "a", env=AS_BOB).returncode == 0
     arguments = [*run_arguments(lab, {"one": "pass", "two": "pass"}), "--slots", "b", "a"]
+    assert "With --wait 30m, a run queues" in lab.cli(*arguments).stderr
     late = lab.cli(*arguments, "--wait", "1s")
     assert (late.returncode, "bob's lease" in late.stderr) == (4, True)
     with in_background(lab, *arguments, "--wait", "10m") as run:
