@@ -105,6 +105,12 @@ def program_name(pid: int) -> str:
     return ""
 
 
+def has_open(pid: int, path: Path) -> bool:
+    with suppress(*PSUTIL_FAULTS):
+        return any(it.path == str(path.resolve()) for it in psutil.Process(pid).open_files())
+    return False
+
+
 def working_folder(pid: int) -> Path | None:
     with suppress(*PSUTIL_FAULTS):
         return Path(psutil.Process(pid).cwd())

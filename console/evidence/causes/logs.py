@@ -19,7 +19,7 @@ _JAVA_EXCEPTION = re.compile(
 )
 _THREAD = re.compile(r'in thread "(.*?)"')
 _PYTHON_START = "Traceback (most recent call last):"
-_PYTHON_FRAME = re.compile(r'  File "(.+)", line (\d{1,9})(?:, in (.+))?')
+_PYTHON_FRAME = re.compile(r'  File "(.+)", line (\d{1,9})(?:,? in (.+))?')
 _PYTEST_FRAME = re.compile(r"(?!E  |>  )(\S.{0,300}?\.py):(\d{1,9}):(?: |$)")
 _PYTHON_LIBRARY = re.compile(r"/lib/python3|/site-packages/")
 _CRASH_START = re.compile(r"# (A fatal error has been detected|There is insufficient memory)")
@@ -104,6 +104,19 @@ def own_python_frames(trace: str) -> list[Frame]:
     lines = (it for it in reversed(trace.splitlines()) if not _PYTHON_LIBRARY.search(it))
     places = (_PYTEST_FRAME.match(it) or _PYTHON_FRAME.match(it) for it in lines)
     return [Frame("", it[1], int(it[2])) for it in places if it]
+
+
+def python_threads(stacks: str) -> list[list[Frame]]:
+    """From faulthandler's dump: the main thread first, and in each the innermost own frame."""
+    threads = (map(_PYTHON_FRAME.match, it.splitlines()) for it in reversed(stacks.split("\n\n")))
+    return [
+        [
+            Frame(it[3] or "", it[1], int(it[2]))
+            for it in found
+            if it and not _PYTHON_LIBRARY.search(it[1])
+        ]
+        for found in threads
+    ]
 
 
 def crash_in(lines: Sequence[str]) -> Crash | None:

@@ -18,6 +18,8 @@ class LastLook:
     why: str
     """As in "Timed out after 60 s"."""
     jvms: list[JvmThreads] = field(default_factory=list)
+    pythons: list[str] = field(default_factory=list)
+    """Each one's stacks, as faulthandler writes them."""
     servers: list[ServerReading] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)
 

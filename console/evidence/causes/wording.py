@@ -13,6 +13,7 @@ from console.evidence.causes.logs import (
     crash_in,
     exceptions_in,
     frames_of_test,
+    python_threads,
     telling_line,
 )
 from console.evidence.causes.records import Cause, JvmThreads, SourceLines, ThreadGroup
@@ -47,6 +48,8 @@ class Clues(NamedTuple):
     heaps: Sequence[Jvm] = ()
     most_sessions: int = 0
     last_lock: Diagnosis | None = None
+    pythons: Sequence[str] = ()
+    """Their stacks, just before the kill."""
 
 
 class _Found(NamedTuple):
@@ -63,6 +66,8 @@ class _Found(NamedTuple):
 
 def cause_of(clues: Clues, source: FrozenSource) -> Cause:
     found = _Inquest(clues, source).finding()
+    if not found.source:
+        found = _with_pythons_place(found, clues.pythons, source)
     start = len(clues.lines) - EXCERPT_LINES
     start = max(0, start if found.line is None else min(start, found.line - 2))
     ending = clues.killed or _ending(clues.exit_code)
@@ -82,6 +87,21 @@ def cause_of(clues: Clues, source: FrozenSource) -> Cause:
         tuple(clues.jvms),
         is_whole and found.is_bare_test,
     )
+
+
+def _with_pythons_place(found: _Found, pythons: Sequence[str], source: FrozenSource) -> _Found:
+    """A thread in a test comes before any other."""
+    threads = [
+        (next((it.method for it in reversed(frames) if it.method.startswith("test")), ""), frames)
+        for stacks in pythons
+        for frames in python_threads(stacks)
+    ]
+    for test, frames in sorted(threads, key=lambda it: not it[0]):
+        frame, lines = source.first_own(frames)
+        if lines:
+            place = f"{_short(test) or 'it'} was{_at(frame, lines)}"
+            return found._replace(words="; ".join(filter(None, (place, found.words))), source=lines)
+    return found
 
 
 def _ending(code: int | None) -> str:

@@ -81,7 +81,7 @@ class SlotChange(Record):
         elif self.kind in SETTINGS:
             how = f"is {after}, was {before}"
         else:
-            told = (("has", after), ("had", before))
+            told = (("has", after), ("no longer has", before))
             how = "; ".join(f"{verb} {it}" for verb, it in told if it != _joined(()))
         return how
 

@@ -71,6 +71,7 @@ def _of_failure(case: CaseRun, seen: Sighting) -> Cause | None:
         seen.heaps,
         seen.most_sessions,
         seen.lock,
+        look.pythons if look else (),
     )
     return cause_of(clues, source_of(case.run))
 

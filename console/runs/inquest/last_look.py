@@ -13,6 +13,7 @@ from console.lab.candidates.candidate import SOURCE_ZIP
 from console.lab.pool import ROLES, Role
 from console.runs.case import CaseRun
 from console.runs.inquest.jvms import dump_of
+from console.runs.inquest.pythons import stacks_of
 from console.runs.run import Run
 from probes.host.jvm.finding import is_jvm
 from probes.records import ProbeError, Process
@@ -38,8 +39,9 @@ async def take_last_look(case: CaseRun, why: str) -> None:
 
 async def _look(case: CaseRun, processes: list[Process], look: LastLook) -> None:
     roles = ROLES if case.outcome.slot and case.observe != "outside" else ()
-    dumps, _ = await asyncio.gather(
+    dumps, stacks, _ = await asyncio.gather(
         asyncio.gather(*(dump_of(it.id, LOOK_SECONDS) for it in processes if is_jvm(it.id.pid))),
+        stacks_of(case, processes),
         asyncio.gather(*(_look_at_server(case, role, look) for role in roles)),
     )
     sessions, source = [it for each in look.servers for it in each.sessions], source_of(case.run)
@@ -47,6 +49,8 @@ async def _look(case: CaseRun, processes: list[Process], look: LastLook) -> None
         look.jvms.append(dump.threads(sessions, source))
         text = dump.text or f"There is no thread dump: {dump.no_dump}.\n"
         look.files[f"threads-{dump.pid}.txt"] = text.encode()
+    look.pythons += stacks.values()
+    look.files |= {f"threads-{pid}.txt": text.encode() for pid, text in stacks.items() if text}
 
 
 async def _look_at_server(case: CaseRun, role: Role, look: LastLook) -> None:

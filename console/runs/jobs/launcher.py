@@ -100,6 +100,7 @@ class Launcher:
             **job_variables(case.staging, candidate.recorded.source_sha256),
             **exclusive_use_variables(case.slot.source.uuid, case.slot.state.uuid),
             "LABDECK_EVIDENCE": str(case.staging),
+            "LABDECK_STACKS": str(stacks_file(case)),
             **(env or {}),
             **{name: filled(value) for name, value in program.env.items()},
         }
@@ -189,6 +190,10 @@ class Launcher:
 
 def _reports_of(case: CaseRun) -> Path:
     return case.run.private / _COPIES / _REPORTS / case.outcome.folder
+
+
+def stacks_file(case: CaseRun) -> Path:
+    return _reports_of(case) / "stacks.txt"
 
 
 def _is_in_conda() -> bool:

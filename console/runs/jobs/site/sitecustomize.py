@@ -1,4 +1,5 @@
-"""Python imports this as a job starts it. It points an editable install at the frozen source.
+"""Python imports this as a job starts it. It points an editable install at the frozen source,
+and lets labdeck ask where a job stands before it kills it.
 
 It runs in the job's interpreter, so it uses only the standard library of any Python 3.
 """
@@ -63,6 +64,18 @@ def _use_frozen_source() -> None:
     sys.meta_path.insert(sys.meta_path.index(finders[0]), _FrozenFinder(finders))
 
 
+def _write_stacks_on_request(path: str) -> None:
+    """SIGURG does nothing by default, and this answers even while a driver blocks in C."""
+    import _signal  # type: ignore[import-not-found]
+    import faulthandler
+
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    except OSError:
+        return
+    faulthandler.register(_signal.SIGURG, descriptor)
+
+
 def _run_the_usual_one() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
     rest = [it for it in sys.path if os.path.abspath(it) != here]
@@ -77,4 +90,6 @@ os.environ["LABDECK_REPORT"] = (
 )
 if _LIVE and _COPY:
     _use_frozen_source()
+if os.environ.get("LABDECK_STACKS"):
+    _write_stacks_on_request(os.environ["LABDECK_STACKS"])
 _run_the_usual_one()

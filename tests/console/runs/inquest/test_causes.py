@@ -15,7 +15,8 @@ from console.runs.summary import find_run
 from console.watch.recording.opening import open_tape
 from tests.support.jvms import line_of, patient_project
 from tests.support.labs import run_labdeck
-from tests.support.operating import run_arguments, wait_for_log
+from tests.support.operating import CONNECT, run_arguments, wait_for_log
+from tests.support.projects import FEW_PLUGINS, PYTEST, project
 from tests.support.waiting import wait_until
 
 DEADLOCK = f"Patient.java:{line_of('// the deadlock')}"
@@ -201,3 +202,49 @@ def test_the_sick_shop_ends_with_the_right_causes(mysql_lab, shared, tmp_path):
     assert first("heap_full", "heap").taken_ns < saved_causes(bundle)["heap"].at_ns
     leaking = next(it for it in first("connection_leak", "conns").workers if it.case == "conns")
     assert leaking.sessions < mysql_lab.pool.mysql_max_connections
+
+
+STUCK_TEST = """
+import threading
+from shop import take
+
+def test_first():
+    pass
+
+def test_both_take_it():
+    threading.Thread(target=take, args=["other"], daemon=True).start()
+    held = take("stock")
+    take("stock")
+"""
+SHOP = f"""{CONNECT}
+def take(name):
+    connection = connect()
+    connection.query(f"SELECT GET_LOCK('{{name}}', 600)")  # It waits here.
+    return connection
+"""
+CLOSES_ALL = """
+import os, time
+os.closerange(3, 100)
+with open(os.environ["LABDECK_EVIDENCE"] + "/data", "w"):
+    time.sleep(600)
+"""
+
+
+def test_a_timeout_names_the_python_test_that_hung_and_writes_in_no_other_file(
+    mariadb_lab, tmp_path
+):
+    jobs = [
+        {"case_id": "hangs", "argv": [*PYTEST, "-q"], "cwd": ".", "timeout_seconds": 15},
+        {"case_id": "closes", "argv": [sys.executable, "-c", CLOSES_ALL], "timeout_seconds": 5},
+    ]
+    files = {"test_shop.py": STUCK_TEST, "shop.py": SHOP, "jobs.json": jobs}
+    words = ("run", "command", "--jobs", "jobs.json", "--json")
+    done = mariadb_lab.cli(*words, cwd=project(tmp_path / "shop", files), env=FEW_PLUGINS)
+    bundle, line = Path(done.json["bundle"]), SHOP.partition("# It waits")[0].count("\n") + 1
+    cause = saved_causes(bundle)["hangs"]
+    assert cause.sentence.startswith(
+        f"Timed out after 15 s: test_both_take_it was at shop.py:{line} from test_shop.py:11; "
+    )
+    assert (cause.kind, cause.source.path) == ("lock_wait", "shop.py")
+    assert "test_both_take_it" in next(bundle.glob("hangs-*/before-kill/threads-*")).read_text()
+    assert next(bundle.glob("closes-*/data")).read_text() == ""
