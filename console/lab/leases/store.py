@@ -226,6 +226,11 @@ def hand_over(pool: Pool, lease: Lease, owner: str, reason: str) -> Lease:
         _changing(pool, lease) as current,
         draft_folder(files.private_folder(pool.state_folder)) as draft,
     ):
+        if loan := current.note.loan:  # Under a new lease, nothing would put its data back.
+            raise Refused(
+                f"run {loan.run} has changed slot {lease.slot}; "
+                f"`labdeck stop {loan.run}` must put it back first"
+            )
         note = LeaseNote(1, reason=reason, quarantine=current.quarantine())
         successor = _minted(pool, lease.slot, owner, note)
         files.publish(draft / "lease.json", files.json_bytes(successor.file), files.PRIVATE)

@@ -206,6 +206,9 @@ def test_however_a_sweep_ends_the_slot_is_as_it_was(own_lab, tmp_path, killed):
         assert refused.returncode == 4
         assert f"labdeck stop {begun['run']}" in refused.stderr
         assert "waiting for" not in refused.stderr
+        lease = lab.cli("status", "--json").json["slots"][0]["lease"]["id"]
+        taken = lab.cli("--owner", "bob", "takeover", "a", "--lease", lease, "--reason", "mine")
+        assert taken.returncode == 4 and "must put it back first" in taken.stderr
 
     assert lab.cli("stop", begun["run"], "--json").json["verdict"] == "evidence_incomplete"
     assert not psutil.pid_exists(worker) or psutil.Process(worker).status() == "zombie"
