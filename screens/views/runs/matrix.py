@@ -18,7 +18,7 @@ class Point(NamedTuple):
 
 
 class Matrix(Table[Point]):
-    """The selection is a cell, in brackets."""
+    """The selection is a cell, in brackets. It starts on the first that has failed."""
 
     essential = True
 
@@ -45,7 +45,12 @@ class Matrix(Table[Point]):
         failed = sum(case.state == "failed" for case, _ in cells)
         self._counts = f"{ended} of {len(cells)} trials"
         self._counts += f" · {failed} did not pass" * bool(failed)
+        is_new = not self.focusable
         self.show(list(points.values()))
+        first_failed = next((cell for case, cell in cells if case.state == "failed"), None)
+        if is_new and first_failed:
+            self.move(list(points).index(first_failed.row))
+            self._column = faults.index(first_failed.column)
 
     def counts(self) -> str:
         return self._counts

@@ -12,11 +12,14 @@ async def test_the_matrix_fills_in_and_a_cell_opens_its_trial(mariadb_lab, tmp_p
         await console.sees("faults")
         await console.press("enter")
         await console.sees("KILL-BEFORE KILL-AFTER COMMIT", "of 4 trials")
+        await console.press("left")  # A trial may have failed before the page opened.
         await console.sees("4 of 4 trials · 2 did not pass", "[✓] ✗ diverged state #1: INSERT sink")
         await console.press("right")
         await console.sees("[✗ diverged] state #1: INSERT", "sink.offset_after has 12 doubled")
         await console.press("enter")
         await console.sees("INSERT INTO sink.offset_after VALUES (1,", "doubled: id=1, 2 times")
+        await console.press("escape", "escape", "enter")
+        await console.sees("✓ [✗ diverged] state #1: INSERT")
     assert mariadb_lab.cli("logs", "-f", _only_run(mariadb_lab)).returncode == 0
 
 
