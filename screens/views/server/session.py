@@ -58,10 +58,10 @@ class Joins:
         blocks, waits = self.blocks.get(key_of(session)), self.waits.get(key_of(session))
         words = []
         if blocks:
-            words.append(f"blocks {_some({str(it.waiting) for it in blocks})}")
+            words.append(f"blocks {_some({f'#{it.waiting}' for it in blocks})}")
         if waits:
             names = {None: "?", 0: "XA"}
-            holders = {names.get(it.blocking, str(it.blocking)) for it in waits}
+            holders = {names.get(it.blocking, f"#{it.blocking}") for it in waits}
             words.append(f"waits for {_some(holders)}")
         return "; ".join(words), "bad" if blocks else "warning"
 

@@ -73,7 +73,7 @@ async def test_top_shows_who_blocks_whom_and_rides_out_a_restart(own_lab):
     origin = SingleServerOrigin(url, ssh=None, interval_seconds=0.25)
     async with console_on(origin, size=(160, 30)) as console:
         with executing(lab, "INSERT INTO t VALUES (1)") as waiter:
-            await console.sees(f"blocks {waiter}", f"waits for {holder.thread_id()}")
+            await console.sees(f"blocks #{waiter}", f"waits for #{holder.thread_id()}")
         lab.kill_server()
         await console.sees("connected unknown", "s old", "Sleep")
         lab.start_servers()
