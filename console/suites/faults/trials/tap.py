@@ -130,10 +130,13 @@ class Tap(Listener):
         if key not in taps.labels:
             if len(taps.labels) < MAX_SHAPES:
                 taps.labels[key], taps.newest_shape_ns = commit.label, time.time_ns()
-                if hides_commits(commit, self._procedures):
-                    taps.trial.uncut.append(headline(commit.sent[-1].statement.form))
             else:
                 self.unfollowed(f"the worker commits in more than {MAX_SHAPES} shapes")
+        # One shape can be safe inside a transaction, and not outside it.
+        if key in taps.labels and hides_commits(commit, self._procedures):
+            hider = headline(commit.sent[-1].statement.form)
+            if hider not in taps.trial.uncut:
+                taps.trial.uncut.append(hider)
         afterwards = taps.trial.afterwards
         if taps.trial.injections and len(afterwards) < _COMMITS_AFTERWARDS:
             statements = commit.statements() if len(afterwards) < _OF_THEM_IN_FULL else ()

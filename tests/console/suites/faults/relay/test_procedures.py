@@ -2,9 +2,11 @@
 
 import pytest
 
+from console.suites.faults.records import Aim, Trial
 from console.suites.faults.relay.procedures import hides_commits, outline
 from console.suites.faults.relay.statements import statements_of
 from console.suites.faults.relay.transactions import Sent, Session
+from console.suites.faults.trials.tap import Tap, Taps
 from tests.support.sweeps import python, sweep, write_plan
 
 PUT = "INSERT INTO t VALUES (REPLACE('commit', 'a', 'b')) ON DUPLICATE KEY UPDATE n = 1;"
@@ -37,6 +39,17 @@ def test_only_a_body_that_commits_at_most_once_is_trusted(query, body, hides):
     for statement in statements_of(query.encode()):
         session, commit = session.after(Sent(statement))
     assert hides_commits(commit, {"p": outline(body)}) == hides
+
+
+def test_a_call_that_was_safe_in_a_transaction_is_judged_again_outside_one():
+    trial = Trial(1, Aim("no-fault"), False, None, 0)
+    tap, session = Tap(Taps(trial), "state", frozenset(), {"p": outline(PUT + PUT)}), Session()
+    for statement in statements_of(b"BEGIN; CALL p(); COMMIT; CALL p(); CALL p()"):
+        session, commit = session.after(Sent(statement))
+        if commit:
+            tap.approaching(None, commit)
+            tap.committed(commit)
+    assert trial.uncut == ["CALL p"]
 
 
 @pytest.mark.parametrize(("commits", "code"), [(1, 0), (2, 3)])
