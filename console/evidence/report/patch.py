@@ -83,23 +83,29 @@ def _of_file(name: str, old: _Side, new: _Side) -> Iterator[str]:
 
 
 def _hunks(before: list[str], after: list[str]) -> Iterator[str]:
-    head = max(0, _shared_start(before, after) - _CONTEXT_LINES)
-    ends = before[head + _CONTEXT_LINES :][::-1], after[head + _CONTEXT_LINES :][::-1]
-    tail = max(0, _shared_start(*ends) - _CONTEXT_LINES)
-    if max(len(before), len(after)) - head - tail > MAX_COMPARED_LINES:
+    head = _shared_start(before, after)
+    tail = _shared_start(before[head:][::-1], after[head:][::-1])
+    lead, trail = before[:head][-_CONTEXT_LINES:], before[len(before) - tail :][:_CONTEXT_LINES]
+    if max(len(before), len(after)) - head - tail + len(lead) + len(trail) > MAX_COMPARED_LINES:
         yield f"@@ -{_span(0, len(before))} +{_span(0, len(after))} @@\n"
         yield from (*(f"-{it}" for it in before), *(f"+{it}" for it in after))
         return
+    # The outer context is not matched: a change could slide into it, and git needs it whole.
     before, after = before[head : len(before) - tail], after[head : len(after) - tail]
-    for group in difflib.SequenceMatcher(None, before, after).get_grouped_opcodes(_CONTEXT_LINES):
+    groups = list(difflib.SequenceMatcher(None, before, after).get_grouped_opcodes(_CONTEXT_LINES))
+    for group in groups:
+        above, below = lead if group is groups[0] else [], trail if group is groups[-1] else []
+        start, end = head - len(above), head + len(below)
         (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = group[0], group[-1]
-        old, new = _span(head + old_start, head + old_end), _span(head + new_start, head + new_end)
+        old, new = _span(start + old_start, end + old_end), _span(start + new_start, end + new_end)
         yield f"@@ -{old} +{new} @@\n"
+        yield from (f" {it}" for it in above)
         for kind, old_start, old_end, new_start, new_end in group:
             yield from (
                 f"{' ' if kind == 'equal' else '-'}{it}" for it in before[old_start:old_end]
             )
             yield from (f"+{it}" for it in after[new_start:new_end] if kind != "equal")
+        yield from (f" {it}" for it in below)
 
 
 def _shared_start(one: list[str], other: list[str]) -> int:

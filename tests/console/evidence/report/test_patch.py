@@ -15,6 +15,11 @@ LINES = st.lists(st.sampled_from(["a\n", "b\n", "\tc\r\n", "\n", "-- d\n", "é\x
 TREES = st.dictionaries(st.sampled_from(["f", "src/g.py", "数 h"]), LINES.map("".join))
 
 
+def java_tests(first_line, names):
+    methods = (f"\n  @Test\n  void {it}() {{\n    check{it}();\n  }}\n" for it in names)
+    return {"f": f"{first_line}\nclass T {{\n{''.join(methods)}}}\n"}
+
+
 def patch_of(folder, before, after, executable=()):
     for side, files in (("before", before), ("after", after)):
         (folder / side / "candidate").mkdir(parents=True)
@@ -33,6 +38,7 @@ def patch_of(folder, before, after, executable=()):
 @given(before=TREES, after=TREES)
 @example(before={"f": "a\n" * 20}, after={"f": "a\n" * 21})
 @example(before={"f": "a\n" * 9 + "b\n" + "a\n" * 9}, after={"f": "a\n" * 18})
+@example(before=java_tests("import a;", "ABCD"), after=java_tests("import b;", "ABxCD"))
 def test_git_applies_it(tmp_path_factory, most_lines, before, after):
     folder = tmp_path_factory.mktemp("patch")
     with pytest.MonkeyPatch.context() as patched:
