@@ -3,6 +3,7 @@
 A digest covers the fields that differ from their defaults, in order, so a new one needs a default.
 """
 
+from collections.abc import Collection
 from typing import Annotated, Literal, dataclass_transform
 
 import msgspec
@@ -42,6 +43,9 @@ class Column(Closed):
     """In place of its dataset's."""
     source: Annotated[str, Meta(min_length=1, max_length=10_000)] | None = None
     """Its name in the source, where that is another."""
+
+    def words_for_null(self, of_its_dataset: Collection[str]) -> Collection[str]:
+        return of_its_dataset if self.null_words is None else self.null_words
 
 
 Columns = Annotated[dict[ColumnName, Column], Meta(min_length=1, max_length=MAX_COLUMNS)]

@@ -191,9 +191,10 @@ class _Reader:
     def _is_like_a_row(self, line: str) -> bool:
         fields = line.split(self._delimiter)
         columns = zip(self._positions, self._wanted.columns.values(), strict=True)
-        numbers = (fields[at].strip() for at, column in columns if _is_number(column))
+        numbers = ((fields[at].strip(), column) for at, column in columns if _is_number(column))
         return 1 < len(fields) == self._width and all(
-            re.search("[0-9]|^$", it) or it in self._wanted.null_words for it in numbers
+            re.search("[0-9]|^$", it) or it in column.words_for_null(self._wanted.null_words)
+            for it, column in numbers
         )
 
     def _other_quoting(self, line: str) -> str | None:

@@ -36,7 +36,7 @@ def without_words(text: pl.Expr, null_words: Collection[str]) -> pl.Expr:
 def _nulled(rows: Rows, wanted: Wanted) -> Iterator[pl.Expr]:
     schema = rows.frame.collect_schema()
     for (raw, dtype), column in zip(schema.items(), rows.columns.values(), strict=True):
-        words = wanted.null_words if column.null_words is None else column.null_words
+        words = column.words_for_null(wanted.null_words)
         if words and isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
             yield without_words(pl.col(raw).cast(pl.String), words).alias(raw)
 

@@ -54,7 +54,7 @@ def mending(unfit: pl.Series, column: Column, dataset_words: Collection[str]) ->
     texts = unfit.alias("it").drop_nulls().head(SAMPLE_VALUES).str.strip_chars()
     advice = []
     if words := [word for word in NULL_WORDS if word in texts]:
-        known = dataset_words if column.null_words is None else column.null_words
+        known = column.words_for_null(dataset_words)
         advice.append(spelled({"null_words": [*known, *words]}))
     if len(rest := texts.filter(~texts.is_in(words))):
         counts = [(fitting(rest, replace(column, **it)), it) for it in _options(column)]

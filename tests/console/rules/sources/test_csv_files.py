@@ -91,6 +91,11 @@ def test_a_fault_is_named_without_a_value(bench, content, cause):
     assert cause in refusal and "main.csv" in refusal and "swordfish" not in refusal
 
 
+def test_a_stray_quote_is_seen_past_a_columns_own_null_word(bench):
+    plan = plan_of({"name": "text", "n": {"type": "int64", "null_words": ["NA"]}})
+    assert "a quote there joins 2 lines" in bench.run(plan, 'name,n\n"a,NA\nb",5\n').refusal
+
+
 def test_quotes(bench):
     ran = bench.run(PLAN, 'id,name\n1,5" pipe\n2,6" pipe\n"",""\n""," "\n3,"a\nb, c"\n')
     assert ran.output.rows() == [(1, '5" pipe'), (2, '6" pipe'), (None, " "), (3, "a\nb, c")]
