@@ -56,4 +56,12 @@ async def _git(folder: Path, *words: str) -> list[str] | None:
     argv = [git, "--no-optional-locks", "-c", "core.quotePath=false", *words]
     lines: list[str] = []
     code = await run_tool(argv, lines.append, seconds=_SECONDS, cwd=folder, environment=environment)
-    return None if code else [it for it in lines if not it.startswith(("warning: ", "hint: "))]
+    answer = (it for it in lines if not it.startswith(("warning: ", "hint: ")))
+    return None if code else list(map(_unquoted, answer))
+
+
+def _unquoted(line: str) -> str:
+    """git writes a name that holds a quote, a backslash or a control character as C would."""
+    if not line.startswith('"'):
+        return line
+    return os.fsdecode(os.fsencode(line[1:-1]).decode("unicode_escape").encode("latin-1"))

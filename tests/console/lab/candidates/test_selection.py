@@ -92,6 +92,16 @@ def test_git_gives_the_commit_its_own_ignores_and_what_it_tracks(tmp_path):
     assert frozen(folder).recorded.git.dirty
 
 
+def test_names_that_git_quotes_are_still_tracked_or_ignored(tmp_path):
+    folder = project(tmp_path / "repo", {'5" 管.log': ""})
+    git(folder, "init", "-q")
+    git(folder, "add", ".")
+    git(folder, "commit", "-qm", "First")
+    project(folder, {".git/info/exclude": "*.log\ncandidates", '6" 管.log': ""})
+    recorded = frozen(folder).recorded
+    assert (list(recorded.source_manifest), recorded.git.dirty) == (['5" 管.log'], False)
+
+
 NAMES = ("a", "b.x", "d/a", "d/b.x", "d/e/a", "d/d/#a", "e/b.x")
 SEGMENTS = st.sampled_from(["a", "d", "e", "*", "**", "*.x", "?", "[a-d]", "[!d]*", r"\#a", "#a"])
 PATTERNS = st.lists(
