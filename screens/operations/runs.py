@@ -147,17 +147,19 @@ async def _offers(op: Operator, suite: SuiteForm) -> dict[str, str]:
     options = {option.name: option for option in suite.fields}
     offers = {"candidate": op.subject.candidate} if op.subject.candidate else {}
     needed = "candidate" in options and options["candidate"].required
-    if (needed or "jobs" in options) and (rows := await _candidates(op)):
+    rows = await _candidates(op) if needed or "jobs" in options else []
+    if rows:
         # One that a run froze is out of date after the next edit, so the project is offered.
         newest = max(rows, key=lambda row: row.created_ns)
         if needed or (rows[0].jobs and not (rows[0].automatic or newest.automatic)):
             offers.setdefault("candidate", str(rows[0].path))
         if rows[0].jobs and offers.get("candidate") == str(rows[0].path):
             offers["jobs"] = str(rows[0].jobs)
-    if "repo" in options and "candidate" not in offers:
+    # A suite with no jobs file has a folder of its own to freeze, such as its plan's.
+    if {"repo", "jobs"} <= options.keys() and "candidate" not in offers:
         here = Path.cwd()
         is_project = here != Path.home() and not is_lab({it.name for it in here.iterdir()})
-        last = next((row.repo for row in await _candidates(op) if row.repo), "")
+        last = next((row.repo for row in rows if row.repo), "")
         offers["repo"] = str(here if is_project else last)
     return offers
 
@@ -167,6 +169,13 @@ async def _offer_flows(op: Operator, fields: list[Field]) -> None:
         fields[:] = [it._replace(choices=flows) if it.name == "flow" else it for it in fields]
 
 
+def _is_remembered(name: str, offers: dict[str, str]) -> bool:
+    if name == "repo":
+        return "candidate" not in offers  # A run takes one or the other.
+    # A second run under the same correlation id would execute nothing.
+    return name not in (*offers, "correlation")
+
+
 def _field(option: OptionField, offers: dict[str, str]) -> Field:
     field = Field(
         option.name,
@@ -174,8 +183,7 @@ def _field(option: OptionField, offers: dict[str, str]) -> Field:
         offers.get(option.name, "" if option.many else option.default),
         option.description,
         required=option.required,
-        # A second run under the same correlation id would execute nothing.
-        remember=option.name == "repo" or option.name not in (*offers, "correlation"),
+        remember=_is_remembered(option.name, offers),
         path=("here" if option.name == "repo" else "lab")
         if option.kind == "path" and not option.many
         else "",

@@ -14,6 +14,7 @@ from console.watch.origins.remote import RemoteOrigin
 from screens.panes.text import KEPT_LINES
 from tests.support.labs import LABDECK
 from tests.support.operating import CONNECT, run_arguments
+from tests.support.projects import project as make_project
 from tests.support.screens import console_on, lab_console
 from tests.support.sshd import SshClient, Sshd
 
@@ -80,6 +81,29 @@ async def test_acquire_freeze_run_open_the_bundle_and_release(lab):
     (run,) = (await list_runs(lab.lab())).runs
     assert LOG_LINE in Path(run.bundle, "work-a", "runner.log").read_text()
     assert read_lease(lab.pool, "a") is None
+
+
+async def test_a_sweep_is_offered_no_folder_in_place_of_its_plans(lab, tmp_path, monkeypatch):
+    monkeypatch.chdir(make_project(tmp_path / "elsewhere", {"a.txt": ""}))
+    async with lab_console(lab) as console:
+        await console.sees("a free")
+        console.controller._memory.values["go on", "suite"] = "faults"
+        await console.opens_form("r")
+        await console.press("enter")
+        await console.sees("Run the faults suite")
+        assert "elsewhere" not in console.text()
+
+
+async def test_a_chosen_candidate_is_not_joined_by_the_last_runs_folder(lab, tmp_path):
+    lab.cli("freeze", "--repo", make_project(tmp_path / "frozen", {"a.txt": ""})).check_returncode()
+    async with lab_console(lab) as console:
+        await console.press("5")
+        await console.sees("Candidates 1")
+        console.controller._memory.values["run command", "repo"] = "/srv/earlier"
+        await console.opens_form("r")
+        await console.press("enter")
+        await console.sees("Run the command suite")
+        assert "/srv/earlier" not in console.text()
 
 
 async def test_a_remote_run_is_followed_stopped_and_copied_home(lab, tmp_path, monkeypatch):
