@@ -92,8 +92,8 @@ class Transactions:
             answer = (await asker.ask(self.statements(asker, has_company=True))).get("transactions")
         self.is_fresh = answer is not None
         if answer is None:
-            passed, still_wait = time.monotonic() - self._read_at, bool(self._standstill)
-            self._last = self._last and _aged(self._last, sessions, passed, still_wait=still_wait)
+            span, still_wait = (self._read_at, time.monotonic()), bool(self._standstill)
+            self._last = self._last and _aged(self._last, sessions, *span, still_wait=still_wait)
         else:
             rows = await self._unfrozen(asker, answer)
             asker.look.pace.took("transactions", asker.seconds["transactions"])
@@ -151,9 +151,10 @@ def _opened(listed: Rows, observers: set[int]) -> list[Open]:
 
 
 def _aged(
-    last: list[Open], sessions: Collection[int], passed: float, *, still_wait: bool
+    last: list[Open], sessions: Collection[int], then: float, now: float, *, still_wait: bool
 ) -> list[Open]:
-    seconds, waited = round(passed), passed * still_wait
+    # Rounding the moments, not each step between them, keeps the error from adding up.
+    seconds, waited = round(now) - round(then), (now - then) * still_wait
     return [
         Open(
             replace(it.shown, seconds=it.shown.seconds + seconds),
