@@ -61,10 +61,9 @@ class Look:
         known = self.gaps.get(part)
         self.gaps[part] = f"{known}; {reason}" if known and reason not in known else known or reason
 
-    def cut(self, part: str, rows: int, limit: int) -> bool:
+    def cut(self, part: str, rows: int, limit: int) -> None:
         if rows >= limit:
             self.gap(part, f"the list of {part} was cut at {limit:,} rows")
-        return rows >= limit
 
     def cost(self) -> Cost:
         return Cost(round(time.monotonic() - self.began, 3), self.statements, self.pace.slowed())

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from probes.looks import LONGEST_REST_SECONDS, MAX_ROWS, text
 from probes.mysql import queries as sql
-from probes.mysql.asking import Answer, Asker, is_denied, required, why_unread
+from probes.mysql.asking import Answer, Asker, is_denied, why_unread
 from probes.mysql.connection import Rows, StatementFailed
 from probes.records import Session, Transaction
 
@@ -98,8 +98,10 @@ class Transactions:
             rows = await self._unfrozen(asker, answer)
             asker.look.pace.took("transactions", asker.seconds["transactions"])
             self._gap = _gap(rows)
-            is_unread = rows is None or isinstance(rows, StatementFailed)
-            self._last = None if is_unread else _opened(required(rows or ()), unlisted)
+            if rows is None or isinstance(rows, StatementFailed):
+                self._last = None
+            else:
+                self._last = _opened(rows, unlisted)
             is_costly = asker.seconds["transactions"] >= _WORTH_SPARING_SECONDS
             self._standstill = _Standstill.of(self._last or [], sessions) if is_costly else None
         self._read_at = time.monotonic()

@@ -59,11 +59,13 @@ def threads_as_lines(jvm: JvmThreads) -> Iterator[tuple[str, str]]:
     if jvm.not_joined and (inside := [n for it in jvm.groups if it.in_driver for n in it.names]):
         yield f"Inside a driver: {', '.join(inside)}.", "problem"
         yield f"Their sessions are unknown, because {jvm.not_joined}.", "problem"
+    rest = []
     for group in jvm.groups:
         if group.place or group.deadlock or group.in_driver or group.sessions:
             yield "", ""
             yield from _group_lines(group)
-    rest = [it for it in jvm.groups if not (it.place or it.deadlock or it.in_driver or it.sessions)]
+        else:
+            rest.append(group)
     if rest:
         yield "", ""
         yield "With no frame of the application", "heading"

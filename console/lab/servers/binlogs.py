@@ -11,6 +11,7 @@ from console.base.waiting import Tries
 from console.databases.mysql import mysql_client
 from console.lab.context import Lab
 from console.lab.pool import Role, Slot
+from console.lab.slots.swap import slot_folder
 from probes.mysql.connection import Rows
 
 
@@ -29,7 +30,7 @@ async def archive_and_purge(lab: Lab, slot: Slot, role: Role) -> tuple[Path, int
     source = Path((await ask("SELECT @@log_bin_basename"))[0][0]).parent
     lab.progress(f"Copying the binlogs of {slot.server_name(role)}")
     folder = await asyncio.to_thread(
-        _write_archive, lab.pool.runtime_root / slot.id, slot, role, [source / it for it in closed]
+        _write_archive, slot_folder(lab.pool, slot), slot, role, [source / it for it in closed]
     )
     # MariaDB keeps the last closed binlog until its checkpoint, a moment after the flush.
     async for _ in Tries(5, every=0.25):

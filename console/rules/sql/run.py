@@ -26,8 +26,6 @@ from console.rules.sql.terms import Inexact
 from probes.postgres.connection import Connection
 from probes.records import Record
 
-__all__ = ["Inexact", "SqlOutcome", "run_in_sql"]
-
 _MARKED = "pg_temp.labdeck_marked"
 _BEYOND_THE_SERVER = (asyncpg.InvalidRegularExpressionError, asyncpg.ProgramLimitExceededError)
 

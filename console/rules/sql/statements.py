@@ -61,7 +61,7 @@ class Statements(RowFates[Sql]):
             f"SELECT row_number() OVER (ORDER BY {order}) AS {ROW}, {listed} "
             f"FROM {source.name} AS source"
         ]
-        super().__init__(compiled, originals, _casts(originals, source, main))
+        super().__init__(compiled, originals, _casts(originals, stored, source, main))
 
     @property
     def _last_layer(self) -> str:
@@ -103,7 +103,7 @@ class Statements(RowFates[Sql]):
         table = self._tables[step.dataset]
         stored = match(step.columns, table.columns).names
         raw = {name: Sql(quoted(it)) for name, it in stored.items()}
-        values = _casts(raw, table, step)
+        values = _casts(raw, stored, table, step)
         unfit = (
             f"count({raw[name] if column.nullable else '*'}) - count({values[name]})"
             for name, column in step.columns.items()
@@ -195,12 +195,14 @@ def _layer_name(number: int) -> str:
     return f"labdeck_layer_{number}"
 
 
-def _casts(raw: dict[str, Sql], table: Described, reader: Reader) -> dict[str, Sql]:
+def _casts(
+    raw: dict[str, Sql], names: Mapping[str, str], table: Described, reader: Reader
+) -> dict[str, Sql]:
     if reader.null_words or any(column.null_words for column in reader.columns.values()):
         raise Inexact("only the worker reads null_words")
     return {
         name: cast(raw[name], name, table.columns[stored][1], reader.columns[name])
-        for name, stored in match(reader.columns, table.columns).names.items()
+        for name, stored in names.items()
     }
 
 

@@ -33,7 +33,7 @@ def where(trial: Trial) -> str:
     return f" ({', then '.join(places)})" if trial.injections else ""
 
 
-def story(trial: Trial, repeat: str | None) -> str:
+def story(trial: Trial, repeat: str) -> str:
     sections = {
         f"{trial.aim.name}: {what_happened(trial)}": iter(trial.notes),
         "The fault": _faults(trial),

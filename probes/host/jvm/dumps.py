@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 
+from msgspec.structs import replace
+
 from probes.records import Record
 
 MAX_NAME = 2000
@@ -100,10 +102,7 @@ def parse_dump(text: str) -> tuple[JavaThread, ...]:
         for name, lock in circle
     }
     numbers = {at: number for key, number in caught.items() for at in waiting[key]}
-    return tuple(
-        JavaThread(it.name, it.task, it.state, it.frames, it.daemon, it.awaits, numbers.get(at))
-        for at, it in enumerate(threads)
-    )
+    return tuple(replace(it, deadlock=numbers.get(at)) for at, it in enumerate(threads))
 
 
 def _thread(name: str, daemon: bool, task: str | None, body: str) -> JavaThread:

@@ -31,7 +31,7 @@ async def compare_tables(pool: Pool, slot: Slot, pair: Pair) -> Comparison:
     tables = {role: _table(slot, role, pair) for role in ROLES}
     with draft_folder(private_folder(pool.state_folder / "comparing")) as scratch:
         try:
-            stored = {role: await _kinds(pair, role, tables[role]) for role in ROLES}
+            stored = {role: await _kinds(role, tables[role]) for role in ROLES}
             listed = {it.casefold(): it for it in (*pair.key, *(pair.columns or stored["source"]))}
             names = {
                 role: _found(pair, role, list(listed.values()), stored[role]) for role in ROLES
@@ -56,7 +56,7 @@ def _table(slot: Slot, role: Role, pair: Pair) -> Table:
     return Table("mysql", slot.address(role), name, schema=database or DATABASES[role])
 
 
-async def _kinds(pair: Pair, role: Role, table: Table) -> dict[str, Stored]:
+async def _kinds(role: Role, table: Table) -> dict[str, Stored]:
     try:
         return await column_kinds(table)
     except BadInput as error:

@@ -72,7 +72,7 @@ class Attempt:
             await self._work()
             await self._end_load()
         trial.shapes = self._taps.shapes()
-        trial.connections = sum(it.connections for it in self._relays.values())
+        trial.connections = self._connections()
         trial.tls_connections = sum(it.tls_connections for it in self._relays.values())
         if trial.has_paused and self._plan.paused:
             trial.check = await self._steps.check(self._plan.paused.check)
