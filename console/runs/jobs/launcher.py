@@ -105,7 +105,8 @@ class Launcher:
             **{name: filled(value) for name, value in program.env.items()},
         }
         for name, value in program.env.items():
-            if _SECRET_NAME.search(name) and value not in run.record.secrets and "{" not in value:
+            is_secret = _SECRET_NAME.search(name) and not _PLACEHOLDER.search(value)
+            if is_secret and value not in run.record.secrets:
                 run.keep_secret(value)
         # A program that never names the copy can only import from it, so it costs no look at it.
         slot, works_in_it = case.outcome.slot, is_relative or program.cwd or program.uses(SOURCE)

@@ -43,6 +43,13 @@ def test_a_script_runs_as_it_was_frozen_whatever_the_checkout_holds_now(mariadb_
     assert mariadb_lab.cli(*RUN, "--", "./soak.sh", cwd=folder).returncode == 0
 
 
+def test_a_secret_with_a_brace_is_redacted_and_a_placeholders_path_is_not(mariadb_lab, folder):
+    variables = {"DB_PASSWORD": "k9{Xq2vLm8zR", "TLS_KEY": "{source}/tls"}
+    project(folder, {"jobs.json": [job("says", 'echo "$DB_PASSWORD $TLS_KEY"', env=variables)]})
+    log = log_of(mariadb_lab.cli(*RUN, "--jobs", "jobs.json", cwd=folder), "says")
+    assert "Xq2vLm8zR" not in log and "/tls" in log
+
+
 def test_jobs_get_env_cwd_the_slot_and_a_clean_copy_each(mariadb_lab, folder):
     variables = {"MODE": "a plain value", "API_TOKEN": "Zq8v-Lr3x-77Kp-w0Yd", "AT": "{source}/sub"}
     jobs = [
