@@ -120,9 +120,13 @@ def _mark_ended(run: Run, manifest: bundle.Manifest, judgement: Judgement) -> No
             # Not every judge reads test reports, and none reads a case that was cut short.
             is_told = line.cause_is_a_finding and bool(case.tests or case.story)
             run.update_case(
-                line.name, state=state, detail=detail, cause=case.cause, cause_is_a_finding=is_told
+                line.name,
+                state=state,
+                detail=detail,
+                cause=case.cause,
+                cause_is_a_finding=is_told,
+                incomplete=case.verdict == "evidence_incomplete",
             )
-            run.update_case(line.name, incomplete=case.verdict == "evidence_incomplete")
     outcome, status = manifest.outcome, run.record.status
     run.log(f"verdict: {manifest.verdict} ({outcome.ending})")
     summary = f"{status.suite}: {manifest.verdict}; bundle {run.bundle}"
