@@ -45,7 +45,8 @@ def test_a_script_runs_as_it_was_frozen_whatever_the_checkout_holds_now(mariadb_
 
 def test_a_secret_with_a_brace_is_redacted_and_a_placeholders_path_is_not(mariadb_lab, folder):
     variables = {"DB_PASSWORD": "k9{Xq2vLm8zR", "TLS_KEY": "{source}/tls"}
-    project(folder, {"jobs.json": [job("says", 'echo "$DB_PASSWORD $TLS_KEY"', env=variables)]})
+    jobs = [job("says", 'echo "$DB_PASSWORD $TLS_KEY"', env=variables)]
+    project(folder, {"tls": "", "jobs.json": jobs})
     log = log_of(mariadb_lab.cli(*RUN, "--jobs", "jobs.json", cwd=folder), "says")
     assert "Xq2vLm8zR" not in log and "/tls" in log
 
